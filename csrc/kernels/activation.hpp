@@ -1,0 +1,147 @@
+// Activations, each within a few ulp over the whole range.
+#pragma once
+
+#include <cmath>
+
+#include "kernels/simd.hpp"
+
+namespace fastcast {
+namespace {
+
+// exp(2x) = power * (q + p) / (q - p), with `power` a power of two. Leaving the ratio undivided
+// lets tanh and sigmoid each finish with a single division.
+template <class T>
+struct ExpRatio {
+  Vector<T> power, p, q;
+};
+
+// `power` comes multiplied by 2^Lift, which keeps it normal where exp(2x) is not.
+template <int Lift, class T>
+FASTCAST_INLINE ExpRatio<T> exp_of_twice(Vector<T> x) {
+  using V = Vector<T>;
+  using Bits = xsimd::as_unsigned_integer_t<T>;
+  constexpr bool wide = sizeof(T) == 8;
+  constexpr int mantissa = wide ? 52 : 23, exponent_bias = wide ? 1023 : 127;
+  // Adding this rounds to an integer and leaves the biased exponent in the lowest bits.
+  constexpr T rounder = T(Bits(3) << (mantissa - 1)) + exponent_bias + Lift;
+  constexpr T half_ln2_high = wide ? 0x1.62e42feep-2 : 0x1.62e4p-2;
+  constexpr T half_ln2_low = wide ? 0x1.a39ef35793c76p-34 : 0x1.7f7d1cp-21;
+
+  const V rounded = xsimd::fma(x, V(T(2.8853900817779268)), V(rounder));
+  const V n = rounded - V(rounder);
+  const V power = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(rounded) << mantissa);
+  // tanh flattens faster than the error of a one-step reduction grows; sigmoid's tail does not.
+  V t = xsimd::fnma(n, V(Lift ? half_ln2_high : half_ln2_high + half_ln2_low), x);
+  if constexpr (Lift) t = xsimd::fnma(n, V(half_ln2_low), t);
+
+  // p / q is tanh(t) on |t| <= ln(2) / 4, to a tenth of an ulp.
+  const V z = t * t;
+  if constexpr (wide) {
+    const V constant(945.6620924502113);
+    return {power, t * xsimd::fma(z + V(105.06304932395882), z, constant),
+            xsimd::fma(xsimd::fma(z, V(15.006303277216263), V(420.28374680735834)), z, constant)};
+  } else {
+    return {power, t * (z + V(15.0f)), xsimd::fma(z, V(6.0f), V(15.0f))};
+  }
+}
+
+template <class T>
+FASTCAST_INLINE Vector<T> clamp(Vector<T> x, T low, T high) {
+  return xsimd::min(xsimd::max(x, Vector<T>(low)), Vector<T>(high));
+}
+
+template <class T>
+FASTCAST_INLINE Vector<T> fast_tanh(Vector<T> x) {
+  const auto [power, p, q] = exp_of_twice<0>(clamp<T>(x, -20, 20));
+  // Grouped like this, nothing cancels near zero, where `below` is exactly 0.
+  const Vector<T> below = power - T(1), above = power + T(1);
+  return xsimd::fma(below, q, above * p) / xsimd::fma(above, q, below * p);
+}
+
+template <class T>
+FASTCAST_INLINE Vector<T> fast_sigmoid(Vector<T> x) {
+  constexpr T underflow = sizeof(T) == 8 ? -746 : -105;
+  const auto [power, p, q] = exp_of_twice<56>(clamp<T>(x, underflow, 40) * T(0.5));
+  const Vector<T> rising = power * (q + p);
+  return rising / xsimd::fma(q - p, Vector<T>(T(0x1p56)), rising);
+}
+
+// Pi in pieces so short that their products with the number of half turns are exact.
+constexpr double kPiForDouble[]{0x1.921fb54p+1, 0x1.10b46118p-29, 0x1.313198ap-60,
+                                0x1.701b839a25205p-91};
+constexpr float kPiForFloat[]{0x1.92p+1, 0x1.fb4p-11, 0x1.444p-23, 0x1.68cp-38, 0x1.1a6264p-53};
+
+// The coefficient of x^(2k + 1) in sin(x).
+constexpr double sine_term(int k) { return k ? -sine_term(k - 1) / (2 * k * (2 * k + 1)) : 1; }
+
+template <int K, int Last, class T>
+FASTCAST_INLINE Vector<T> sine_series(Vector<T> square) {
+  constexpr T term = sine_term(K);
+  if constexpr (K == Last) {
+    return term;
+  } else {
+    return xsimd::fma(sine_series<K + 1, Last>(square), square, Vector<T>(term));
+  }
+}
+
+template <class T>
+FASTCAST_COLD Vector<T> sine_of_huge(Vector<T> x) {
+  T lanes[kLanes<T>];
+  store(lanes, x);
+  for (T& lane : lanes) lane = static_cast<T>(std::sin(static_cast<double>(lane)));
+  return load(lanes);
+}
+
+// xsimd's own sine is off by over 10 ulp near some multiples of pi.
+template <class T>
+FASTCAST_INLINE Vector<T> fast_sin(Vector<T> x) {
+  using V = Vector<T>;
+  using Bits = xsimd::as_unsigned_integer_t<T>;
+  constexpr bool wide = sizeof(T) == 8;
+  constexpr T rounder = wide ? 0x3p51 : 0x3p22, reducible = wide ? 0x1p24 : 0x1p14;
+  const V rounded = xsimd::fma(x, V(T(0.3183098861837907)), V(rounder)), n = rounded - V(rounder);
+  V r = x;
+  const auto reduce = [&](const auto& pieces) {
+    FASTCAST_UNROLL
+    for (const T piece : pieces) r = xsimd::fnma(n, V(piece), r);
+  };
+  if constexpr (wide) reduce(kPiForDouble);
+  if constexpr (!wide) reduce(kPiForFloat);
+  r ^= xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(rounded) << (8 * sizeof(T) - 1));
+  const V square = r * r, sine = xsimd::fma(sine_series<1, wide ? 10 : 6>(square) * square, r, r);
+  const auto huge = xsimd::abs(x) > V(reducible);
+  return xsimd::any(huge) ? xsimd::select(huge, sine_of_huge(x), sine) : sine;
+}
+
+// Calls body with the activation as a function of one vector.
+template <class T, class Body>
+FASTCAST_INLINE void with_activation(Activation activation, Body&& body) {
+  using V = Vector<T>;
+  switch (activation) {
+    case Activation::identity:
+      return body([](V x) { return x; });
+    case Activation::relu:
+      return body([](V x) { return xsimd::max(x, V(T(0))); });
+    case Activation::tanh:
+      return body([](V x) { return fast_tanh(x); });
+    case Activation::sigmoid:
+      return body([](V x) { return fast_sigmoid(x); });
+    case Activation::sin:
+      return body([](V x) { return fast_sin(x); });
+  }
+}
+
+// Activates `rows` runs of `vectors` whole vectors in place.
+template <class T>
+void activate(Activation activation, T* values, Index step, Index rows, Index vectors) {
+  if (activation == Activation::identity) return;
+  with_activation<T>(activation, [&](auto function) {
+    for (Index row = 0; row < rows; ++row) {
+      T* at = values + row * step;
+      for (Index v = 0; v < vectors; ++v, at += kLanes<T>) store(at, function(load(at)));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace fastcast

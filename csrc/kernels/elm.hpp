@@ -1,0 +1,96 @@
+// ELM features, and ELM scores that keep the hidden layer in the first-level cache.
+#pragma once
+
+#include "kernels/activation.hpp"
+#include "kernels/multiply.hpp"
+
+namespace fastcast {
+namespace {
+
+constexpr Index kNodeBlock = 48;
+constexpr Index kStripRows = 2 * kTileRows;
+
+// out = activation(x @ weights + bias), and says whether all of it is finite.
+template <class T>
+bool dense(const Dense<T>& layer, Activation activation, const T* x, Index x_step, Index rows,
+           T* out, Index out_step) {
+  alignas(64) T strip[kStripRows * kPanel<T>];
+  bool finite = true;
+  with_activation<T>(activation, [&](auto function) {
+    Watch<T> watch;
+    for (Index first = 0; first < layer.outputs; first += kPanel<T>) {
+      const Index width = smaller(kPanel<T>, layer.outputs - first);
+      for (Index row = 0; row < rows; row += kStripRows) {
+        const Index height = smaller(kStripRows, rows - row);
+        project_panel(layer, first, width, x + row * x_step, x_step, height, strip, kPanel<T>);
+        for (Index i = 0; i < height; ++i) {
+          T* to = out + (row + i) * out_step + first;
+          for (Index j = 0; j < width; j += kLanes<T>) {
+            FASTCAST_PREFETCH(to + j + rows * out_step);
+            store_first(to + j, width - j, watch(function(load(strip + i * kPanel<T> + j))));
+          }
+        }
+      }
+    }
+    finite = watch.all_finite();
+  });
+  return finite;
+}
+
+// Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
+template <int Vectors, class T>
+void score_elm_lanes(const RowModel<T>& model, const T* x, T* y) {
+  constexpr Index width = Vectors * kLanes<T>;
+  static_assert(kPanel<T> % kTileRows == 0 && kNodeBlock % kTileRows == 0);
+  const Dense<T>& layer = model.hidden;
+  const Index inputs = model.inputs, step = 1 + model.features;
+  multiply<Vectors>(
+      Factors<T>{model.readout + 1, step, 1, x, width, inputs}, model.outputs,
+      [&](Index k, int) { return Vector<T>(model.readout[k * step]); },
+      [=](Index k, int v, Vector<T> sum) { store(y + k * width + v * kLanes<T>, sum); });
+
+  alignas(64) T hidden[kNodeBlock * width];
+  for (Index first = 0; first < layer.outputs; first += kNodeBlock) {
+    const Index nodes = smaller(kNodeBlock, layer.outputs - first);
+    for (Index at = 0; at < nodes; at += kTileRows) {
+      const Index node = first + at, within = node % kPanel<T>;
+      const T* weights = layer.panels + (node - within) * inputs + within;
+      const T* bias = layer.bias + node;
+      T* to = hidden + at * width;
+      multiply_tile<kTileRows, Vectors>(
+          Factors<T>{weights, 1, kPanel<T>, x, width, inputs},
+          [=](int i, int) { return Vector<T>(bias[i]); },
+          [=](int i, int v, Vector<T> sum) { store(to + i * width + v * kLanes<T>, sum); });
+    }
+    activate(model.activation, hidden, 0, 1, nodes * Vectors);
+    multiply_add<T>({model.readout + 1 + inputs + first, step, 1, hidden, width, nodes},
+                    model.outputs, Vectors, y, width, y, width);
+  }
+}
+
+template <class T>
+FASTCAST_INLINE T dot(const T* a, const T* b, Index n) {
+  constexpr Index lanes = kLanes<T>;
+  Vector<T> even(T(0)), odd(T(0));
+  Index j = 0;
+  for (; j + 2 * lanes <= n; j += 2 * lanes) {
+    even = xsimd::fma(load(a + j), load(b + j), even);
+    odd = xsimd::fma(load(a + j + lanes), load(b + j + lanes), odd);
+  }
+  for (; j < n; j += lanes)
+    odd = xsimd::fma(load_first(a + j, n - j), load_first(b + j, n - j), odd);
+  return xsimd::reduce_add(even + odd);
+}
+
+// Scores one row, with lanes across the nodes. x has room for the nodes after the inputs.
+template <class T>
+void score_elm_row(const RowModel<T>& model, T* x, T* y) {
+  dense(model.hidden, model.activation, x, 0, 1, x + model.inputs, 0);
+  for (Index k = 0; k < model.outputs; ++k) {
+    const T* readout = model.readout + k * (1 + model.features);
+    y[k] = readout[0] + dot(readout + 1, x, model.features);
+  }
+}
+
+}  // namespace
+}  // namespace fastcast

@@ -1,0 +1,77 @@
+// The one matrix product. Every dense layer, readout and Gram matrix is a loop around it.
+#pragma once
+
+#include "kernels/simd.hpp"
+
+namespace fastcast {
+namespace {
+
+// a(i, k) = a[i * a_row + k * a_step] is read a scalar at a time, row k of b a vector at a time.
+template <class T>
+struct Factors {
+  const T* a;
+  Index a_row, a_step;
+  const T* b;
+  Index b_step, depth;
+};
+
+// For each row i and vector v of one register tile: finish(i, v, start(i, v) + a(i, :) b(:, v)).
+template <int Rows, int Vectors, class T, class Start, class Finish>
+FASTCAST_INLINE void multiply_tile(Factors<T> f, Start start, Finish finish) {
+  Vector<T> sum[Rows][Vectors];
+  FASTCAST_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FASTCAST_UNROLL
+    for (int v = 0; v < Vectors; ++v) sum[i][v] = start(i, v);
+  }
+  for (Index k = 0; k < f.depth; ++k, f.a += f.a_step, f.b += f.b_step) {
+    Vector<T> b[Vectors];
+    FASTCAST_UNROLL
+    for (int v = 0; v < Vectors; ++v) b[v] = load(f.b + v * kLanes<T>);
+    FASTCAST_UNROLL
+    for (int i = 0; i < Rows; ++i) {
+      const Vector<T> a(f.a[i * f.a_row]);
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) sum[i][v] = xsimd::fma(a, b[v], sum[i][v]);
+    }
+  }
+  FASTCAST_UNROLL
+  for (int i = 0; i < Rows; ++i) {
+    FASTCAST_UNROLL
+    for (int v = 0; v < Vectors; ++v) finish(i, v, sum[i][v]);
+  }
+}
+
+// The same for any number of rows, in tiles of halving height.
+template <int Vectors, int Rows = kTileRows, class T, class Start, class Finish>
+FASTCAST_INLINE void multiply(Factors<T> f, Index rows, Start start, Finish finish, Index row = 0) {
+  for (; row + Rows <= rows; row += Rows, f.a += Rows * f.a_row) {
+    multiply_tile<Rows, Vectors>(
+        f, [&](int i, int v) { return start(row + i, v); },
+        [&](int i, int v, Vector<T> sum) { finish(row + i, v, sum); });
+  }
+  if constexpr (Rows > 1) multiply<Vectors, Rows / 2>(f, rows, start, finish, row);
+}
+
+// c = start + a b, for `rows` rows of at most a panel of whole vectors. A `start_step` of 0 gives
+// every row the same start; start may be c itself.
+template <class T>
+void multiply_add(const Factors<T>& f, Index rows, Index vectors, const T* start, Index start_step,
+                  T* c, Index c_step) {
+  with_constant<kTileVectors>(vectors, [&](auto count) {
+    multiply<count()>(
+        f, rows, [=](Index i, int v) { return load(start + i * start_step + v * kLanes<T>); },
+        [=](Index i, int v, Vector<T> sum) { store(c + i * c_step + v * kLanes<T>, sum); });
+  });
+}
+
+// The product with the `width` outputs of `layer` from `first` on, which lie in one panel.
+template <class T>
+void project_panel(const Dense<T>& layer, Index first, Index width, const T* x, Index x_step,
+                   Index rows, T* out, Index out_step) {
+  multiply_add<T>({x, x_step, 1, layer.panels + first * layer.inputs, kPanel<T>, layer.inputs},
+                  rows, divide_up(width, kLanes<T>), layer.bias + first, 0, out, out_step);
+}
+
+}  // namespace
+}  // namespace fastcast

@@ -1,0 +1,99 @@
+// Polynomial features, and polynomial scores that never form them.
+#pragma once
+
+#include "kernels/simd.hpp"
+
+namespace fastcast {
+namespace {
+
+// Completes rows whose monomials of degree 1 are in place, and says whether all are finite.
+template <class T>
+bool expand_polynomial(const Polynomial& polynomial, T* monomials, Index step, Index rows) {
+  Watch<T> watch;
+  // With the rows innermost, a run's stores have landed before a later run loads them.
+  for (const Run* at = polynomial.runs; at < polynomial.runs + polynomial.run_count; ++at) {
+    const Run run = *at;
+    const Index whole = run.length / kLanes<T> * kLanes<T>, rest = run.length - whole;
+    for (Index i = 0; i < rows; ++i) {
+      T* row = monomials + i * step;
+      const Vector<T> factor(row[run.factor]);
+      const T* from = row + run.source;
+      T* to = row + run.target;
+      for (Index j = 0; j < whole; j += kLanes<T>) {
+        FASTCAST_PREFETCH(to + j + rows * step);
+        store(to + j, watch(factor * load(from + j)));
+      }
+      FASTCAST_PREFETCH(to + whole + rows * step);
+      if (rest) store_first(to + whole, rest, watch(factor * load_first(from + whole, rest)));
+    }
+  }
+  return watch.all_finite();
+}
+
+// Horner's rule over the last factor: the sum over stems of
+//   stem * (its coefficient + sum over j >= first of the next coefficient * x[j]).
+// `coefficient(row, k)` and `input(j, v)` give vectors, and `values` has room for every stem's.
+template <int Outputs, int Vectors, class T, class Coefficient, class Input, class Finish>
+FASTCAST_INLINE void horner(const RowModel<T>& model, const T* readout, T* values,
+                            Coefficient coefficient, Input input, Finish finish) {
+  const Index inputs = model.inputs, outputs = model.outputs, stems = model.polynomial.stem_count;
+  const Stem* stem = model.polynomial.stems;
+  const T* top = readout + stems * outputs;
+  Vector<T> total[Outputs][Vectors], inner[Outputs][Vectors], x[Vectors];
+  const auto each = [](auto body) {
+    FASTCAST_UNROLL
+    for (int k = 0; k < Outputs; ++k) {
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) body(k, v);
+    }
+  };
+  each([&](int k, int v) { total[k][v] = Vector<T>(T(0)); });
+  for (Index s = 0; s < stems; ++s, ++stem, readout += outputs) {
+    each([&](int k, int v) { inner[k][v] = coefficient(readout, k); });
+    for (Index j = stem->first; j < inputs; ++j, top += outputs) {
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) x[v] = input(j, v);
+      each([&](int k, int v) { inner[k][v] = xsimd::fma(coefficient(top, k), x[v], inner[k][v]); });
+    }
+    FASTCAST_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      x[v] = s ? input(stem->factor, v) : Vector<T>(T(1));
+      if (stem->parent) x[v] *= load(values + (stem->parent * Vectors + v) * kLanes<T>);
+      if (stem->first == inputs) store(values + (s * Vectors + v) * kLanes<T>, x[v]);
+    }
+    each([&](int k, int v) { total[k][v] = xsimd::fma(x[v], inner[k][v], total[k][v]); });
+  }
+  each([&](int k, int v) { finish(k, v, total[k][v]); });
+}
+
+// Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
+template <int Vectors, class T>
+void score_polynomial_lanes(const RowModel<T>& model, const T* x, T* y, T* scratch) {
+  constexpr int group = kTileRows / 2;
+  constexpr Index width = Vectors * kLanes<T>;
+  for (Index first = 0; first < model.outputs; first += group) {
+    with_constant<group>(model.outputs - first, [&](auto count) {
+      horner<count(), Vectors>(
+          model, model.readout + first, scratch,
+          [](const T* row, int k) { return Vector<T>(row[k]); },
+          [=](Index j, int v) { return load(x + j * width + v * kLanes<T>); },
+          [=](int k, int v, Vector<T> sum) {
+            store(y + (first + k) * width + v * kLanes<T>, sum);
+          });
+    });
+  }
+}
+
+// Scores one row, with lanes across the outputs. y has room for whole vectors.
+template <class T>
+FASTCAST_INLINE void score_polynomial_row(const RowModel<T>& model, const T* x, T* y, T* scratch) {
+  for (Index first = 0; first < model.outputs; first += kLanes<T>) {
+    horner<1, 1>(
+        model, model.readout + first, scratch, [](const T* row, int) { return load(row); },
+        [=](Index j, int) { return Vector<T>(x[j]); },
+        [=](int, int, Vector<T> sum) { store(y + first, sum); });
+  }
+}
+
+}  // namespace
+}  // namespace fastcast

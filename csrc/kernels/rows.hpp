@@ -1,0 +1,113 @@
+// A RowModel applied to a matrix. Each function says whether all that it wrote is finite.
+#pragma once
+
+#include "kernels/elm.hpp"
+#include "kernels/layout.hpp"
+#include "kernels/polynomial.hpp"
+
+namespace fastcast {
+namespace {
+
+template <class T>
+bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step) {
+  // A polynomial block should stay in the first-level cache; an ELM block reuses its weights.
+  const Index block = model.is_polynomial ? (model.features > 256 ? 4 : 16) : 3 * kStripRows;
+  const Index bias = model.is_polynomial && model.polynomial.has_bias;
+  bool finite = true;
+  for (Index row = 0; row < x.rows; row += block) {
+    const Matrix<const T> part = row_block(x, row, block);
+    prefetch(x, row + block, block);
+    T* to = out + row * out_step + bias;
+    for (Index i = 0; i < bias * part.rows; ++i) to[i * out_step - 1] = 1;
+    finite &= load_rows(model.scaling, part, to, out_step);
+    finite &= model.is_polynomial ? expand_polynomial(model.polynomial, to, out_step, part.rows)
+                                  : dense(model.hidden, model.activation, to, out_step, part.rows,
+                                          to + model.inputs, out_step);
+  }
+  return finite;
+}
+
+// Where a score keeps its scaled inputs, its outputs and its intermediate values.
+template <class T>
+struct ScoreSpace {
+  T *x, *y, *scratch;
+  Index size;
+};
+
+template <class T>
+FASTCAST_INLINE ScoreSpace<T> score_space(const RowModel<T>& model, Index width, T* workspace) {
+  const Index x =
+      round_up(larger(model.inputs * width, model.is_polynomial ? 0 : model.features), kLanes<T>);
+  const Index y = round_up(model.outputs * width, kLanes<T>);
+  const Index size = x + y + model.polynomial.stem_count * larger(width, kLanes<T>);
+  if (!workspace) return {nullptr, nullptr, nullptr, size};
+  return {workspace, workspace + x, workspace + x + y, size};
+}
+
+template <class T>
+FASTCAST_INLINE void score_row(const RowModel<T>& model, const ScoreSpace<T>& space) {
+  if (model.is_polynomial) return score_polynomial_row(model, space.x, space.y, space.scratch);
+  score_elm_row(model, space.x, space.y);
+}
+
+template <int Vectors, class T>
+FASTCAST_INLINE void score_lanes(const RowModel<T>& model, const ScoreSpace<T>& space) {
+  if (!model.is_polynomial) return score_elm_lanes<Vectors>(model, space.x, space.y);
+  score_polynomial_lanes<Vectors>(model, space.x, space.y, space.scratch);
+}
+
+template <int Vectors, class T>
+void score_tile(const RowModel<T>& model, const Matrix<const T>& x, T* out, Index out_step,
+                const ScoreSpace<T>& space) {
+  constexpr Index width = Vectors * kLanes<T>;
+  if (x.rows < width) {
+    for (Index at = 0; at < model.inputs * width; ++at) space.x[at] = 0;
+  }
+  copy_block(transposed(x), space.x, width);
+  for (Index j = 0; j < model.inputs; ++j) {
+    scale_lanes<Vectors>(model.scaling, j, space.x + j * width, space.x + j * width);
+  }
+  score_lanes<Vectors>(model, space);
+  if (model.outputs == 1 && out_step == 1) return copy_block<T>({space.y, 1, x.rows, 0, 1}, out, 0);
+  copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out, out_step);
+}
+
+// Up to this many rows are scored one at a time rather than in mostly empty lanes.
+constexpr Index kFewRows = 2;
+
+template <class T>
+Index score_workspace(const RowModel<T>& model, Index rows) {
+  return score_space<T>(model, rows <= kFewRows ? 1 : kPanel<T>, nullptr).size;
+}
+
+// Every input has a term of degree 1, so a NaN or infinity among them reaches the output, where
+// one check finds both it and any overflow.
+template <class T>
+bool score_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step, T* workspace) {
+  bool finite = true;
+  const Index tiled = x.rows % kPanel<T> <= kFewRows ? x.rows / kPanel<T> * kPanel<T> : x.rows;
+  for (Index row = 0; row < tiled; row += kPanel<T>) {
+    const Matrix<const T> part = row_block(x, row, kPanel<T>);
+    const ScoreSpace<T> space = score_space(model, kPanel<T>, workspace);
+    prefetch(x, row + 2 * kPanel<T>, kPanel<T>);
+    prefetch<T>({out, x.rows, model.outputs, out_step, 1}, row + 2 * kPanel<T>, kPanel<T>);
+    const bool narrow = part.rows <= kLanes<T>;
+    if (narrow) {
+      score_tile<1>(model, part, out + row * out_step, out_step, space);
+    } else {
+      score_tile<kTileVectors>(model, part, out + row * out_step, out_step, space);
+    }
+    finite &= all_finite(space.y, narrow ? kLanes<T> : kPanel<T>, model.outputs, part.rows);
+  }
+  for (Index row = tiled; row < x.rows; ++row) {
+    const ScoreSpace<T> space = score_space(model, 1, workspace);
+    load_rows(model.scaling, row_block(x, row, 1), space.x, 0);
+    score_row(model, space);
+    copy_block<T>({space.y, 1, model.outputs, 0, 1}, out + row * out_step, 0);
+    finite &= all_finite(space.y, 0, 1, model.outputs);
+  }
+  return finite;
+}
+
+}  // namespace
+}  // namespace fastcast

@@ -1,0 +1,71 @@
+// Plain records that pass between the runtime and the kernels. They own nothing and have no
+// methods, so no code is shared between instruction sets.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace fastcast {
+
+using Index = std::int64_t;
+
+enum class Activation { identity, relu, tanh, sigmoid, sin };
+
+// Steps count elements, and may be zero or negative.
+template <class T>
+struct Matrix {
+  T* data;
+  Index rows, columns, row_step, column_step;
+};
+
+// A weight matrix cut into panels of consecutive outputs, each stored as (inputs, panel width).
+// Panels and bias are padded with zeros to a whole panel.
+template <class T>
+struct Dense {
+  const T* panels;
+  const T* bias;
+  Index inputs, outputs;
+};
+
+// scaled = (x - center) * gain + offset, each padded to a whole vector.
+template <class T>
+struct Scaling {
+  const T *center, *gain, *offset;
+};
+
+// The two tables that define a polynomial; fastcast/monomials.py builds and explains them.
+struct Run {
+  Index factor, source, target, length;
+};
+struct Stem {
+  Index parent, factor, first;
+};
+
+struct Polynomial {
+  const Run* runs;
+  const Stem* stems;
+  Index run_count, stem_count;
+  bool has_bias;
+};
+
+// Scaling, then an expansion, then a readout if outputs > 0.
+template <class T>
+struct RowModel {
+  Index inputs, features, outputs;
+  Scaling<T> scaling;
+  bool is_polynomial;
+  Polynomial polynomial;
+  Dense<T> hidden;
+  Activation activation;
+  // For a polynomial (1 + monomials, outputs), the constant first; for an ELM
+  // (outputs, 1 + features), likewise. Followed by a vector of padding.
+  const T* readout;
+};
+
+// The columns [left | right] of a block of rows, less `shift`, each row times its `root_weight`.
+struct GramBlock {
+  Matrix<const double> left, right;
+  const double *shift, *root_weight;
+};
+
+}  // namespace fastcast

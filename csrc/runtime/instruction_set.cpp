@@ -1,0 +1,21 @@
+// Compiled once for each instruction set, which FASTCAST_ISA names.
+#include "kernels/gram.hpp"
+#include "kernels/rows.hpp"
+#include "runtime/table.hpp"
+
+namespace fastcast {
+namespace {
+
+template <class T>
+constexpr RowKernels<T> kRowKernels{kPanel<T>, transform_rows<T>, score_rows<T>,
+                                    score_workspace<T>};
+
+}  // namespace
+
+constinit const Table FASTCAST_ISA{
+    kRowKernels<float>,
+    kRowKernels<double>,
+    {pack_gram_rows, add_gram_panel},
+};
+
+}  // namespace fastcast

@@ -1,0 +1,29 @@
+// What each instruction set exports: one table of functions.
+#pragma once
+
+#include "kernels/views.hpp"
+
+namespace fastcast {
+
+template <class T>
+struct RowKernels {
+  Index panel;
+  bool (*transform)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step);
+  bool (*score)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
+  Index (*score_workspace)(const RowModel<T>&, Index rows);
+};
+
+struct GramKernels {
+  void (*pack)(const GramBlock&, Index first, Index last, double* packed);
+  void (*add_panel)(const double* packed, Index rows, Index columns, Index which, double* sums);
+};
+
+struct Table {
+  RowKernels<float> rows32;
+  RowKernels<double> rows64;
+  GramKernels gram;
+};
+
+extern const Table sse2, avx2, avx512, neon;
+
+}  // namespace fastcast

@@ -1,0 +1,42 @@
+"""Fast multivariate, multi-step forecasting on fused SIMD kernels."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastcast.backends import get_backend as get_backend
+    from fastcast.backends import get_num_threads as get_num_threads
+    from fastcast.backends import set_num_threads as set_num_threads
+    from fastcast.backends import use_backend as use_backend
+    from fastcast.features import DelayEmbedding as DelayEmbedding
+    from fastcast.features import ELMFeatures as ELMFeatures
+    from fastcast.features import PolynomialFeatures as PolynomialFeatures
+    from fastcast.modelfile import load as load
+    from fastcast.ridge import FeatureRidge as FeatureRidge
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that a control loop does not pay for pandas or torch.
+_HOMES = {
+    "DelayEmbedding": "features",
+    "ELMFeatures": "features",
+    "FeatureRidge": "ridge",
+    "PolynomialFeatures": "features",
+    "get_backend": "backends",
+    "get_num_threads": "backends",
+    "load": "modelfile",
+    "set_num_threads": "backends",
+    "use_backend": "backends",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastcast' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"fastcast.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,0 +1,49 @@
+from typing import Any, ClassVar, Self
+
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+
+def instruction_sets() -> list[str]: ...
+
+class Activation:
+    identity: ClassVar[Activation]
+    relu: ClassVar[Activation]
+    tanh: ClassVar[Activation]
+    sigmoid: ClassVar[Activation]
+    sin: ClassVar[Activation]
+
+class _RowProgram:
+    @classmethod
+    def polynomial(
+        cls,
+        isa: str,
+        scaling: _Array,
+        runs: _Array,
+        stems: _Array,
+        has_bias: bool,
+        readout: _Array | None,
+        /,
+    ) -> Self: ...
+    @classmethod
+    def elm(
+        cls,
+        isa: str,
+        scaling: _Array,
+        weights: _Array,
+        bias: _Array,
+        activation: Activation,
+        readout: _Array | None,
+        /,
+    ) -> Self: ...
+    def run(self, X: _Array, out: _Array, threads: int, /) -> bool: ...
+
+class RowProgram32(_RowProgram): ...
+class RowProgram64(_RowProgram): ...
+
+class GramSum:
+    def __init__(self, isa: str, columns: int, /) -> None: ...
+    def add(
+        self, left: _Array, right: _Array, shift: _Array, root_weight: _Array | None, threads: int
+    ) -> None: ...
+    def total(self) -> _Array: ...

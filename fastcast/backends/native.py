@@ -1,0 +1,52 @@
+"""The C++ kernels."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastcast import monomials
+from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.protocol import GramSum, RowKernel
+from fastcast.checks import one_of
+from fastcast.plans import Polynomial, RowPlan
+
+if TYPE_CHECKING:
+    from fastcast import _core
+else:
+    try:
+        _core = import_module("fastcast._core")
+    except ImportError as error:
+        raise ImportError(
+            f"fastcast's native extension is missing ({error}). Reinstall with a C++20 compiler "
+            "on the PATH; to run from inside a clone, install with pip install -e ."
+        ) from error
+
+_RANKS = {"baseline": 0, "sse2": 0, "neon": 0, "avx2": 1, "avx512": 2}
+
+
+class NativeBackend:
+    name = "native"
+
+    def __init__(self, isa: str | None = None) -> None:
+        cap = (isa or os.environ.get("FASTCAST_ISA") or "avx512").strip().lower()
+        rank = _RANKS[one_of(cap, "isa" if isa else "FASTCAST_ISA", _RANKS)]
+        self.isa = [name for name in _core.instruction_sets() if _RANKS[name] <= rank][-1]
+
+    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
+        return self._program(plan, dtype).run
+
+    def gram_sum(self, columns: int) -> GramSum:
+        return _core.GramSum(self.isa, columns)
+
+    def _program(self, plan: RowPlan, dtype: np.dtype) -> Any:
+        kind = _core.RowProgram32 if dtype == np.float32 else _core.RowProgram64
+        expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
+        readout = readout_rows(plan, dtype) if plan.readout else None
+        if isinstance(expansion, Polynomial):
+            tables = monomials.runs(expansion), monomials.stems(expansion)
+            return kind.polynomial(self.isa, scaling, *tables, expansion.include_bias, readout)
+        activation = getattr(_core.Activation, str(expansion.activation))
+        readout = None if readout is None else readout.T
+        return kind.elm(self.isa, scaling, expansion.weights, expansion.bias, activation, readout)

@@ -1,0 +1,130 @@
+"""Serial row kernels. Each says whether all that it wrote is finite."""
+
+import numpy as np
+
+from fastcast.backends.numba.activations import activate, compiled, fma, inlined
+from fastcast.checks import Array
+
+TILE = 128
+
+
+@compiled
+def _all_finite(values: Array) -> bool:
+    flat, finite = values.ravel(), True
+    for i in range(len(flat)):
+        finite &= abs(flat[i]) < np.inf
+    return finite
+
+
+@inlined
+def _scaled(scaling: Array, j: int, x: float) -> float:
+    return fma(x - scaling[0, j], scaling[1, j], scaling[2, j])
+
+
+@compiled
+def expand_polynomial(scaling: Array, runs: Array, bias: int, X: Array, out: Array) -> bool:
+    """`runs` is unsigned, which spares the inner loop its test for negative indices."""
+    finite = True
+    for start in range(0, len(X), 8):
+        block = out[start : start + 8]
+        for i in range(len(block)):
+            block[i, 0] = 1
+            row = block[i, bias:]
+            for j in range(X.shape[1]):
+                row[j] = _scaled(scaling, j, X[start + i, j])
+            for r in range(len(runs)):
+                factor, source, target = row[runs[r, 0]], runs[r, 1], runs[r, 2]
+                for j in range(runs[r, 3]):
+                    row[target + j] = factor * row[source + j]
+        finite &= _all_finite(block)
+    return finite
+
+
+@compiled
+def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out: Array) -> bool:
+    """Horner's rule over the last factor, on a transposed tile so that vectors span rows."""
+    n_inputs, n_outputs, finite = X.shape[1], out.shape[1], True
+    lanes = min(TILE, len(X))
+    x, values = np.empty((n_inputs, lanes), X.dtype), np.empty((len(stems), lanes), X.dtype)
+    y, inner = np.empty((n_outputs, lanes), X.dtype), np.empty(lanes, X.dtype)
+    values[0] = 1
+    for start in range(0, len(X), TILE):
+        rows = min(TILE, len(X) - start)
+        for j in range(n_inputs):
+            for i in range(rows):
+                x[j, i] = _scaled(scaling, j, X[start + i, j])
+        y[:] = 0
+        top = len(stems)
+        for s in range(len(stems)):
+            parent, factor, first = stems[s]
+            for i in range(rows if s else 0):
+                values[s, i] = values[parent, i] * x[factor, i]
+            for k in range(n_outputs):
+                inner[:] = readout[s, k]
+                for j in range(first, n_inputs):
+                    coefficient = readout[top + j - first, k]
+                    for i in range(rows):
+                        inner[i] = fma(coefficient, x[j, i], inner[i])
+                for i in range(rows):
+                    y[k, i] = fma(values[s, i], inner[i], y[k, i])
+            top += n_inputs - first
+        for i in range(rows):
+            for k in range(n_outputs):
+                out[start + i, k] = y[k, i]
+        finite &= _all_finite(out[start : start + rows])
+    return finite
+
+
+@compiled
+def run_elm(
+    scaling: Array,
+    weights: Array,
+    bias: Array,
+    activation: int,
+    readout: Array,
+    X: Array,
+    out: Array,
+) -> bool:
+    """Scores or, given an empty readout, transforms."""
+    (n_inputs, n_nodes), finite = weights.shape, True
+    tile = min(TILE, len(X))
+    x_tile, hidden_tile = np.empty((tile, n_inputs), X.dtype), np.empty((tile, n_nodes), X.dtype)
+    for start in range(0, len(X), TILE):
+        rows = min(TILE, len(X) - start)
+        x, hidden, result = x_tile[:rows], hidden_tile[:rows], out[start : start + rows]
+        for i in range(rows):
+            for j in range(n_inputs):
+                x[i, j] = _scaled(scaling, j, X[start + i, j])
+        if n_nodes:
+            np.dot(x, weights, hidden)
+            for i in range(rows):
+                for j in range(n_nodes):
+                    hidden[i, j] += bias[j]
+            activate(hidden.ravel(), activation)
+        if len(readout):
+            np.dot(x, readout[1 : 1 + n_inputs], result)
+            result += readout[0]
+            if n_nodes:
+                result += np.dot(hidden, readout[1 + n_inputs :])
+        else:
+            for i in range(rows):
+                nodes = result[i, n_inputs:]
+                for j in range(n_inputs):
+                    result[i, j] = x[i, j]
+                for j in range(n_nodes):
+                    nodes[j] = hidden[i, j]
+        finite &= _all_finite(result)
+    return finite
+
+
+@compiled
+def gram_block(left: Array, right: Array, shift: Array, root_weight: Array) -> Array:
+    split = left.shape[1]
+    block = np.empty((len(left), len(shift) + 1))
+    for i in range(len(left)):
+        for j in range(split):
+            block[i, j] = (left[i, j] - shift[j]) * root_weight[i]
+        for j in range(right.shape[1]):
+            block[i, split + j] = (right[i, j] - shift[split + j]) * root_weight[i]
+        block[i, -1] = root_weight[i]
+    return block

@@ -1,0 +1,26 @@
+"""A plan's arrays, rearranged as the compiled back ends read them."""
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.plans import Polynomial, RowPlan
+
+
+def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:
+    """Rows center, gain and offset, for scaled = (x - center) * gain + offset.
+
+    The offset restores what rounding the mean to float32 loses: 0.03 on a mean of a million.
+    """
+    scaling, n = plan.scaling, plan.n_inputs
+    mean, scale = (scaling.mean, scaling.scale) if scaling else (np.zeros(n), np.ones(n))
+    center = mean.astype(dtype)
+    return np.array([center, 1 / scale, -(mean - center) / scale], dtype)
+
+
+def readout_rows(plan: RowPlan, dtype: np.dtype) -> Array:
+    """(terms, outputs): the constant, then a row for each feature but a polynomial's bias."""
+    assert plan.readout is not None
+    weights, constant = plan.readout.weights, plan.readout.intercept
+    if isinstance(plan.expansion, Polynomial) and plan.expansion.include_bias:
+        weights, constant = weights[1:], constant + weights[0]
+    return np.ascontiguousarray(np.vstack([constant, weights]), dtype)

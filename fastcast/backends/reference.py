@@ -1,0 +1,72 @@
+"""The formulas in plain NumPy. The other back ends are tested against this one, so it shares no
+code with them, and computes in float64 whatever the input."""
+
+from itertools import combinations, combinations_with_replacement
+
+import numpy as np
+
+from fastcast.backends.protocol import GramSum, RowKernel
+from fastcast.checks import Array
+from fastcast.plans import ELM, Polynomial, RowPlan
+
+ACTIVATIONS = {
+    "tanh": np.tanh,
+    "sigmoid": lambda z: np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z))),
+    "relu": lambda z: np.maximum(z, 0),
+    "sin": np.sin,
+    "identity": lambda z: z,
+}
+
+
+def polynomial_features(plan: Polynomial, X: Array) -> Array:
+    choose = combinations if plan.interaction_only else combinations_with_replacement
+    degrees = range(0 if plan.include_bias else 1, plan.degree + 1)
+    terms = [term for degree in degrees for term in choose(range(plan.n_inputs), degree)]
+    return np.column_stack([X[:, term].prod(axis=1) for term in terms])
+
+
+def elm_features(plan: ELM, X: Array) -> Array:
+    activation = plan.activation if callable(plan.activation) else ACTIVATIONS[plan.activation]
+    return np.hstack([X, activation(X @ plan.weights + plan.bias)])
+
+
+def evaluate(plan: RowPlan, X: Array) -> Array:
+    X = X.astype(np.float64)
+    if plan.scaling:
+        X = (X - plan.scaling.mean) / plan.scaling.scale
+    if isinstance(plan.expansion, Polynomial):
+        features = polynomial_features(plan.expansion, X)
+    else:
+        features = elm_features(plan.expansion, X)
+    return features @ plan.readout.weights + plan.readout.intercept if plan.readout else features
+
+
+class ReferenceGramSum:
+    def __init__(self, columns: int) -> None:
+        self._sum = np.zeros((columns, columns))
+
+    def add(
+        self, left: Array, right: Array, shift: Array, root_weight: Array | None, threads: int
+    ) -> None:
+        Z = np.column_stack([np.hstack([left, right]) - shift, np.ones(len(left))])
+        if root_weight is not None:
+            Z *= root_weight[:, None]
+        self._sum += Z.T @ Z
+
+    def total(self) -> Array:
+        return self._sum
+
+
+class ReferenceBackend:
+    name = "reference"
+
+    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
+        def kernel(X: Array, out: Array, threads: int) -> bool:
+            with np.errstate(over="ignore", invalid="ignore"):
+                out[...] = evaluate(plan, X)
+            return bool(np.isfinite(out).all())
+
+        return kernel
+
+    def gram_sum(self, columns: int) -> GramSum:
+        return ReferenceGramSum(columns)

@@ -1,0 +1,61 @@
+"""Which back end runs."""
+
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from importlib import import_module
+
+from fastcast.backends.protocol import Backend
+from fastcast.checks import one_of
+
+_CLASSES = {
+    "native": "NativeBackend",
+    "numba": "NumbaBackend",
+    "reference": "ReferenceBackend",
+}
+
+chosen_backend: ContextVar[Backend | None] = ContextVar("fastcast_backend", default=None)
+
+
+@cache
+def named_backend(name: str, **options: str) -> Backend:
+    return getattr(import_module(f"fastcast.backends.{name}"), _CLASSES[name])(**options)
+
+
+@cache
+def _default_backend() -> Backend:
+    if name := os.environ.get("FASTCAST_BACKEND"):
+        return named_backend(one_of(name.strip().lower(), "FASTCAST_BACKEND", _CLASSES))
+    try:
+        return named_backend("native")
+    except ImportError as error:
+        warnings.warn(f"{error} Running on the slower Numba back end.", stacklevel=2)
+        return named_backend("numba")
+
+
+def current_backend() -> Backend:
+    return chosen_backend.get() or _default_backend()
+
+
+def get_backend() -> str:
+    """The name of the back end in use."""
+    return current_backend().name
+
+
+@contextmanager
+def use_backend(name: str, *, isa: str | None = None) -> Iterator[None]:
+    """Runs the block, in this thread, on the named back end. Raises if that is missing.
+
+    `isa` caps the native back end's instruction set, as FASTCAST_ISA does.
+    """
+    one_of(name, "The back end", _CLASSES)
+    if isa and name != "native":
+        raise ValueError(f"isa applies to the native back end, not to {name!r}.")
+    token = chosen_backend.set(named_backend(name, isa=isa) if isa else named_backend(name))
+    try:
+        yield
+    finally:
+        chosen_backend.reset(token)

@@ -1,0 +1,56 @@
+"""How many threads the kernels and BLAS use."""
+
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from fastcast.checks import whole_number
+
+_count = 0
+_limiting = threading.Lock()
+
+
+def set_num_threads(n: int | None) -> None:
+    """Caps the threads of every later call. None restores the default: FASTCAST_NUM_THREADS, or
+    else the CPUs that this process may use."""
+    global _count
+    _count = 0 if n is None else whole_number(n, "The number of threads")
+
+
+def get_num_threads() -> int:
+    """The most threads that a call will use."""
+    global _count
+    if not _count:
+        _count = _default_count()
+    return _count
+
+
+def _default_count() -> int:
+    if text := os.environ.get("FASTCAST_NUM_THREADS", "").strip():
+        return whole_number(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _blas_libraries() -> Any:
+    import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def blas_threads(n: int) -> Iterator[None]:
+    """Limits BLAS for a while. It has one setting for the whole process, which only the thread
+    that changed it may restore, so a call that overlaps another leaves it alone."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _blas_libraries().limit(limits=n):
+            yield
+    finally:
+        _limiting.release()

@@ -1,0 +1,166 @@
+"""Turning what users pass into what kernels take, or into an error that names the fix."""
+
+import math
+from collections.abc import Collection
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+def as_numbers(values: Any, name: str) -> Array:
+    """A real array, not copied where it already is one."""
+    if type(values) is not np.ndarray:
+        values = _unwrap(values, name)
+    if values.dtype.kind in "biuf":
+        return values
+    if values.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: pass {name}'s real and imaginary parts.")
+    if values.dtype.kind in "mM":
+        raise TypeError(f"{name} holds dates or durations. Convert them to numbers first.")
+    try:
+        return values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"{name} must hold only numbers ({error}). Drop, fill or encode the other values."
+        ) from None
+
+
+def _unwrap(values: Any, name: str) -> Array:
+    if hasattr(values, "toarray"):
+        raise TypeError(f"{name} is sparse, and dense data is required. Pass {name}.toarray().")
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.nan, values.data)
+    if hasattr(values, "iloc") and values.ndim == 2:
+        dtypes = set(values.dtypes)
+        if dtypes != {np.dtype(np.float32)} and all(dtype.kind in "biuf" for dtype in dtypes):
+            # NumPy would box every cell of a frame that mixes booleans or nullable columns in.
+            return values.to_numpy(dtype=np.float64)
+    elif hasattr(values, "detach"):
+        values = values.detach().cpu()
+    try:
+        return np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular, with rows of one length: {error}") from None
+
+
+def float_type(dtype: np.dtype) -> np.dtype:
+    """float32 stays float32; all else computes in float64."""
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64)
+
+
+def as_floats(values: Any, name: str) -> Array:
+    array = as_numbers(values, name)
+    return array.astype(float_type(array.dtype), copy=not array.flags.aligned)
+
+
+def as_finite(values: Any, name: str) -> Array:
+    array = as_numbers(values, name).astype(np.float64, copy=False)
+    require_finite(array, name)
+    return array
+
+
+def require_matrix(X: Any, owner: str, width: int | None = None) -> None:
+    if X.ndim != 2:
+        raise ValueError(
+            f"X must be 2-D, (rows, inputs), but has shape {tuple(X.shape)}. Reshape your data "
+            "with X.reshape(1, -1) for one row or X.reshape(-1, 1) for one input."
+        )
+    if width is not None and X.shape[1] != width:
+        raise ValueError(
+            f"X has {X.shape[1]} features, but {owner} is expecting {width} features as input. "
+            "Pass the columns that it was fitted on."
+        )
+
+
+def require_finite(values: Array, name: str, first_row: int = 0) -> None:
+    finite = np.isfinite(values)
+    if finite.all():
+        return
+    at = np.unravel_index(np.argmin(finite), values.shape)
+    problem = "NaN" if np.isnan(values[at]) else "infinity"
+    index = [int(i) + (first_row if axis == 0 else 0) for axis, i in enumerate(at)]
+    place = f"row {index[0]}, column {index[1]}" if len(index) == 2 else f"index {index}"
+    raise ValueError(f"{name} contains {problem} at {place}. Fill or drop such values first.")
+
+
+def require_out(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
+    if out.shape != shape or out.dtype != dtype:
+        raise ValueError(
+            f"out has shape {out.shape} and dtype {out.dtype}, but the result has shape {shape} "
+            f"and dtype {dtype}. Pass np.empty({shape}, np.{dtype})."
+        )
+    if not out.flags.writeable:
+        raise ValueError("out is read-only. Pass a writable array.")
+
+
+def require_apart(out: Array, X: Array) -> None:
+    if np.may_share_memory(out, X) and np.shares_memory(out, X):
+        raise ValueError("out overlaps X in memory. Pass a separate array, or leave out unset.")
+
+
+def whole_number(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(f"{name} must be a whole number, not {value!r}.")
+    if int(value) < least:
+        raise ValueError(f"{name} must be at least {least}, not {value}.")
+    return int(value)
+
+
+def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, not {value!r}.")
+    if not (math.isfinite(value) and least <= float(value) <= most):
+        bounds = f"at least {least}" if most == math.inf else f"between {least} and {most}"
+        limits = "" if least == -math.inf else f" and {bounds}"
+        raise ValueError(f"{name} must be finite{limits}, not {value}.")
+    return float(value)
+
+
+def one_of(value: Any, name: str, choices: Collection[Any]) -> Any:
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def lag_list(lags: Any, name: str, first: int) -> tuple[int, ...]:
+    """A count means that many lags from `first` on; a list is taken as written."""
+    if np.ndim(lags) == 0:
+        count = whole_number(lags, name, least=0)
+        require_memory(40 * count, f"{count:,} {name}", "Use fewer.")
+        return tuple(range(first, first + count))
+    listed = tuple(whole_number(lag, f"each of {name}", least=first) for lag in lags)
+    if len(set(listed)) < len(listed):
+        raise ValueError(f"{name} repeats a lag: {list(listed)}. List each once.")
+    return listed
+
+
+def require_memory(n_bytes: int, what: str, fix: str) -> None:
+    """Refuses what cannot fit, before the system starts swapping or kills the process."""
+    if n_bytes < 2**28:
+        return
+    import psutil
+
+    total = psutil.virtual_memory().total
+    if n_bytes > total:
+        size = f"{n_bytes / 1e9:,.1f} GB" if n_bytes < 1e24 else "over 10^15 GB"
+        raise ValueError(
+            f"{what} would take {size} of memory, and this machine has {total / 1e9:.1f} GB. {fix}"
+        )
+
+
+def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"{purpose} needs {module.partition('.')[0]} ({error}). Install the '{extra}' extra, "
+            f"fastcast[{extra}]: in a clone of fastcast, run pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,95 @@
+"""The scikit-learn side of a feature map."""
+
+from typing import Any, Self
+
+from numpy import ndarray
+from sklearn import get_config
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+
+from fastcast.backends import Runner
+from fastcast.checks import Array, require_finite
+from fastcast.estimators import RowEstimator
+from fastcast.plans import ELM, Polynomial, RowPlan, no_expansion
+from fastcast.records import expect
+
+
+class NamedTransformer(TransformerMixin, RowEstimator):
+    def _input_names(self, input_features: Any) -> Array:
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class _CheckedMap(NamedTransformer):
+    """scikit-learn wraps this transform to serve `set_output`, at several microseconds a call."""
+
+    _runner: Runner
+
+    def transform(self, X: Any, out: Array | None = None) -> Any:
+        self._check_column_names(X)
+        return self._runner.run(X, out)
+
+
+class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):
+    """A fixed expansion of each row, which kernels can fuse with a readout."""
+
+    _saved = ("plan_", *RowEstimator._saved)
+    plan_: RowPlan
+
+    def expansion(self, n_inputs: int) -> Polynomial | ELM:
+        """What these parameters compute on so many inputs."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Takes the number and names of the inputs from X."""
+        matrix = self._training_matrix(X)
+        require_finite(matrix, "X")
+        return self._fit_columns(X, matrix)
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        # The kernel checks for NaN as it goes, which saves fit's pass over X.
+        return self._fit_columns(X, self._training_matrix(X)).transform(X)
+
+    def transform(self, X: Any, out: Array | None = None) -> Any:
+        """The features of each row of X, written to `out` if that is given."""
+        if (
+            type(X) is ndarray
+            and hasattr(self, "_runner")
+            and not hasattr(self, "_sklearn_output_config")
+            and get_config()["transform_output"] == "default"
+        ):
+            return self._runner.run(X, out)
+        return super().transform(X, out)
+
+    @property
+    def n_output_features_(self) -> int:
+        return self.plan_.n_outputs
+
+    def _fit_columns(self, X: Any, matrix: Array) -> Self:
+        expansion = self.expansion(matrix.shape[1])
+        self._remember_columns(X, matrix)
+        self._adopt(RowPlan(expansion))
+        return self
+
+    def _adopt(self, plan: RowPlan) -> None:
+        self.plan_, self._runner = plan, Runner(plan, type(self).__name__)
+
+    def _restore(self) -> None:
+        expect(self.n_features_in_ == self.plan_.n_inputs, "the plan does not fit the inputs")
+        self._adopt(self.plan_)
+
+
+def expansion_of(features: FeatureMap | None, n_inputs: int) -> Polynomial | ELM:
+    """What a model's `features` parameter computes."""
+    if features is None:
+        return no_expansion(n_inputs)
+    if not isinstance(features, FeatureMap):
+        raise TypeError(
+            "features must be fastcast's PolynomialFeatures or ELMFeatures, or None, not "
+            f"{type(features).__module__}.{type(features).__name__}. Put other transformers "
+            "before the model in a Pipeline."
+        )
+    return features.expansion(n_inputs)

@@ -1,0 +1,64 @@
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from fastcast import checks
+from fastcast.checks import Array
+from fastcast.features.base import NamedTransformer
+
+
+class DelayEmbedding(NamedTransformer):
+    """Each row beside earlier ones: `[X[t - lag] for lag in lags]`.
+
+    Args:
+        lags: A count, where 3 means 0, 1, 2; or a list. Rows before the start repeat the first.
+    """
+
+    _saved = ("lags_", *NamedTransformer._saved)
+
+    def __init__(self, lags: int | Sequence[int]) -> None:
+        self.lags = lags
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Takes the number and names of the inputs from X."""
+        lags = checks.lag_list(self.lags, "lags", first=0)
+        if not lags:
+            raise ValueError("lags must name at least one lag; 1 leaves X as it is.")
+        matrix = self._training_matrix(X)
+        checks.require_finite(matrix, "X")
+        self._remember_columns(X, matrix)
+        self.lags_ = lags
+        return self
+
+    def transform(self, X: Any, out: Array | None = None) -> Array:
+        """The embedding of the consecutive rows X, written to `out` if that is given."""
+        self._check_column_names(X)
+        X = checks.as_floats(X, "X")
+        checks.require_matrix(X, "DelayEmbedding", self.n_features_in_)
+        checks.require_finite(X, "X")
+        shape = len(X), len(self.lags_) * X.shape[1]
+        if out is None:
+            checks.require_memory(
+                X.nbytes * len(self.lags_), f"An embedding of shape {shape}", "Use fewer lags."
+            )
+            out = np.empty(shape, X.dtype)
+        else:
+            checks.require_out(out, shape, X.dtype)
+            checks.require_apart(out, X)
+        X, lags = np.ascontiguousarray(X), np.array(self.lags_)
+        by_lag = out.reshape(len(X), len(lags), X.shape[1])
+        step = max(1, 2**16 // shape[1])
+        for start in range(0, len(X), step):
+            block = by_lag[start : start + step]
+            rows = np.arange(start, start + len(block))[:, None] - lags
+            X.take(rows, axis=0, out=block, mode="clip")
+        return out
+
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        names = self._input_names(input_features)
+        return np.array([f"{name}_lag{lag}" for lag in self.lags_ for name in names], dtype=object)
+
+    def _restore(self) -> None:
+        self.lags_ = checks.lag_list(self.lags_, "lags", first=0)
+        checks.whole_number(self.n_features_in_, "the number of inputs")

@@ -1,0 +1,60 @@
+"""The column order of a polynomial, as the index tables that kernels walk.
+
+Monomials are sorted by degree, then by their sorted input indices, as in scikit-learn.
+"""
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.plans import Polynomial
+
+
+def runs(polynomial: Polynomial) -> Array:
+    """Rows of (factor, source, target, length), counting columns from the first of degree 1:
+
+        columns[target : target + length] = columns[factor] * columns[source : source + length]
+
+    Those of a degree that start with input i are input i times the tail of the degree before,
+    from where input i starts: the upper triangle of an outer product.
+    """
+    n, skip = polynomial.n_inputs, int(polynomial.interaction_only)
+    starts = np.arange(n + 1)
+    table = [np.empty((0, 4), np.int64)]
+    for _ in range(1, polynomial.top_degree):
+        sources = starts[skip : skip + n]
+        lengths = starts[-1] - sources
+        starts = starts[-1] + np.append(0, np.cumsum(lengths))
+        table.append(np.column_stack([np.arange(n), sources, starts[:-1], lengths])[lengths > 0])
+    return np.concatenate(table, dtype=np.int64)
+
+
+def stems(polynomial: Polynomial) -> Array:
+    """Rows of (parent, factor, first) for the constant and each monomial below the top degree.
+
+    A stem is its parent times input `factor`. The monomials of the top degree are, in order, each
+    stem times each input from `first` on; `first` is past the inputs for a stem of lower degree.
+    """
+    n, skip = polynomial.n_inputs, int(polynomial.interaction_only)
+    level = np.zeros((1, 3), np.int64)
+    table, count = [level], 0
+    for _ in range(1, polynomial.top_degree):
+        children = n - level[:, 2]
+        parent = np.repeat(np.arange(len(level)), children)
+        factor = np.arange(len(parent)) - (np.cumsum(children) - n)[parent]
+        level[:, 2] = n
+        table.append(np.column_stack([count + parent, factor, factor + skip]))
+        count += len(level)
+        level = table[-1]
+    return np.concatenate(table, dtype=np.int64)
+
+
+def powers(polynomial: Polynomial) -> Array:
+    """(features, inputs): the exponent of each input in each column."""
+    n, bias = polynomial.n_inputs, int(polynomial.include_bias)
+    table = np.zeros((polynomial.n_features, n), np.int64)
+    monomials = table[bias:]
+    np.fill_diagonal(monomials, 1)
+    for factor, source, target, length in runs(polynomial):
+        monomials[target : target + length] = monomials[source : source + length]
+        monomials[target : target + length, factor] += 1
+    return table
