@@ -1,0 +1,191 @@
+from copy import copy
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import MultiOutputMixin, RegressorMixin
+
+from fastcast import checks
+from fastcast.backends import Runner
+from fastcast.checks import Array
+from fastcast.estimators import RowEstimator
+from fastcast.factor import Factor
+from fastcast.features.base import FeatureMap, expansion_of
+from fastcast.plans import Readout, RowPlan
+from fastcast.records import expect
+from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
+from fastcast.ridge.fitting import RidgeFit, fit_ridge, solve_factor
+from fastcast.ridge.rows import Rows, standard_scaling
+from fastcast.ridge.solving import Alpha, alpha_candidates
+
+
+class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
+    """`make_pipeline(StandardScaler(), features, Ridge(alpha))` without the feature matrix.
+
+    Args:
+        features: `PolynomialFeatures`, `ELMFeatures`, or None for a linear model.
+        alpha: The penalty on the squared weights; 0 is least squares. Given a list, or "auto",
+            generalised cross-validation picks `alpha_`.
+        fit_intercept: Add an intercept, which is not penalised.
+        standardize: Scale the inputs to mean 0 and deviation 1 before expanding them. `fit`, or
+            the first `partial_fit`, freezes this scaling.
+    """
+
+    _saved = ("plan_", "factor_", "alpha_", "flat_output_", *RowEstimator._saved)
+    _frozen: RowPlan | None = None
+    plan_: RowPlan
+    factor_: Factor
+    flat_output_: bool
+
+    def __init__(
+        self,
+        features: FeatureMap | None = None,
+        alpha: Alpha = "auto",
+        *,
+        fit_intercept: bool = True,
+        standardize: bool = True,
+    ) -> None:
+        self.features = features
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+        self.standardize = standardize
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fits to these rows alone. y is (rows,) or (rows, outputs)."""
+        candidates = alpha_candidates(self.alpha)
+        matrix = self._training_matrix(X)
+        rows, flat = _training_rows(matrix, y, sample_weight)
+        features = self._feature_plan(rows, matrix.shape[1])
+        fit = fit_ridge(features, rows, candidates, self.fit_intercept)
+        self._remember_columns(X, matrix)
+        return self._adopt(fit, flat)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Adds rows. The result equals one fit to all rows so far, with the frozen scaling."""
+        candidates = alpha_candidates(self.alpha)
+        matrix = self._training_matrix(X)
+        rows, flat = _training_rows(matrix, y, sample_weight)
+        if self._frozen is not None:
+            self._compare_column_names(X)
+            checks.require_matrix(matrix, "FeatureRidge", self._frozen.n_inputs)
+        factor = getattr(self, "factor_", None)
+        if factor is not None:
+            self._require_outputs(rows.n_targets, "y")
+            flat = self.flat_output_
+        features = self._frozen or self._feature_plan(rows, matrix.shape[1])
+        require_room(features, rows)
+        fit = solve_factor(
+            features, qr_factor(features, rows, factor), candidates, self.fit_intercept
+        )
+        if self._frozen is None:
+            self._remember_columns(X, matrix)
+        return self._adopt(fit, flat)
+
+    def spawn(self) -> Self:
+        """A copy that has seen no rows but keeps the frozen scaling and features, so that it can
+        `partial_fit` elsewhere and `merge` back."""
+        self._require_fitted()
+        twin = copy(self)
+        for name in ("plan_", "factor_", "alpha_", "_runner"):
+            delattr(twin, name)
+        return twin
+
+    def merge(self, other: "FeatureRidge") -> Self:
+        """Adds the rows that `other` has seen, in place. Both must scale and expand alike."""
+        if not isinstance(other, FeatureRidge):
+            raise TypeError(f"Can only merge another FeatureRidge, not {type(other).__name__}.")
+        self._require_fitted()
+        other._require_fitted()
+        self._require_outputs(other.plan_.n_outputs, "The other model")
+        names = [getattr(model, "feature_names_in_", None) for model in (self, other)]
+        if all(name is not None for name in names) and not _same(*names):
+            raise ValueError(f"Cannot merge models with different columns: {names[0]}, {names[1]}.")
+        for part in ("expansion", "scaling"):
+            if not _same(getattr(self.plan_, part), getattr(other.plan_, part)):
+                raise ValueError(
+                    f"Cannot merge models whose features differ in their {part}. Make each with "
+                    "spawn() from one fitted model and train it with partial_fit, or give all the "
+                    "same features and standardize=False."
+                )
+        factor = merge_factors(self.factor_, other.factor_)
+        fit = solve_factor(self.plan_, factor, alpha_candidates(self.alpha), self.fit_intercept)
+        return self._adopt(fit, self.flat_output_)
+
+    def predict(self, X: Any, out: Array | None = None) -> Array:
+        """The outputs for each row, shaped as y was, written to `out` if that is given."""
+        if type(X) is not np.ndarray or "_runner" not in self.__dict__:
+            self._check_column_names(X)
+        if not self.flat_output_:
+            return self._runner.run(X, out)
+        if out is None:
+            return self._runner.run(X).ravel()
+        if getattr(out, "shape", None) != np.shape(X)[:1]:
+            checks.require_out(out, np.shape(X)[:1], checks.as_floats(X, "X").dtype)
+        self._runner.run(X, out[:, None])
+        return out
+
+    @property
+    def coef_(self) -> Array:
+        """(outputs, features), or (features,) for 1-D y: the weights of the expanded inputs."""
+        return self._readout.weights[:, 0] if self.flat_output_ else self._readout.weights.T
+
+    @property
+    def intercept_(self) -> Array | float:
+        return self._readout.intercept[0] if self.flat_output_ else self._readout.intercept
+
+    @property
+    def _readout(self) -> Readout:
+        assert self.plan_.readout is not None
+        return self.plan_.readout
+
+    def _feature_plan(self, rows: Rows, n_inputs: int) -> RowPlan:
+        plan = RowPlan(expansion_of(self.features, n_inputs))
+        require_room(plan, rows)
+        return replace(plan, scaling=standard_scaling(rows, n_inputs)) if self.standardize else plan
+
+    def _require_outputs(self, count: int, source: str) -> None:
+        if count != self.plan_.n_outputs:
+            raise ValueError(
+                f"{source} has {count} outputs, but this model was fitted to "
+                f"{self.plan_.n_outputs}. Call fit to start again."
+            )
+
+    def _adopt(self, fit: RidgeFit, flat_output: bool) -> Self:
+        self.plan_, self.factor_, self.alpha_ = fit
+        self.flat_output_ = flat_output
+        self._restore()
+        return self
+
+    def _restore(self) -> None:
+        plan = self.plan_
+        expect(plan.readout and self.n_features_in_ == plan.n_inputs, "the plan is incomplete")
+        expect(not self.flat_output_ or plan.n_outputs == 1, "too many outputs")
+        self.factor_.expect_fit(plan)
+        self._frozen, self._runner = replace(plan, readout=None), Runner(plan, "FeatureRidge")
+
+
+def _training_rows(X: Array, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
+    """The rows, and whether y is 1-D."""
+    if y is None:
+        raise ValueError("FeatureRidge requires y to be passed, but the target y is None.")
+    y = checks.as_numbers(y, "y")
+    if y.ndim not in (1, 2) or len(y) != len(X) or not y.size:
+        raise ValueError(
+            f"y has shape {y.shape}, but X has {len(X)} rows. Pass y as ({len(X)},) or "
+            f"({len(X)}, outputs)."
+        )
+    weight = None
+    if sample_weight is not None:
+        weight = checks.as_finite(sample_weight, "sample_weight")
+        if weight.shape not in ((), (len(X),)):
+            raise ValueError(f"sample_weight has shape {weight.shape}, but must be ({len(X)},).")
+        if weight.min() < 0 or not weight.any():
+            raise ValueError("sample_weight must not be negative, and must not be all zero.")
+        weight = np.broadcast_to(weight, len(X))
+    return Rows.of(X, y.reshape(len(y), -1), weight), y.ndim == 1
+
+
+def _same(a: Any, b: Any) -> bool:
+    if is_dataclass(a) and type(a) is type(b):
+        return all(_same(getattr(a, field.name), getattr(b, field.name)) for field in fields(a))
+    return bool(np.array_equal(a, b))

@@ -1,0 +1,122 @@
+"""From a Factor to weights, for one alpha or a whole path of them."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.linalg import blas, eigh, lapack, solve_triangular, svd
+
+from fastcast.checks import Array, real_number
+from fastcast.factor import Factor
+from fastcast.plans import Readout
+from fastcast.ridge.factoring import algebra_threads, stack_rows
+
+Alpha = float | str | Sequence[float]
+_EPS = float(np.finfo(np.float64).eps)
+
+
+def alpha_candidates(alpha: Any) -> Array | None:
+    """The checked candidates, or None for "auto"."""
+    if isinstance(alpha, str):
+        if alpha != "auto":
+            raise ValueError(f"alpha must be a number, a list of numbers or 'auto', not {alpha!r}.")
+        return None
+    candidates = [real_number(value, "alpha", least=0) for value in np.ravel(alpha).tolist()]
+    if not candidates:
+        raise ValueError("alpha is an empty list. Give at least one candidate, or 'auto'.")
+    return np.array(candidates)
+
+
+class RidgeProblem:
+    """Minimises |features @ weights + intercept - targets|² + alpha |weights|².
+
+    Args:
+        squared: The factor came through a Gram matrix, so the path may too, which is faster.
+    """
+
+    def __init__(self, factor: Factor, fit_intercept: bool = True, squared: bool = False) -> None:
+        self.factor, self.fit_intercept = factor, fit_intercept
+        triangle, n = factor.triangle, factor.n_features
+        if not fit_intercept:
+            triangle = stack_rows(triangle, factor.mean_row()[None])
+        self._triangle = triangle
+        self._norms = np.sqrt(np.einsum("ij,ij->j", triangle[:, :n], triangle[:, :n]))
+        # An eigensolver would lose the small columns among the large ones.
+        smallest = self._norms.min(where=self._norms > 0, initial=np.inf)
+        self.squared = squared and self._norms.max() < 1e3 * smallest
+
+    def solve(self, alpha: float) -> tuple[Readout, float]:
+        """The readout, and an estimate of the least eigenvalue of the regularised Gram matrix with
+        its diagonal scaled to 1, which says how much an error in the factor matters."""
+        n = self.factor.n_features
+        if len(self._triangle) < n:
+            return self.readout(alpha), 0.0
+        # A constant column gets a weight of 0 under any penalty, so one of 1 spares it a pivot of 0.
+        penalty = np.where(self._norms > 0, np.sqrt(alpha), 1.0)
+        rows = np.zeros((n, self._triangle.shape[1]), order="F")
+        np.fill_diagonal(rows, penalty)
+        with algebra_threads(n):
+            # Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones.
+            triangle = stack_rows(self._triangle, rows, triangular_rows=n)
+            R = triangle[:n, :n]
+            stability = float(lapack.dpocon(R / np.hypot(self._norms, penalty), 1.0)[0])
+            if stability < (100 * _EPS) ** 2:
+                return self.readout(alpha), stability
+            weights = solve_triangular(R, triangle[:n, n:], check_finite=False)
+        return self._with_intercept(weights), stability
+
+    def readout(self, alpha: float) -> Readout:
+        """A point on the path. Alpha 0 gives the least-squares solution of least norm."""
+        values, directions, projected, _ = self._spectrum
+        with algebra_threads(len(directions)):
+            weights = directions @ (projected * (values / (values**2 + alpha))[:, None])
+        return self._with_intercept(weights)
+
+    def alpha_grid(self, per_decade: int = 4) -> Array:
+        """From too small to shrink any direction to large enough to flatten them all."""
+        values = self._spectrum[0]
+        if not len(values):
+            return np.ones(1)
+        low, high = 2 * np.log10(values.min()) - 14, 2 * np.log10(values.max()) + 3
+        low = max(low, high - 33)
+        return 10.0 ** (np.arange(round(low * per_decade), high * per_decade) / per_decade)
+
+    def best_alpha(self, candidates: Array | None) -> float:
+        """The candidate with the least generalised cross-validation error, over all targets."""
+        if candidates is not None and len(candidates) == 1:
+            return float(candidates[0])
+        alphas = self.alpha_grid() if candidates is None else candidates
+        values, _, projected, unexplained = self._spectrum
+        shrinkage = alphas[:, None] / (values**2 + alphas[:, None])
+        residual = unexplained + shrinkage**2 @ np.square(projected).sum(axis=1)
+        freedom = self.factor.count - self.fit_intercept - len(values) + shrinkage.sum(axis=1)
+        error = np.divide(residual, freedom**2, out=np.full(len(alphas), np.inf), where=freedom > 0)
+        return float(alphas[np.argmin(error)])
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array, Array, float]:
+        """The singular values above rounding, their directions among the features, the targets'
+        coordinates along them, and the targets' squares that they leave over."""
+        n = self.factor.n_features
+        R, targets = self._triangle[:n, :n], self._triangle[:n, n:]
+        with algebra_threads(min(R.shape)):
+            if self.squared:
+                squares, right = eigh(blas.dsyrk(1.0, R.T), lower=False, driver="evd")
+                kept = squares > 10 * _EPS * squares.max()
+                values, directions = np.sqrt(squares[kept]), right[:, kept]
+                projected = directions.T @ (R.T @ targets) / values[:, None]
+                missed = targets - R @ (directions @ (projected / values[:, None]))
+            else:
+                right, values, left = svd(R.T, full_matrices=False, check_finite=False)
+                kept = values > 10 * _EPS * np.sqrt(n) * values.max()
+                values, directions, projected = values[kept], right[:, kept], left[kept] @ targets
+                missed = left[~kept] @ targets
+        unexplained = np.square(missed).sum() + np.square(self._triangle[n:, n:]).sum()
+        return values, directions, projected, float(unexplained)
+
+    def _with_intercept(self, weights: Array) -> Readout:
+        n, mean = self.factor.n_features, self.factor.mean
+        weights[self._norms == 0] = 0
+        intercept = mean[n:] - mean[:n] @ weights if self.fit_intercept else np.zeros_like(mean[n:])
+        return Readout(np.ascontiguousarray(weights), intercept)

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastcast as fc
+
+# Not guarded: without the extension the whole suite must fail, not shrink.
+from fastcast import _core
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+NATIVE = [f"native-{isa}" for isa in _core.instruction_sets()]
+
+
+def _using(spec):
+    name, _, isa = spec.partition("-")
+    with fc.use_backend(name, isa=isa or None):
+        yield name
+
+
+@pytest.fixture(params=[*NATIVE, "numba", "reference"])
+def backend(request):
+    yield from _using(request.param)
+
+
+@pytest.fixture(params=NATIVE)
+def native(request):
+    yield from _using(request.param)
+
+
+@pytest.fixture(params=[np.float64, np.float32])
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    fc.set_num_threads(None)

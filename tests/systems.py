@@ -1,0 +1,13 @@
+"""Simulated systems for the tests."""
+
+import numpy as np
+from scipy.integrate import solve_ivp
+
+
+def lorenz(steps, dt=0.025, **options):
+    def slope(_, state):
+        x, y, z = state
+        return 10 * (y - x), x * (28 - z) - y, x * y - 8 / 3 * z
+
+    times = np.arange(steps + 200) * dt
+    return solve_ivp(slope, (0, times[-1]), (17.7, 12.9, 43.9), t_eval=times, **options).y.T[200:]
