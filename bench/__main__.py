@@ -1,0 +1,63 @@
+"""python -m bench"""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from threadpoolctl import threadpool_limits
+
+import fastcast as fc
+from bench import machine, report, timing
+from bench.case import CASES, Options, Race, Unavailable
+from bench.cases import select
+
+
+def run_case(name: str, options: Options) -> dict[str, Any]:
+    try:
+        built = CASES[name].build(options)
+    except Unavailable as reason:
+        return {"skipped": str(reason)}
+    if not isinstance(built, Race):
+        return {"figures": [asdict(figure) | {"met": figure.met} for figure in built]}
+    if options.quick:
+        # The targets are for the full sizes.
+        return timing.time_race(built, rounds=1, pause=0) | {"met": None}
+    return timing.time_race(built, rounds=7, pause=timing.PAUSE_SECONDS)
+
+
+def main(
+    names: Annotated[
+        list[str] | None, typer.Argument(help="Cases, by prefix or pattern: K2, 'K*float32'.")
+    ] = None,
+    quick: Annotated[bool, typer.Option(help="Small sizes and one round: checks answers.")] = False,
+    data: Annotated[Path | None, typer.Option(help="The folder of public data sets.")] = None,
+    threads: Annotated[int | None, typer.Option(help="Threads for fastcast and its peers.")] = None,
+    output: Annotated[Path, typer.Option(help="Where results go.")] = Path("bench-results"),
+    list_only: Annotated[bool, typer.Option("--list", help="Name the cases and stop.")] = False,
+) -> None:
+    """Times fastcast beside its peers, and writes JSON, a table and a chart."""
+    chosen = select(names or [], quick)
+    if list_only:
+        print(*chosen, sep="\n")
+        return
+    fc.set_num_threads(threads)
+    threadpool_limits(fc.get_num_threads())
+    output.mkdir(parents=True, exist_ok=True)
+    results, lines = {}, [report.HEADER]
+    print(report.HEADER)
+    for name in chosen:
+        results[name] = run_case(name, Options(quick, data))
+        rows = report.table_rows(name, results[name])
+        print(*rows, sep="\n", flush=True)
+        lines += rows
+    document = {"machine": machine.describe(), "quick": quick, "cases": results}
+    print(json.dumps(document["machine"]))
+    (output / "results.json").write_text(json.dumps(document, indent=1))
+    (output / "results.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    report.save_chart(results, output / "results.png")
+
+
+if __name__ == "__main__":
+    typer.run(main)
