@@ -57,3 +57,14 @@ def _judge(race: Race, samples: dict[str, list[float]]) -> dict[str, Any]:
         result |= {"ceiling": ceiling.name, "share": share, "target_share": ceiling.share}
         verdicts += [] if ceiling.share is None else [share >= ceiling.share]
     return result | {"met": any(verdicts) if verdicts else None}
+
+
+def latencies(run: Callable[[], Any], calls: int) -> list[float]:
+    """The seconds of each call, the reading of the clock included."""
+    time.sleep(PAUSE_SECONDS)
+    clock, seconds = time.perf_counter, []
+    for _ in range(calls + calls // 10):
+        began = clock()
+        run()
+        seconds.append(clock() - began)
+    return seconds[calls // 10 :]

@@ -11,8 +11,13 @@ if TYPE_CHECKING:
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
+    from fastcast.forecast import Forecaster as Forecaster
+    from fastcast.forecast import backtest as backtest
     from fastcast.modelfile import load as load
+    from fastcast.notices import DataWarning as DataWarning
     from fastcast.ridge import FeatureRidge as FeatureRidge
+    from fastcast.tables import read_table as read_table
+    from fastcast.transformer import Transformer as Transformer
 
 __version__ = "0.1.0"
 
@@ -21,6 +26,11 @@ _HOMES = {
     "DelayEmbedding": "features",
     "ELMFeatures": "features",
     "FeatureRidge": "ridge",
+    "DataWarning": "notices",
+    "Forecaster": "forecast",
+    "Transformer": "transformer",
+    "backtest": "forecast",
+    "read_table": "tables",
     "PolynomialFeatures": "features",
     "get_backend": "backends",
     "get_num_threads": "backends",

@@ -47,3 +47,17 @@ class GramSum:
         self, left: _Array, right: _Array, shift: _Array, root_weight: _Array | None, threads: int
     ) -> None: ...
     def total(self) -> _Array: ...
+
+class Network:
+    def __init__(
+        self,
+        isa: str,
+        architecture: object,
+        mean: _Array,
+        scale: _Array,
+        positions: _Array,
+        layers: list[tuple[_Array, _Array]],
+        epsilon: float,
+        /,
+    ) -> None: ...
+    def run(self, past: _Array, future: _Array, out: _Array, threads: int, /) -> bool: ...

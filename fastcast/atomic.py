@@ -12,11 +12,8 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Gives a path to write to, which takes the place of `path` if the block ends well."""
+    require_writable(path)
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
-    if target.is_dir():
-        raise IsADirectoryError(f"Cannot write {path}: it is a folder. Name a file.")
     # Parquet readers pass over names that start with an underscore.
     draft = target.with_name(f"_draft-{uuid.uuid4().hex[:12]}{target.suffix}")
     try:
@@ -28,6 +25,14 @@ def replacing(path: PathLike) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_writable(path: PathLike) -> None:
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: create the folder {target.parent} first.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"Cannot write {path}: it is a folder or a device. Name a file.")
 
 
 def require_distinct(output: PathLike, *inputs: PathLike | None) -> None:

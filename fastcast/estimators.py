@@ -14,6 +14,15 @@ class Estimator(Saveable, BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, self._saved[0])
 
+    def info(self) -> dict[str, Any]:
+        """The parameters, and the sizes and settings that the fit arrived at."""
+        self._require_fitted()
+        fitted = {name: getattr(self, name, None) for name in self._saved}
+        simple = {
+            name: each for name, each in fitted.items() if isinstance(each, int | float | tuple)
+        }
+        return self.get_params(deep=False) | simple
+
 
 class RowEstimator(Estimator):
     """An estimator of matrices, which remembers the width and the names of their columns."""

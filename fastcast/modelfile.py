@@ -173,7 +173,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             fitted = {key: getattr(value, key) for key in value._saved if hasattr(value, key)}
             return {"model": kind, "params": each(value._saved_params()), "fitted": each(fitted)}
         case _ if RECORD_TYPES.get(kind) is type(value):
-            parts = {field.name: getattr(value, field.name) for field in fields(value)}
+            parts = {field.name: getattr(value, field.name) for field in fields(value)}  # type: ignore[arg-type]
             return {"record": kind, "fields": each(parts)}
     raise ValueError(
         f"Cannot save {name} = {value!r}: a model file holds data, never a custom callable or "

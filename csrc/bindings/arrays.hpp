@@ -57,5 +57,6 @@ class ReleaseGilFor {
 
 void bind_rows(py::module_& module);
 void bind_gram(py::module_& module);
+void bind_network(py::module_& module);
 
 }  // namespace fastcast

@@ -13,4 +13,5 @@ PYBIND11_MODULE(_core, module) {
       .value("sin", Activation::sin);
   bind_rows(module);
   bind_gram(module);
+  bind_network(module);
 }

@@ -68,4 +68,28 @@ struct GramBlock {
   const double *shift, *root_weight;
 };
 
+// fastcast/transformer_plan.py explains these.
+struct Architecture {
+  Index lookback, horizon, channels, targets, known;
+  Index width, heads, encoder_layers, decoder_layers, feedforward, patch;
+  Index past_tokens, future_tokens;
+  bool norm_first, flat_head, relative;
+};
+
+// `layers` come in the order that they run. A layer norm keeps its gain in `panels`.
+struct Network {
+  Architecture shape;
+  const double *mean, *scale, *gain;  // gain = 1 / scale, repeated for each step of the past
+  const float* positions;
+  const Dense<float>* layers;
+  float epsilon;
+};
+
+// Consecutive windows, each in C order.
+struct Windows {
+  const double *past, *future;
+  double* out;
+  Index count;
+};
+
 }  // namespace fastcast

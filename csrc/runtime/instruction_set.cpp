@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
 #include "kernels/gram.hpp"
 #include "kernels/rows.hpp"
+#include "kernels/transformer.hpp"
 #include "runtime/table.hpp"
 
 namespace fastcast {
@@ -16,6 +17,7 @@ constinit const Table FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
     {pack_gram_rows, add_gram_panel},
+    {transformer_forward, transformer_workspace},
 };
 
 }  // namespace fastcast

@@ -18,10 +18,16 @@ struct GramKernels {
   void (*add_panel)(const double* packed, Index rows, Index columns, Index which, double* sums);
 };
 
+struct NetworkKernels {
+  bool (*forward)(const Network&, const Windows&, float* workspace);
+  Index (*workspace)(const Architecture&, Index windows);
+};
+
 struct Table {
   RowKernels<float> rows32;
   RowKernels<double> rows64;
   GramKernels gram;
+  NetworkKernels network;
 };
 
 extern const Table sse2, avx2, avx512, neon;

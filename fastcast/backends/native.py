@@ -8,9 +8,10 @@ import numpy as np
 
 from fastcast import monomials
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel
+from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
 from fastcast.checks import one_of
 from fastcast.plans import Polynomial, RowPlan
+from fastcast.transformer_plan import NORM_EPSILON, TransformerPlan
 
 if TYPE_CHECKING:
     from fastcast import _core
@@ -39,6 +40,14 @@ class NativeBackend:
 
     def gram_sum(self, columns: int) -> GramSum:
         return _core.GramSum(self.isa, columns)
+
+    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
+        shape, weights = plan.architecture, plan.weights
+        layers = [
+            (weights[f"{name}.weight"].T, weights[f"{name}.bias"]) for name, _ in shape.layers()
+        ]
+        scaling = plan.scaling.mean, plan.scaling.scale
+        return _core.Network(self.isa, shape, *scaling, shape.positions(), layers, NORM_EPSILON).run
 
     def _program(self, plan: RowPlan, dtype: np.dtype) -> Any:
         kind = _core.RowProgram32 if dtype == np.float32 else _core.RowProgram64

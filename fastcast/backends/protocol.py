@@ -7,12 +7,16 @@ import numpy as np
 
 from fastcast.checks import Array
 from fastcast.plans import RowPlan
+from fastcast.transformer_plan import TransformerPlan
 
 RowKernel = Callable[[Array, Array, int], bool]
 """(X, out, threads) fills out, and says whether X and out are finite.
 
 Both are aligned and of the kernel's dtype. X has any strides; out's rows are contiguous.
 """
+
+WindowKernel = Callable[[Array, Array, Array, int], bool]
+"""(past, future, out, threads) fills out, and says whether it is finite. out is contiguous float64."""
 
 
 class GramSum(Protocol):
@@ -33,3 +37,5 @@ class Backend(Protocol):
 
     def gram_sum(self, columns: int) -> GramSum:
         """`columns` counts the column of ones."""
+
+    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel: ...

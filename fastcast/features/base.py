@@ -33,7 +33,7 @@ class _CheckedMap(NamedTransformer):
         return self._runner.run(X, out)
 
 
-class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):
+class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A fixed expansion of each row, which kernels can fuse with a readout."""
 
     _saved = ("plan_", *RowEstimator._saved)

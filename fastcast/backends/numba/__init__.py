@@ -15,6 +15,7 @@ from fastcast import monomials
 from fastcast.backends.numba import kernels
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel
+from fastcast.backends.reference import ReferenceBackend
 from fastcast.backends.threads import blas_threads
 from fastcast.checks import Array
 from fastcast.plans import ACTIVATIONS, Polynomial, RowPlan
@@ -24,7 +25,9 @@ _VALUES_PER_TASK = 2**20
 _SERIAL_PRODUCT = 2**18
 
 
-class NumbaBackend:
+class NumbaBackend(ReferenceBackend):
+    """A Transformer is matrix products, which Numba would hand to the same BLAS as NumPy."""
+
     name = "numba"
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:

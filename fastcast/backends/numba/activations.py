@@ -21,10 +21,12 @@ compiled = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always", error_model="numpy")
 
 
-@intrinsic
-def fma(context: Any, a: Any, b: Any, c: Any) -> Any:
+def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c, rounded once, in the type of a."""
     return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
+
+
+fma: Any = intrinsic(_fma)
 
 
 def exp_of_twice(x: float, lift: int) -> tuple[float, float, float]:

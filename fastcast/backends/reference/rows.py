@@ -1,15 +1,12 @@
-"""The formulas in plain NumPy. The other back ends are tested against this one, so it shares no
-code with them, and computes in float64 whatever the input."""
-
+from collections.abc import Callable
 from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from fastcast.backends.protocol import GramSum, RowKernel
 from fastcast.checks import Array
 from fastcast.plans import ELM, Polynomial, RowPlan
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,
     "sigmoid": lambda z: np.exp(np.minimum(z, 0)) / (1 + np.exp(-np.abs(z))),
     "relu": lambda z: np.maximum(z, 0),
@@ -55,18 +52,3 @@ class ReferenceGramSum:
 
     def total(self) -> Array:
         return self._sum
-
-
-class ReferenceBackend:
-    name = "reference"
-
-    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        def kernel(X: Array, out: Array, threads: int) -> bool:
-            with np.errstate(over="ignore", invalid="ignore"):
-                out[...] = evaluate(plan, X)
-            return bool(np.isfinite(out).all())
-
-        return kernel
-
-    def gram_sum(self, columns: int) -> GramSum:
-        return ReferenceGramSum(columns)

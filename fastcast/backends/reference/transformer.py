@@ -1,0 +1,63 @@
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.transformer_plan import NORM_EPSILON, TransformerPlan
+
+
+def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
+    """(windows, horizon, targets), in the user's units."""
+    shape, n, weights = plan.architecture, len(past), plan.weights
+
+    def linear(name: str, x: Array) -> Array:
+        return np.tensordot(x, weights[f"{name}.weight"].T, 1) + weights[f"{name}.bias"]
+
+    def norm(name: str, x: Array) -> Array:
+        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + NORM_EPSILON)
+        return unit * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+
+    def attend(q: Array, k: Array, v: Array) -> Array:
+        q, k, v = (np.stack(np.split(each, shape.n_heads, axis=-1)) for each in (q, k, v))
+        logits = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1])
+        odds = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.concatenate(odds / odds.sum(-1, keepdims=True) @ v, axis=-1)
+
+    def sublayer(block: str, kind: str, x: Array, memory: Array) -> Array:
+        if kind == "feedforward":
+            return linear(f"{block}.down", np.maximum(linear(f"{block}.up", x), 0))
+        if kind == "attention":
+            qkv = np.split(linear(f"{block}.attention.qkv", x), 3, axis=-1)
+        else:
+            qkv = [
+                linear(f"{block}.cross.q", x),
+                *np.split(linear(f"{block}.cross.kv", memory), 2, axis=-1),
+            ]
+        return linear(f"{block}.{kind}.out", attend(*qkv))
+
+    def stack(name: str, depth: int, steps: Array, positions: Array, memory: Array) -> Array:
+        x = linear(f"{name}.embed", steps.reshape(n, len(positions), -1)) + positions
+        for block in (f"{name}.blocks.{i}" for i in range(depth)):
+            for kind in ("attention", *["cross"] * (name == "decoder"), "feedforward"):
+                if shape.norm_first:
+                    x = x + sublayer(block, kind, norm(f"{block}.{kind}_norm", x), memory)
+                else:
+                    x = norm(f"{block}.{kind}_norm", x + sublayer(block, kind, x, memory))
+        return norm(f"{name}.norm", x) if shape.norm_first else x
+
+    mean, scale, targets = plan.scaling.mean, plan.scaling.scale, slice(shape.n_targets)
+    known = slice(shape.n_channels - shape.n_known, None)
+    behind = np.zeros((n, shape.past_tokens * shape.patch, shape.n_channels))
+    ahead = np.zeros((n, shape.future_tokens * shape.patch, shape.n_channels))
+    behind[:, -shape.lookback :] = (past - mean) / scale
+    ahead[:, : shape.horizon, known] = (future - mean[known]) / scale[known]
+    baseline = 0
+    if shape.relative:
+        last, history = behind[:, -1:, targets].copy(), behind[:, -shape.lookback :, targets]
+        history -= last
+        baseline = last + linear("skip", history.swapaxes(1, 2)).swapaxes(1, 2)
+
+    early, late = np.split(shape.positions(), [shape.past_tokens])
+    memory = stack("encoder", shape.encoder_layers, behind, early, behind)
+    decoded = stack("decoder", shape.decoder_layers, ahead, late, memory)
+    outputs = linear("head", decoded.reshape(n, -1) if shape.flat_head else decoded)
+    outputs = outputs.reshape(n, -1, shape.n_targets)[:, : shape.horizon]
+    return (outputs + baseline) * scale[targets] + mean[targets]

@@ -1,0 +1,52 @@
+"""The fastcast command. Each command imports what it needs when it runs, so that help is quick."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import fastcast
+from fastcast.cli import forecasting, models
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    forecasting.demo,
+    forecasting.fit,
+    forecasting.predict,
+    forecasting.backtest,
+    models.info,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"fastcast {fastcast.__version__}, {fastcast.get_backend()} back end")
+        raise typer.Exit
+
+
+@app.callback()
+def _overview(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and stop.")
+    ] = False,
+) -> None:
+    """Fast multivariate, multi-step forecasting. Try `fastcast demo`.
+
+    Exit codes: 0 done, 1 a problem with a file or its data, 2 a wrong command line.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    def show_note(message: Any, *where: Any, **details: Any) -> None:
+        print(f"note: {message}", file=sys.stderr)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show_note
+        warnings.simplefilter("always", fastcast.DataWarning)
+        try:
+            app(arguments, prog_name="fastcast")
+        except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
+            print(f"error: {error}", file=sys.stderr)
+            raise SystemExit(1) from None

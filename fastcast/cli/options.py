@@ -1,0 +1,97 @@
+"""Options that several commands share."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, BadParameter, Option
+
+_COLUMNS, _MODEL, _FILE = "Columns", "Model", "Reading the file"
+
+Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel table.", show_default=False)]
+ModelFile = Annotated[Path, Argument(help="A saved model.", show_default=False)]
+Horizon = Annotated[int, Option(min=1, help="How many rows to forecast.", show_default=False)]
+Target = Annotated[
+    list[str], Option(help="The column to forecast. Repeatable.", rich_help_panel=_COLUMNS)
+]
+Time = Annotated[
+    list[str] | None,
+    Option(
+        help="The time column; twice for a date and an hour. Default: the one column of dates.",
+        rich_help_panel=_COLUMNS,
+    ),
+]
+Id = Annotated[
+    str | None, Option(help="The column that tells series apart.", rich_help_panel=_COLUMNS)
+]
+Observed = Annotated[
+    list[str] | None,
+    Option(help="A covariate known up to now. Repeatable.", rich_help_panel=_COLUMNS),
+]
+Known = Annotated[
+    list[str] | None,
+    Option(help="A covariate known ahead too. Repeatable.", rich_help_panel=_COLUMNS),
+]
+Tz = Annotated[
+    str | None, Option(help="The local time zone, such as Europe/Paris.", rich_help_panel=_COLUMNS)
+]
+Freq = Annotated[
+    str | None, Option(help="The step between rows, such as 15min.", rich_help_panel=_COLUMNS)
+]
+Model = Annotated[
+    str,
+    Option(
+        help="elm, polynomial, linear, seasonal_naive, transformer or classic.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    Option(
+        "--set",
+        metavar="NAME=VALUE",
+        help="One of the model's own settings, such as n_nodes=400 or epochs=10. Repeatable.",
+        rich_help_panel=_MODEL,
+    ),
+]
+Lookback = Annotated[
+    str, Option(help="Rows of history that a forecast reads.", rich_help_panel=_MODEL)
+]
+Calendar = Annotated[
+    str, Option(help="auto, none, or some of day,week,year.", rich_help_panel=_MODEL)
+]
+Transform = Annotated[str, Option(help="auto, none, log or sqrt.", rich_help_panel=_MODEL)]
+RandomState = Annotated[int, Option(help="The seed.", rich_help_panel=_MODEL)]
+Dayfirst = Annotated[
+    bool | None,
+    Option(help="Whether 01/02/2024 is in February, if no date tells.", rich_help_panel=_FILE),
+]
+Decimal = Annotated[
+    str | None, Option(help="The decimal mark, . or , if no number tells.", rich_help_panel=_FILE)
+]
+Level = Annotated[
+    list[float] | None, Option(help="An interval in percent, such as 80. Repeatable.")
+]
+Plot = Annotated[Path | None, Option(help="Save a plot here: .png, .svg or .pdf.")]
+TableOutput = Annotated[
+    Path | None,
+    Option("--output", "-o", help="Save the forecasts here: .csv, .tsv, .parquet or .xlsx."),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def typed(text: str) -> Any:
+    """A number, truth value, None or list if the text spells one; else the text."""
+    for spelling in (text, {"none": "null"}.get(text.lower(), text.lower()), f"0{text}"):
+        try:
+            return json.loads(spelling)
+        except ValueError:
+            continue
+    return text
+
+
+def settings(pairs: list[str] | None) -> dict[str, Any]:
+    split = [pair.partition("=") for pair in pairs or ()]
+    if not all(equals for _, equals, _ in split):
+        raise BadParameter("Write each as NAME=VALUE, such as epochs=10.", param_hint="--set")
+    return {name.strip().replace("-", "_"): typed(value.strip()) for name, _, value in split}

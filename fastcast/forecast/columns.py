@@ -1,0 +1,189 @@
+"""Which columns of a table play which part, and their values as numbers."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastcast.checks import Array
+from fastcast.notices import note
+from fastcast.records import record
+from fastcast.tables.dates import looks_like_dates, parse_clocks, parse_dates
+from fastcast.tables.layout import TEXT
+from fastcast.tables.names import find_column, plain
+from fastcast.tables.numbers import MISSING_NUMBER, looks_numeric, parse_numbers, without_missing
+
+_MOST_LEVELS = 24
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def column(table: pd.DataFrame, name: Hashable, where: str = "the table") -> pd.Series:
+    """A column, or a level of the index."""
+    levels = [level for level in table.index.names if level is not None and level not in table]
+    label = find_column([*table.columns, *levels], name, where)
+    if label in levels:
+        return pd.Series(table.index.get_level_values(label), name=name)
+    return table[label].rename(name)
+
+
+def numbers(values: pd.Series) -> Array:
+    """As float64, with NaN where missing."""
+    if values.dtype.kind in "biuf":
+        return values.to_numpy(np.float64)
+    text = _text(values)
+    if parsed := parse_numbers({0: text}, None):
+        return parsed[0].to_numpy(np.float64)
+    cells = without_missing(text, MISSING_NUMBER).dropna()
+    odd = cells[~looks_numeric(cells)]
+    problem = f"has {odd.iloc[0]!r}" if len(odd) else "mixes ways of writing them"
+    raise ValueError(
+        f"Column {values.name!r} must hold numbers, but {problem}. Correct such cells, or leave "
+        "them empty."
+    )
+
+
+def _text(values: pd.Series) -> pd.Series:
+    text = values.astype(object).astype(TEXT).str.strip().str.lower()
+    return text.replace(_TRUTH)
+
+
+@record
+class Covariate:
+    """A numeric column; or one of text, which becomes an indicator for each of `levels`.
+
+    Attributes:
+        blank_is_level: Most cells are empty, as in a column that names the holidays.
+    """
+
+    name: Any
+    levels: tuple[str, ...] | None = None
+    blank_is_level: bool = False
+
+    @classmethod
+    def learn(cls, values: pd.Series) -> "Covariate":
+        if values.dtype.kind in "mM":
+            raise ValueError(f"The covariate {values.name!r} holds times. Pass numbers or text.")
+        if values.dtype.kind in "biuf":
+            return cls(values.name)
+        text = _text(values.drop_duplicates())
+        if looks_numeric(without_missing(text, MISSING_NUMBER).dropna()).astype(float).mean() > 0.8:
+            return cls(values.name)
+        labels = _labels(values)
+        counts = labels[labels != ""].value_counts().sort_index()
+        common = counts.sort_values(ascending=False, kind="stable").index[:_MOST_LEVELS]
+        return cls(values.name, tuple(common), bool((labels == "").mean() > 0.5))
+
+    @property
+    def width(self) -> int:
+        return 1 if self.levels is None else len(self.levels) + self.blank_is_level
+
+    def encode(self, values: pd.Series) -> list[Array]:
+        if self.levels is None:
+            return [numbers(values)]
+        labels = _labels(values)
+        codes, blank = pd.Index(self.levels).get_indexer(labels), (labels == "").to_numpy()
+        unseen = labels[(codes < 0) & ~blank]
+        if len(unseen) and len(self.levels) < _MOST_LEVELS:
+            note(
+                f"Column {self.name!r} has {unseen.iloc[0]!r}, which the fit never saw "
+                f"({len(unseen)} such rows). It counts as none of {list(self.levels)}."
+            )
+        indicators = [(codes == level).astype(np.float64) for level in range(len(self.levels))]
+        if self.blank_is_level:
+            return [(~blank).astype(np.float64), *indicators]
+        return [np.where(blank, np.nan, indicator) for indicator in indicators]
+
+
+def _labels(values: pd.Series) -> pd.Series:
+    codes, distinct = pd.factorize(values)
+    return pd.Series(np.array([*map(plain, distinct), ""], dtype=object)[codes])
+
+
+def find_time(table: pd.DataFrame, taken: list[Hashable]) -> tuple[Hashable, ...]:
+    """The DatetimeIndex (None, if it has no name), else the one column of dates, else nothing."""
+    if isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
+        return (table.index.name,)
+    used = {plain(name) for name in taken}
+    start = table[:50].reset_index(
+        level=[name for name in table.index.names if name is not None and name not in table]
+    )
+    dated = [
+        name for name, values in start.items() if plain(name) not in used and _is_dated(values)
+    ]
+    if len(dated) > 1:
+        raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
+    return tuple(dated)
+
+
+def _is_dated(values: pd.Series) -> bool:
+    if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
+        return True
+    text = values.dropna().astype(str).str.strip()
+    return values.dtype.kind in "OU" and looks_like_dates(text).sum() > 0.8 * len(text)
+
+
+def time_values(table: pd.DataFrame, names: tuple[Hashable, ...], where: str) -> pd.Index:
+    """Timestamps or whole numbers, from one column or from a date and an hour."""
+    indexed = isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex)
+    if names[0] is None and not indexed:
+        names = ("time",) if "time" in table else find_time(table, []) or ("time",)
+    elif indexed and table.index.name is None and plain(names[0]) not in map(plain, table):
+        names = (None,)
+    values = pd.Series(table.index) if names[0] is None else column(table, names[0], where)
+    times = _as_times(values)
+    if len(names) == 2 and not _has_clock(table, names, times):
+        times = times + _hours(column(table, names[1], where))
+    if times.hasnans:
+        raise ValueError(
+            f"Row {np.argmax(times.isna()) + 1} of {where} has no time in {values.name!r}. Fill it "
+            "in, or remove the row."
+        )
+    return times
+
+
+def _has_clock(table: pd.DataFrame, names: tuple[Hashable, ...], times: pd.Index) -> bool:
+    """Whether the date column has the whole stamp, as in the tables that fastcast writes."""
+    if not isinstance(times, pd.DatetimeIndex):
+        raise ValueError(
+            f"With two time columns, the first must hold dates: {names[0]!r} does not."
+        )
+    return plain(names[1]) not in map(plain, table) or bool((times > times.normalize()).any())
+
+
+def _as_times(values: pd.Series) -> pd.Index:
+    if isinstance(values.dtype, pd.PeriodDtype):
+        values = values.dt.to_timestamp()
+    if values.dtype.kind == "M":
+        return pd.DatetimeIndex(values)
+    if values.dtype.kind not in "iuf":
+        return pd.DatetimeIndex(parse_dates(values.astype(object).astype(TEXT).str.strip()))
+    if values.hasnans:
+        return pd.Index(values)
+    if values.dtype.kind == "f" and (values % 1 != 0).any():
+        raise ValueError(
+            f"The time column {values.name!r} holds fractions. Use timestamps or whole numbers; "
+            "or name no time column, if the rows are in order and evenly spaced."
+        )
+    values = values.astype(np.int64)
+    if values.min() > 19000000 and values.max() < 22000000:
+        packed = pd.to_datetime(values, format="%Y%m%d", errors="coerce")
+        return pd.Index(values if packed.hasnans else packed)
+    return pd.Index(values)
+
+
+def _hours(values: pd.Series) -> Array:
+    if values.dtype.kind == "m":
+        return values.to_numpy()
+    if values.dtype.kind in "iuf":
+        hours = pd.to_timedelta(values.where(values.between(0, 24)) * 3600, "s").dt.round("ms")
+        clocks = hours.to_numpy()
+    else:
+        codes, distinct = pd.factorize(values.astype(str))
+        clocks = parse_clocks(distinct)[codes]
+    if np.isnat(clocks).any():
+        raise ValueError(
+            f"Column {values.name!r} has {values.iloc[np.argmax(np.isnat(clocks))]!r} where an "
+            "hour from 0 to 24, or a time such as 17:30, should be."
+        )
+    return clocks

@@ -1,0 +1,102 @@
+"""The second stage: a ridge readout from a window to every step of the horizon at once."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastcast.backends import Runner
+from fastcast.checks import Array
+from fastcast.forecast.design import Design
+from fastcast.forecast.framing import Frame, Framing
+from fastcast.forecast.panel import Panel
+from fastcast.forecast.seasons import Calendar
+from fastcast.plans import Readout, RowPlan, no_expansion
+from fastcast.records import expect_array, record
+from fastcast.windows import slices
+
+BLOCK_WINDOWS = 512
+
+
+@record
+class Grouping:
+    """Sorts windows by their slot in the calendar's shortest cycle, or else by roughness."""
+
+    count: int = 1
+    calendar: Calendar | None = None
+    roughness_edges: Array | None = None
+
+    def groups(self, panel: Panel, origins: Array, frame: Frame) -> Array:
+        if self.calendar:
+            return self.calendar.slot(panel.ticks_of(origins), self.count)
+        if self.roughness_edges is not None:
+            return np.searchsorted(self.roughness_edges, frame.roughness)
+        return np.zeros(len(origins), np.int64)
+
+    def __str__(self) -> str:
+        if self.calendar:
+            return f"{self.count}, by time of {self.calendar.cycles[0]}"
+        return "1" if self.count == 1 else f"{self.count}, by roughness"
+
+
+def readout_runners(weights: Array) -> list[Runner]:
+    """For (groups, inputs + 1, horizon) weights, whose last input is the constant."""
+    linear = no_expansion(weights.shape[1] - 1)
+    return [Runner(RowPlan(linear, readout=Readout(each[:-1], each[-1]))) for each in weights]
+
+
+def members_of(groups: Array) -> Iterator[tuple[int, Array | slice]]:
+    present = np.unique(groups)
+    for group in present:
+        yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
+
+
+@record
+class Direct:
+    """One set of readouts that all targets share."""
+
+    framing: Framing
+    design: Design
+    grouping: Grouping
+    weights: Array
+    alpha: float
+
+    def __post_init__(self) -> None:
+        expect_array(self.weights, "the readouts", self.grouping.count, None, None)
+
+    @property
+    def lookback(self) -> int:
+        return self.framing.lookback
+
+    @property
+    def span(self) -> int:
+        return self.framing.span
+
+    @cached_property
+    def _runners(self) -> list[Runner]:
+        return readout_runners(self.weights)
+
+    def forecast(self, panel: Panel, origins: Array) -> Array:
+        framed = self.framing.bind(panel)
+        forecasts = np.empty((panel.n_targets, len(origins), panel.horizon))
+        for target, result in enumerate(forecasts):
+            for part in slices(len(origins), BLOCK_WINDOWS):
+                frame = framed.frame(target, origins[part])
+                inputs, residuals = self.design.inputs(framed, origins[part], frame), result[part]
+                for group, rows in members_of(self.grouping.groups(panel, origins[part], frame)):
+                    residuals[rows] = self._runners[group].run(inputs[rows])
+                result[part] = framed.restore(frame, residuals)
+        return forecasts
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "transform": self.framing.transform,
+            "lags": self.lookback,
+            "anchor": self.framing.anchor,
+            "response": self.framing.response is not None,
+            "observed_lags": self.design.observed_lags,
+            "nonlinear_lags": self.design.expansion is not None,
+            "readouts": str(self.grouping),
+            "alpha": self.alpha,
+        }

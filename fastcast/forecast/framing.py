@@ -1,0 +1,156 @@
+"""Windows of a panel in the units that a model learns in, and its forecasts back out of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.forecast.panel import Panel
+from fastcast.forecast.response import Response, ResponseRows
+from fastcast.plans import Scaling
+from fastcast.records import expect, expect_array, record
+from fastcast.windows import take_windows
+
+TRANSFORMS = {
+    "none": (lambda y: y, lambda z: z),
+    "log": (np.log, np.exp),
+    "sqrt": (np.sqrt, lambda z: np.square(np.maximum(z, 0))),
+}
+
+
+def transformed(targets: Array, transform: str) -> Array:
+    """Values outside the transform's domain come out not finite, and callers pass over them."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return TRANSFORMS[transform][0](targets)
+
+
+@record
+class Framing:
+    """
+    Attributes:
+        anchor: What a window is measured from: "mean", the training mean; "level", its own last
+            season; or "window", its level and its own scale, which suits series of any size.
+        center, unit: For each transformed target, its mean and its usual change over a season.
+        response_unit: For each target, the spread of its response.
+        scaling: Of every channel of the panel, before any transform.
+    """
+
+    lookback: int
+    season: int
+    transform: str
+    anchor: str
+    center: Array
+    unit: Array
+    scaling: Scaling
+    response: Response | None
+    response_unit: Array
+
+    def __post_init__(self) -> None:
+        expect(self.transform in TRANSFORMS and self.lookback > 0, "unknown framing")
+        expect_array(self.unit, "the targets' units", len(self.center))
+
+    @property
+    def span(self) -> int:
+        """The rows before an origin that its forecast depends on."""
+        return self.lookback + (self.response.drivers.memory if self.response else 0)
+
+    @property
+    def period(self) -> int:
+        """The season, if a window holds a whole one."""
+        return self.season if self.season <= self.lookback else 1
+
+    def bind(self, panel: Panel) -> "Framed":
+        response = self.response.of(panel) if self.response else None
+        return Framed(self, panel, transformed(panel.targets, self.transform), response)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """Windows of one target. z = baseline + scale * residual, where z is the transformed target.
+
+    Attributes:
+        past: (windows, lookback) residuals.
+        response: (windows, lookback + horizon), of about unit size, or with no columns.
+        baseline: (windows, horizon), or (windows, 1) if it is level.
+        roughness: The log of how much a window changes over a season, against its spread.
+    """
+
+    past: Array
+    response: Array
+    baseline: Array
+    scale: Array
+    roughness: Array
+
+
+@dataclass(frozen=True)
+class Framed:
+    framing: Framing
+    panel: Panel
+    z: Array
+    response: ResponseRows | None
+
+    @cached_property
+    def covariates(self) -> Array:
+        scaling, first = self.framing.scaling, self.panel.n_targets
+        return (self.panel.values[first:] - scaling.mean[first:, None]) / scaling.scale[
+            first:, None
+        ]
+
+    def frame(self, target: int, origins: Array) -> Frame:
+        framing, lookback = self.framing, self.framing.lookback
+        recent = slice(lookback - min(lookback, max(framing.season, 4)), lookback)
+        past = take_windows(self.z[target], origins - lookback, lookback)
+        level = np.full((len(origins), 1), framing.center[target])
+        if framing.anchor != "mean":
+            level = past[:, recent].mean(axis=1, keepdims=True)
+        past -= level
+        scale, roughness = np.full_like(level, framing.unit[target]), np.zeros(len(origins))
+        if framing.anchor == "window":
+            spread = np.sqrt(_row_products(past, past) / lookback)
+            lag = framing.season if 1.5 * framing.season <= lookback else 1
+            changes = past[:, lag:] - past[:, :-lag]
+            scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
+            scale += 1e-3 * spread + 1e-9 * np.abs(level) + 1e-100
+            roughness = np.log(scale / (spread + 1e-3 * scale))[:, 0]
+        response = np.empty((len(origins), 0))
+        if self.response is not None:
+            starts = origins - lookback + self.response.shift[self.panel.series_of(origins)]
+            response = take_windows(
+                self.response.values[target], starts, lookback + self.panel.horizon
+            )
+            if framing.anchor != "mean":
+                response -= response[:, recent].mean(axis=1, keepdims=True)
+            if framing.anchor == "window":
+                response *= _gain(past, response[:, :lookback], spread)
+            past -= response[:, :lookback]
+            level = level + response[:, lookback:]
+            response /= scale if framing.anchor == "window" else framing.response_unit[target]
+        past /= scale
+        return Frame(past, response, level, scale, roughness)
+
+    def residuals(self, target: int, origins: Array, frame: Frame) -> Array:
+        """What a model should answer for this frame."""
+        return (
+            take_windows(self.z[target], origins, self.panel.horizon) - frame.baseline
+        ) / frame.scale
+
+    def restore(self, frame: Frame, residuals: Array) -> Array:
+        z = frame.baseline + frame.scale * residuals
+        if self.framing.transform == "log":
+            # A wild residual must not be raised to a power.
+            level = frame.baseline.mean(axis=1, keepdims=True)
+            z = np.minimum(z, level + 5 + frame.scale * frame.past.max(axis=1, keepdims=True))
+        return TRANSFORMS[self.framing.transform][1](z)
+
+
+def _row_products(a: Array, b: Array) -> Array:
+    return np.vecdot(a, b)[:, None]
+
+
+def _gain(past: Array, response: Array, spread: Array) -> Array:
+    """How strongly each window follows a response that was learned at unit spread. Where the
+    window has seen little of the response, its own spread stands in."""
+    prior = 0.05 * past.shape[1]
+    followed = _row_products(past, response) + prior * spread
+    return followed / (_row_products(response, response) + prior)

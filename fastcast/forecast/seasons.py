@@ -1,0 +1,113 @@
+"""The length of a season, and the calendar's cycles."""
+
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from fastcast.checks import Array, one_of
+from fastcast.forecast.panel import Panel
+from fastcast.forecast.timeaxis import DAY, TimeAxis
+from fastcast.records import record
+from fastcast.windows import at_most
+
+_YEAR = 365.2425 * DAY
+_PERIODS = {"day": DAY, "week": 7 * DAY, "year": _YEAR}
+
+
+def find_season(panel: Panel, axis: TimeAxis) -> int:
+    """Rows in a day, a week or a year, whichever is the shortest cycle; without dates, the
+    strongest period in the data. 1 if there is none that the history covers."""
+    if not axis.is_dated:
+        return _strongest_period(panel)
+    if axis.unit == "weekday":
+        season = axis.weekmask.count("1") // axis.step
+    else:
+        season = next(
+            (round(p / axis.duration) for p in _PERIODS.values() if p >= 2 * axis.duration), 1
+        )
+    return season if 0 < season <= np.median(panel.lengths) else 1
+
+
+def _strongest_period(panel: Panel) -> int:
+    length = min(int(np.median(panel.lengths)), 20_000)
+    series = at_most(np.flatnonzero(panel.lengths >= length), 100)
+    values = panel.targets[:8, panel.ends[series, None] + np.arange(-length, 0)].reshape(-1, length)
+    if length < 12:
+        return 1
+    # Differences remove a trend; differences over longer spans keep a slow cycle above the noise.
+    best, period = max(0.2, 4 / np.sqrt(values.size)), 1
+    for span in (span for span in (1, 4, 16) if span < length / 10):
+        changes = np.nan_to_num(values[:, span:] - values[:, :-span])
+        changes -= changes.mean(axis=1, keepdims=True)
+        power = np.abs(fft.rfft(changes, 2 * length)) ** 2
+        covariance = fft.irfft(power)[:, : length // 3 + 2]
+        varying = covariance[covariance[:, 0] > 0]
+        correlation = (varying / varying[:, :1]).sum(axis=0) / max(1, len(varying))
+        inner = correlation[1:-1]
+        peaks = 1 + np.flatnonzero((inner > correlation[:-2]) & (inner >= correlation[2:]))
+        peaks = peaks[peaks > max(span, np.argmax(correlation <= 0))]
+        if len(peaks) and (strongest := correlation[peaks].max()) > 1.25 * best:
+            top = peaks[np.argmax(correlation[peaks])]
+            divisors = peaks[(top % peaks == 0) & (correlation[peaks] > 0.7 * strongest)]
+            best, period = strongest, int(divisors[0])
+    return period
+
+
+def harmonics(phase: Array, count: int) -> Array:
+    """(2 * count, n): the sine and cosine of each multiple of a phase that runs from 0 to 1."""
+    codes, inverse = np.unique(phase, return_inverse=True)
+    angles = 2 * np.pi * np.arange(1, count + 1)[:, None] * codes
+    return np.stack([np.sin(angles), np.cos(angles)], axis=1).reshape(2 * count, len(codes))[
+        :, inverse
+    ]
+
+
+@record
+class Calendar:
+    """Where a time lies in each cycle, by the local clock.
+
+    Attributes:
+        cycles: Some of "day", "week" and "year", or "season" for times that are whole numbers.
+    """
+
+    axis: TimeAxis
+    season: int
+    cycles: tuple[str, ...]
+
+    @classmethod
+    def choose(cls, wanted: Any, panel: Panel, axis: TimeAxis, season: int) -> "Calendar":
+        """A cycle that the history does not cover would be mistaken for a trend."""
+        if not isinstance(wanted, list | tuple) and wanted not in _PERIODS:
+            one_of(
+                wanted, "calendar, if not a list of cycles,", ("auto", "none", True, False, None)
+            )
+            if wanted not in ("auto", True):
+                return cls(axis, season, ())
+            if not axis.is_dated:
+                return cls(axis, season, ("season",) * (axis.unit == "number" and season > 1))
+            covered = panel.lengths.max() * axis.duration
+            fits = (name for name, p in _PERIODS.items() if 2 * axis.duration <= p <= covered / 1.4)
+            return cls(axis, season, tuple(fits))
+        wanted = [wanted] if isinstance(wanted, str) else wanted
+        if wanted and not axis.is_dated:
+            raise ValueError("Calendar cycles need a time column of dates.")
+        wanted = [one_of(cycle, "A calendar cycle", _PERIODS) for cycle in wanted]
+        return cls(axis, season, tuple(name for name in _PERIODS if name in wanted))
+
+    def phases(self, ticks: Array) -> dict[str, Array]:
+        """From 0 to 1 for each cycle, shortest first. The week moves in whole days from Monday."""
+        if not self.axis.is_dated:
+            return dict.fromkeys(self.cycles, ticks // self.axis.step % self.season / self.season)
+        local = self.axis.local(ticks)
+        year = ticks % 12 / 12 if self.axis.unit == "month" else local % _YEAR / _YEAR
+        phases = {"day": local % DAY / DAY, "week": (local // DAY + 3) % 7 / 7, "year": year}
+        return {cycle: phases[cycle] for cycle in self.cycles}
+
+    @property
+    def slots(self) -> int:
+        """How many parts of the shortest cycle are worth telling apart."""
+        return 7 if self.cycles[0] == "week" else min(self.season, 24)
+
+    def slot(self, ticks: Array, slots: int) -> Array:
+        return (self.phases(ticks)[self.cycles[0]] * slots + 1e-9).astype(np.int64) % slots

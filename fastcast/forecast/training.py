@@ -1,0 +1,156 @@
+"""Fitting the readouts of a direct model with given settings."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.features import FeatureMap
+from fastcast.forecast.design import Design
+from fastcast.forecast.direct import BLOCK_WINDOWS, Direct, Grouping, members_of, readout_runners
+from fastcast.forecast.expansion import fitted_expansion
+from fastcast.forecast.framing import Framed
+from fastcast.forecast.validation import Split
+from fastcast.plans import RowPlan
+from fastcast.ridge.grouped import GroupedMoments
+from fastcast.ridge.rows import Block, Rows, standard_scaling
+from fastcast.windows import at_most, slices
+
+ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
+_BANDWIDTHS = (0.35, 1.0)
+_GROUP_ALPHAS = (0.01, 0.1, 1.0)
+_MOST_NODES = 256
+# The oldest window counts this much, and the newest 1.
+_OLDEST_WEIGHT = 0.4
+
+
+class Shrinkage(NamedTuple):
+    prior: str
+    alpha: float
+    bandwidth: float = 0.0
+    group_alpha: float = 0.0
+
+
+class Trial(NamedTuple):
+    error: float
+    shrinkage: Shrinkage
+    forecasts: Array
+
+
+def with_expansion(design: Design, framed: Framed, origins: Array, features: FeatureMap) -> Design:
+    sample = at_most(origins, 2000)
+    summary = design.summary(framed, sample, framed.frame(0, sample))
+    scaling = standard_scaling(Rows.of(summary, summary), summary.shape[1])
+    nodes = min(_MOST_NODES, max(16, len(origins) // 10))
+    expansion = fitted_expansion(features, (summary - scaling.mean) / scaling.scale, nodes)
+    return replace(design, expansion=RowPlan(expansion, scaling))
+
+
+@dataclass
+class Trainer:
+    split: Split
+    framed: Framed
+    design: Design
+    grouping: Grouping
+    held_back: Array
+
+    def __post_init__(self) -> None:
+        """Frames the held-back windows once, sorted into their groups, for all trials."""
+        framed, origins, self._held = self.framed, self.held_back, []
+        for target in range(framed.panel.n_targets):
+            frame = framed.frame(target, origins)
+            inputs = self.design.inputs(framed, origins, frame)
+            members = members_of(self.grouping.groups(framed.panel, origins, frame))
+            self._held.append((frame, [(group, rows, inputs[rows]) for group, rows in members]))
+        self.n_inputs = inputs.shape[1]
+
+    def moments(self, origins: Array) -> GroupedMoments:
+        framed, panel = self.framed, self.framed.panel
+        groups: list[list[tuple[int, Array]]] = [[] for _ in range(self.grouping.count)]
+        for target in range(panel.n_targets):
+            for group, rows in members_of(self._groups(target, origins)):
+                chosen = origins[rows]
+                groups[group] += [(target, chosen[p]) for p in slices(len(chosen), BLOCK_WINDOWS)]
+        blocks = [(self._block(framed, *part) for part in parts) for parts in groups]
+        return GroupedMoments.of(list(blocks), self.n_inputs, panel.horizon)
+
+    def best_shared(
+        self, moments: GroupedMoments, alphas: tuple[float, ...], start: Shrinkage
+    ) -> Trial:
+        """Walks downhill from `start`: along the penalties, to the best prior, and along again."""
+        trials: dict[Shrinkage, Trial] = {}
+
+        def tried(shrinkage: Shrinkage) -> Trial:
+            if shrinkage not in trials:
+                trials[shrinkage] = self._trial(shrinkage, self._shared(moments, shrinkage)[None])
+            return trials[shrinkage]
+
+        best = start._replace(alpha=min(alphas, key=lambda alpha: abs(alpha - start.alpha)))
+        while True:
+            at = alphas.index(best.alpha)
+            rivals = [best._replace(alpha=alpha) for alpha in alphas[max(0, at - 1) : at + 2]]
+            # A prior matters only under a heavy penalty.
+            rivals += [
+                best._replace(prior=p) for p in ("level", "last", "season") if best.alpha >= 0.01
+            ]
+            winner = min([best, *rivals], key=lambda shrinkage: tried(shrinkage).error)
+            if winner == best:
+                return tried(best)
+            best = winner
+
+    def best_grouped(self, moments: GroupedMoments, start: Shrinkage) -> Trial:
+        shared, trials = self._shared(moments, start), []
+        smoothed = {b: moments.smoothed(b, self.grouping.calendar is not None) for b in _BANDWIDTHS}
+        for bandwidth, alpha in product(_BANDWIDTHS, _GROUP_ALPHAS):
+            shrinkage = start._replace(bandwidth=bandwidth, group_alpha=alpha)
+            trials.append(self._trial(shrinkage, smoothed[bandwidth].separate(shared, alpha)))
+        return min(trials, key=lambda trial: trial.error)
+
+    def model(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Direct:
+        weights, grouping = self._shared(moments, shrinkage)[None], Grouping()
+        if shrinkage.bandwidth:
+            smoothed = moments.smoothed(shrinkage.bandwidth, self.grouping.calendar is not None)
+            weights, grouping = smoothed.separate(weights[0], shrinkage.group_alpha), self.grouping
+        return Direct(self.framed.framing, self.design, grouping, weights, shrinkage.alpha)
+
+    def _shared(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Array:
+        horizon = self.framed.panel.horizon
+        prior = self.design.prior(shrinkage.prior, self.framed.framing, self.n_inputs, horizon)
+        return moments.shared(prior, shrinkage.alpha)
+
+    def _trial(self, shrinkage: Shrinkage, weights: Array) -> Trial:
+        runners = readout_runners(weights)
+        forecasts = np.empty((len(self._held), len(self.held_back), weights.shape[2]))
+        for result, (frame, members) in zip(forecasts, self._held, strict=True):
+            for group, rows, inputs in members:
+                result[rows] = runners[group % len(runners)].run(inputs)
+            result[...] = self.framed.restore(frame, result)
+        return Trial(self.split.error(self.held_back, forecasts), shrinkage, forecasts)
+
+    def _groups(self, target: int, origins: Array) -> Array:
+        # Only roughness needs the windows themselves.
+        needs_frames = self.grouping.roughness_edges is not None
+        parts = [
+            origins[part]
+            for part in slices(len(origins), BLOCK_WINDOWS if needs_frames else len(origins))
+        ]
+        frames = (self.framed.frame(target, part if needs_frames else part[:1]) for part in parts)
+        panel = self.framed.panel
+        return np.concatenate(
+            [self.grouping.groups(panel, *pair) for pair in zip(parts, frames, strict=True)]
+        )
+
+    def _block(self, framed: Framed, target: int, origins: Array) -> Block:
+        frame, panel = framed.frame(target, origins), framed.panel
+        inputs, answers = (
+            self.design.inputs(framed, origins, frame),
+            framed.residuals(target, origins, frame),
+        )
+        series = panel.series_of(origins)
+        weight = _OLDEST_WEIGHT ** ((panel.ends[series] - origins) / panel.lengths[series])
+        # Squared error would let one window, whose future dwarfs its past, decide the fit.
+        size = np.sqrt(np.mean(np.square(frame.past), axis=1)) + 1
+        surprise = np.abs(answers).max(axis=1) / (8 * size)
+        return Block(inputs, answers, weight / np.square(np.maximum(1, surprise)))

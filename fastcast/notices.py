@@ -1,0 +1,91 @@
+"""Telling the user what is going on: notes about their data, and progress."""
+
+import re
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import takewhile
+from traceback import walk_stack
+from typing import Any
+
+
+class DataWarning(UserWarning):
+    """fastcast repaired or left out part of the data. The message says what and how much."""
+
+
+_held: ContextVar[dict[str, str] | None] = ContextVar("fastcast_notes", default=None)
+
+
+def note(message: str) -> None:
+    held = _held.get()
+    if held is None:
+        warnings.warn(message, DataWarning, stacklevel=_depth_of_caller())
+    else:
+        held[re.sub(r"[\d,]+", "", message.partition(". ")[0].rstrip("."))] = message
+
+
+def _depth_of_caller() -> int:
+    """So that a note points at the user's line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
+    inside = takewhile(lambda name: name.startswith(("fastcast.", "contextlib")), modules)
+    return 1 + sum(1 for _ in inside)
+
+
+@contextmanager
+def last_note_of_each_kind() -> Iterator[None]:
+    """For work that reads the same table many times, and would repeat itself but for the counts."""
+    held: dict[str, str] = {}
+    token = _held.set(held)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+        for message in held.values():
+            note(message)
+
+
+_display: ContextVar[Any] = ContextVar("fastcast_progress", default=None)
+
+
+@contextmanager
+def progress(label: str, total: float | None, unit: str = "") -> Iterator[Callable[..., None]]:
+    """Gives `advance(amount=1, status="")`. Draws a bar in a terminal or notebook, else nothing.
+
+    With a `unit`, the status is the rate.
+    """
+    if not ((sys.stderr and sys.stderr.isatty()) or "ipykernel" in sys.modules):
+        yield lambda amount=1, status="": None
+        return
+    with _shared_display() as display:
+        task = display.add_task(label, total=total, status="")
+        state = display.tasks[-1]
+
+        def advance(amount: float = 1, status: str = "") -> None:
+            if unit:
+                status = f"{(state.completed + amount) / max(state.elapsed, 1e-3):,.0f} {unit}/s"
+            display.update(task, advance=amount, status=status)
+
+        try:
+            yield advance
+        finally:
+            display.remove_task(task)
+
+
+@contextmanager
+def _shared_display() -> Iterator[Any]:
+    """Nested work adds its bar under the outer one."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    if _display.get():
+        yield _display.get()
+        return
+    columns = *Progress.get_default_columns(), "{task.fields[status]}"
+    with Progress(*columns, console=Console(stderr=True), transient=True) as display:
+        token = _display.set(display)
+        try:
+            yield display
+        finally:
+            _display.reset(token)

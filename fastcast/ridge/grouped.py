@@ -1,0 +1,78 @@
+"""Ridge readouts that differ a little from one group of rows to the next.
+
+For inputs of about unit size and penalties well above rounding, where Cholesky is safe.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+
+from fastcast.backends import current_backend, get_num_threads
+from fastcast.checks import Array
+from fastcast.ridge.rows import Block
+
+
+def gram_matrix(blocks: Iterable[Block], columns: int) -> Array:
+    """Of [X, y, 1], which has so many columns, with each row weighted."""
+    gram, shift = current_backend().gram_sum(columns), np.zeros(columns - 1)
+    for X, y, weight in blocks:
+        gram.add(X, y, shift, None if weight is None else np.sqrt(weight), get_num_threads())
+    return gram.total()
+
+
+def solve_penalised(gram: Array, right: Array, penalty: Array | float) -> Array:
+    matrix = gram.copy()
+    matrix.flat[:: len(gram) + 1] += penalty
+    try:
+        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    except LinAlgError:
+        # The penalty was lost in the rounding of a few huge rows.
+        return solve_penalised(gram, right, 100 * penalty + 1e-12 * gram.diagonal().max())
+    return cho_solve(factor, right, check_finite=False)
+
+
+@dataclass(frozen=True)
+class GroupedMoments:
+    """For each group, with Z = [X, 1]: Z.T @ Z and Z.T @ y. Penalties are per unit of weight."""
+
+    squares: Array
+    products: Array
+
+    @classmethod
+    def of(cls, groups: list[Iterable[Block]], n_inputs: int, n_targets: int) -> "GroupedMoments":
+        squares = np.empty((len(groups), n_inputs + 1, n_inputs + 1))
+        products = np.empty((len(groups), n_inputs + 1, n_targets))
+        for square, product, blocks in zip(squares, products, groups, strict=True):
+            gram = gram_matrix(blocks, n_inputs + n_targets + 1)
+            square[:-1, :-1], product[:-1] = (
+                gram[:n_inputs, :n_inputs],
+                gram[:n_inputs, n_inputs:-1],
+            )
+            square[-1] = square[:, -1] = np.append(gram[-1, :n_inputs], gram[-1, -1])
+            product[-1] = gram[-1, n_inputs:-1]
+        return cls(squares, products)
+
+    def __add__(self, other: "GroupedMoments") -> "GroupedMoments":
+        return GroupedMoments(self.squares + other.squares, self.products + other.products)
+
+    def shared(self, prior: Array, alpha: float) -> Array:
+        """(inputs + 1, targets): one readout for all rows, shrunk toward `prior`."""
+        square, product = self.squares.sum(axis=0), self.products.sum(axis=0)
+        penalty = np.append(np.full(len(square) - 1, alpha * square[-1, -1]), 0)
+        return prior + solve_penalised(square, product - square @ prior, penalty)
+
+    def smoothed(self, bandwidth: float, cyclic: bool) -> "GroupedMoments":
+        """Each group also counts its neighbours' rows, less the further away they are."""
+        n = len(self.squares)
+        distance = np.abs(np.arange(n)[:, None] - np.arange(n))
+        kernel = np.exp(-(np.minimum(distance, n - distance) if cyclic else distance) / bandwidth)
+        kernel /= kernel.sum(axis=1, keepdims=True)
+        return GroupedMoments(*(np.tensordot(kernel, m, 1) for m in (self.squares, self.products)))
+
+    def separate(self, shared: Array, alpha: float) -> Array:
+        """(groups, inputs + 1, targets): a readout for each group, shrunk toward `shared`."""
+        penalty = alpha * self.squares[:, -1, -1].mean()
+        pairs = zip(self.squares, self.products, strict=True)
+        return shared + np.array([solve_penalised(s, p - s @ shared, penalty) for s, p in pairs])

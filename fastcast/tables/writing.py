@@ -1,0 +1,58 @@
+"""Writing a table to a file."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastcast.atomic import PathLike, replacing
+from fastcast.tables.reading import PARQUET
+
+_SHEET_ROWS = 2**20 - 1
+
+
+def require_table_name(path: PathLike) -> None:
+    if Path(path).suffix.lower() not in (*PARQUET, ".xlsx", ".csv", ".tsv", ".txt"):
+        raise ValueError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
+
+
+def write_table(table: pd.DataFrame, path: PathLike) -> None:
+    """Writes CSV, TSV, Parquet or Excel, by the name's ending. The file appears whole."""
+    require_table_name(path)
+    suffix = Path(path).suffix.lower()
+    with replacing(path) as draft:
+        if suffix in PARQUET:
+            table.to_parquet(draft, index=False)
+        elif suffix == ".xlsx":
+            _write_sheet(table, draft)
+        else:
+            text = as_csv(table, "\t" if suffix == ".tsv" else ",")
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+
+    def defuse(cell: Any) -> Any:
+        risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
+        return "'" + cell if risky else cell
+
+    words = {
+        name: column.map(defuse) for name, column in table.items() if column.dtype.kind in "OU"
+    }
+    safe = pd.DataFrame(dict(table.items()) | words).rename(columns=defuse)
+    return safe.to_csv(index=False, sep=separator, lineterminator="\n")
+
+
+def _write_sheet(table: pd.DataFrame, path: Path) -> None:
+    if len(table) > _SHEET_ROWS:
+        raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Use .parquet.")
+    # A sheet has no time zones; text keeps the offset.
+    zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
+    with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
+        sheet = writer.book.add_worksheet("Sheet1")
+        sheet.add_write_handler(
+            str, lambda sheet, *cell: sheet.write_string(*cell) if cell[2] else None
+        )
+        table.astype(zoned).to_excel(writer, index=False)
+        sheet.set_column(0, table.shape[1], 20)

@@ -1,0 +1,35 @@
+"""Recognising a time zone from its clock changes."""
+
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo, available_timezones
+
+# Tried first, so that a common zone is preferred to an obscure twin.
+_LIKELY = (
+    *("Europe/Berlin", "Europe/London", "Europe/Athens", "Australia/Sydney"),
+    *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),
+)
+
+
+def _zones() -> Iterator[ZoneInfo]:
+    yield from map(ZoneInfo, _LIKELY)
+    yield from map(ZoneInfo, sorted(available_timezones()))
+
+
+def zone_with_offsets(offsets: dict[datetime, timedelta]) -> str | None:
+    """A zone that has these offsets at these instants."""
+    for zone in _zones():
+        if all(at.astimezone(zone).utcoffset() == offset for at, offset in offsets.items()):
+            return zone.key
+    return None
+
+
+def some_clock_repeats(times: list[datetime]) -> bool:
+    """Whether the clocks of some zone show each of these times twice."""
+
+    def repeats(time: datetime) -> bool:
+        return time.replace(fold=1).timestamp() > time.timestamp() and (
+            datetime.fromtimestamp(time.timestamp(), time.tzinfo).time() == time.time()
+        )
+
+    return any(all(repeats(time.replace(tzinfo=zone)) for time in times) for zone in _zones())

@@ -1,0 +1,41 @@
+"""Export to ONNX."""
+
+import logging
+import warnings
+
+import torch
+
+from fastcast.atomic import PathLike, replacing
+from fastcast.checks import import_extra
+from fastcast.transformer.module import Network
+from fastcast.transformer_plan import TransformerPlan
+
+
+def export(plan: TransformerPlan, path: PathLike, flat_output: bool) -> None:
+    import_extra("onnxscript", "onnx", "Exporting to ONNX")
+    shape = plan.architecture
+    inputs = {"past": torch.zeros(2, shape.lookback, shape.n_channels)}
+    if shape.n_known:
+        inputs["future"] = torch.zeros(2, shape.horizon, shape.n_known)
+    network = Network.of(plan)
+    if flat_output:
+        network.register_forward_hook(lambda module, inputs, output: output[..., 0])
+    batch, log = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
+    level = log.level
+    # The exporter reports on its own internals, such as a missing torchvision.
+    log.setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"), replacing(path) as draft:
+            torch.onnx.export(
+                network,
+                tuple(inputs.values()),
+                draft,
+                input_names=list(inputs),
+                output_names=["forecast"],
+                dynamic_shapes=[{0: batch}] * len(inputs),
+                dynamo=True,
+                external_data=False,
+                verbose=False,
+            )
+    finally:
+        log.setLevel(level)

@@ -1,0 +1,105 @@
+"""A trained Transformer as plain arrays."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.plans import Scaling
+from fastcast.records import expect, expect_array, record
+
+NORM_EPSILON = 1e-5
+
+
+@record
+class Architecture:
+    """The shape of the network. Channels run targets, observed, known.
+
+    Attributes:
+        patch: Time steps in a token.
+        norm_first: Normalise before each block and at the end, rather than after each block.
+        flat_head: One linear map reads all decoder tokens, rather than each token on its own.
+        relative: Measure targets from their last value, and add a linear map of their past.
+    """
+
+    lookback: int
+    horizon: int
+    n_channels: int
+    n_targets: int
+    n_known: int
+    d_model: int
+    n_heads: int
+    encoder_layers: int
+    decoder_layers: int
+    d_feedforward: int
+    patch: int
+    norm_first: bool
+    decoder_positions: bool
+    flat_head: bool
+    relative: bool
+
+    def __post_init__(self) -> None:
+        sizes = {name: size for name, size in vars(self).items() if type(size) is not bool}
+        expect(all(type(size) is int for size in sizes.values()), "sizes must be whole numbers")
+        expect(sizes.pop("n_known") >= 0 and min(sizes.values()) > 0, "sizes must be positive")
+        expect(self.d_model % self.n_heads == 0, "the heads must divide the width")
+        expect(self.n_targets + self.n_known <= self.n_channels, "too few channels")
+
+    @property
+    def past_tokens(self) -> int:
+        return -(-self.lookback // self.patch)
+
+    @property
+    def future_tokens(self) -> int:
+        return -(-self.horizon // self.patch)
+
+    def positions(self) -> Array:
+        """Sinusoids for the encoder's tokens, then the decoder's."""
+        index = np.arange(self.d_model)
+        tokens = np.arange(self.past_tokens + self.future_tokens)[:, None]
+        angles = tokens / 10_000 ** (index // 2 * 2 / self.d_model)
+        table = np.where(index % 2, np.cos(angles), np.sin(angles))
+        table[self.past_tokens :] *= self.decoder_positions
+        return table
+
+    def layers(self) -> Iterator[tuple[str, tuple[int, ...]]]:
+        """Each layer's name and the shape of its weight, in the order that they run."""
+        d, wide = self.d_model, self.d_feedforward
+        for stack, depth in (("encoder", self.encoder_layers), ("decoder", self.decoder_layers)):
+            yield f"{stack}.embed", (d, self.patch * self.n_channels)
+            for block in (f"{stack}.blocks.{i}" for i in range(depth)):
+                yield from {
+                    f"{block}.attention_norm": (d,),
+                    f"{block}.attention.qkv": (3 * d, d),
+                    f"{block}.attention.out": (d, d),
+                }.items()
+                if stack == "decoder":
+                    yield from {
+                        f"{block}.cross_norm": (d,),
+                        f"{block}.cross.q": (d, d),
+                        f"{block}.cross.kv": (2 * d, d),
+                        f"{block}.cross.out": (d, d),
+                    }.items()
+                yield f"{block}.feedforward_norm", (d,)
+                yield from {f"{block}.up": (wide, d), f"{block}.down": (d, wide)}.items()
+            if self.norm_first:
+                yield f"{stack}.norm", (d,)
+        steps, tokens = (self.horizon, self.future_tokens) if self.flat_head else (self.patch, 1)
+        yield "head", (steps * self.n_targets, tokens * d)
+        if self.relative:
+            yield "skip", (self.horizon, self.lookback)
+
+
+@record
+class TransformerPlan:
+    """`weights` has "<layer>.weight" and "<layer>.bias" for each of the architecture's layers."""
+
+    architecture: Architecture
+    scaling: Scaling
+    weights: dict[str, Array]
+
+    def __post_init__(self) -> None:
+        expect(len(self.scaling.mean) == self.architecture.n_channels, "the scaling does not fit")
+        for name, shape in self.architecture.layers():
+            expect_array(self.weights[f"{name}.weight"], f"{name}.weight", *shape)
+            expect_array(self.weights[f"{name}.bias"], f"{name}.bias", shape[0])
