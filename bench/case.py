@@ -29,7 +29,7 @@ class Options:
 
 @dataclass(frozen=True)
 class Ceiling:
-    """The least time that the machine could take. Reaching `share` of that rate meets the target."""
+    """The least time that the machine could take. `share` of that rate meets the target."""
 
     name: str
     run: Callable[[], Any]
@@ -46,6 +46,7 @@ class Race:
         tolerance: The largest difference between answers, relative to the largest answer. None is
             for peers that compute something else; `check` then judges fastcast's answer.
         per: Times are reported per so many-th of a call, such as per step of a run.
+        peer_per: The same for the peers, if they do less in a call.
     """
 
     ours: Callable[[], Any]
@@ -55,6 +56,7 @@ class Race:
     tolerance: float | None = 1e-9
     check: Callable[[Any], bool] | None = None
     per: int = 1
+    peer_per: int | None = None
     context: Callable[[], AbstractContextManager[Any]] = field(default=nullcontext)
 
     def verify(self) -> None:

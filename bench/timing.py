@@ -23,7 +23,7 @@ def calls_per_sample(run: Callable[[], Any]) -> int:
 
 def time_race(race: Race, rounds: int, pause: float) -> dict[str, Any]:
     sides = {OURS: race.ours, **race.peers}
-    scales = dict.fromkeys(sides, 1 / race.per)
+    scales = dict.fromkeys(sides, 1 / (race.peer_per or race.per)) | {OURS: 1 / race.per}
     if race.ceiling:
         sides[race.ceiling.name] = race.ceiling.run
         scales[race.ceiling.name] = race.ceiling.scale / race.per

@@ -51,12 +51,13 @@ def export_torch_classic(network, path):
         torch.zeros(2, shape.horizon, shape.n_known),
     )
     with warnings.catch_warnings(action="ignore"):
-        axes = {name: {0: "batch"} for name in names}
+        axes = {name: {0: "batch"} for name in [*names, "forecast"]}
         torch.onnx.export(
             Scaled(network).eval(),
             example,
             path,
             input_names=names,
+            output_names=["forecast"],
             dynamic_axes=axes,
             dynamo=False,
         )

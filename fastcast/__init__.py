@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from fastcast.backends import get_num_threads as get_num_threads
     from fastcast.backends import set_num_threads as set_num_threads
     from fastcast.backends import use_backend as use_backend
+    from fastcast.batch import score_files as score_files
+    from fastcast.dynamics import NARX as NARX
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
@@ -15,6 +17,8 @@ if TYPE_CHECKING:
     from fastcast.forecast import backtest as backtest
     from fastcast.modelfile import load as load
     from fastcast.notices import DataWarning as DataWarning
+    from fastcast.realtime import Stepper as Stepper
+    from fastcast.realtime import export_c as export_c
     from fastcast.ridge import FeatureRidge as FeatureRidge
     from fastcast.tables import read_table as read_table
     from fastcast.transformer import Transformer as Transformer
@@ -28,6 +32,10 @@ _HOMES = {
     "FeatureRidge": "ridge",
     "DataWarning": "notices",
     "Forecaster": "forecast",
+    "NARX": "dynamics",
+    "Stepper": "realtime",
+    "export_c": "realtime",
+    "score_files": "batch",
     "Transformer": "transformer",
     "backtest": "forecast",
     "read_table": "tables",

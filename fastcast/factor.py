@@ -1,10 +1,31 @@
 """The least-squares state: all that a ridge solution needs to know of its rows."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
-from fastcast.checks import Array
+from fastcast.checks import Array, require_memory
 from fastcast.plans import RowPlan
 from fastcast.records import expect, expect_array, record
+
+
+class LearningStart(NamedTuple):
+    """Where recursive least squares takes over, on terms [1, features - mean].
+
+    Attributes:
+        triangle: (terms, terms + targets), with the penalty included.
+        floor: (terms, terms). Forgetting would let the directions that the data stop exciting
+            fade until noise decides them. So each step also adds `floor_rows` of these rows, in
+            turn, asking the weights to stay as they are; that keeps about one training row's
+            worth of every direction.
+    """
+
+    triangle: Array
+    floor: Array
+    mean: Array
+    forgetting: float
+    floor_rows: int
 
 
 @record
@@ -42,3 +63,18 @@ class Factor:
         """The mean of both groups of rows, and the row that accounts for their means' distance."""
         total, gap = self.weight + weight, mean - self.mean
         return self.mean + gap * (weight / total), gap * np.sqrt(self.weight * weight / total)
+
+    def learning_start(self, alpha: float, forgetting: float) -> LearningStart:
+        n, terms = self.n_features, self.n_features + 1
+        require_memory(48 * n * n, f"A stepper on {n:,} features", "Use fewer.")
+        norms = np.linalg.norm(self.triangle[:, :n], axis=0)
+        # Even least squares needs a pivot for a constant or duplicated column.
+        penalty = np.maximum(np.sqrt(alpha), np.where(norms > 0, 1e-11 * norms, alpha == 0))
+        rows = np.vstack([self.triangle, np.eye(n, len(self.mean)) * penalty[:, None]])
+        triangle = np.zeros((terms, len(self.mean) + 1))
+        triangle[0, 0], triangle[1:, 1:] = np.sqrt(self.weight), np.linalg.qr(rows, "r")[:n]
+        count = math.ceil(terms * (1 - forgetting))
+        share = (1 - forgetting ** (terms / count)) / self.weight if count else 0
+        return LearningStart(
+            triangle, triangle[:, :terms] * share**0.5, self.mean, forgetting, count
+        )

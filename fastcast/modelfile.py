@@ -61,6 +61,12 @@ class Saveable:
         """Checks the loaded attributes against one another, and derives the rest."""
 
 
+def checksum(model: Saveable) -> str:
+    """Changes when the model does."""
+    arrays: dict[str, Array] = {}
+    return _checksum(json.dumps(_encode(model, "model", arrays)), arrays)
+
+
 def load(path: PathLike) -> Any:
     """Opens a model that `save` wrote. No code from the file is run."""
     return ModelFile.read(path).decode()

@@ -9,9 +9,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import fastcast as fc
+from bench.systems import lorenz
 from fastcast.ridge import fitting
 from tests.support import assert_close
-from tests.systems import lorenz
 
 FEATURES = pytest.mark.parametrize("features", [None, fc.PolynomialFeatures(3), fc.ELMFeatures(40)])
 

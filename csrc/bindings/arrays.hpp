@@ -57,6 +57,7 @@ class ReleaseGilFor {
 
 void bind_rows(py::module_& module);
 void bind_gram(py::module_& module);
+void bind_dynamics(py::module_& module);
 void bind_network(py::module_& module);
 
 }  // namespace fastcast

@@ -13,5 +13,6 @@ PYBIND11_MODULE(_core, module) {
       .value("sin", Activation::sin);
   bind_rows(module);
   bind_gram(module);
+  bind_dynamics(module);
   bind_network(module);
 }

@@ -15,7 +15,7 @@ template <class T>
 RowProgram<T> scaling_only(const std::string& isa, const Contiguous<T>& scaling) {
   require(scaling.ndim() == 2 && scaling.shape(0) == 3, "scaling must be (3, inputs)");
   RowProgram<T> program;
-  program.kernels = &row_kernels<T>(table_for(isa));
+  program.table = &table_for(isa);
   program.inputs = scaling.shape(1);
   program.center = padded(scaling.data(0), program.inputs);
   program.gain = padded(scaling.data(1), program.inputs);
@@ -58,7 +58,7 @@ RowProgram<T> elm(const std::string& isa, const Contiguous<T>& scaling,
       weights.ndim() == 2 && weights.shape(0) == program.inputs && weights.shape(1) == bias.size(),
       "weights must be (inputs, nodes)");
   program.hidden = {weights.data(), bias.data(), program.inputs, bias.size(),
-                    program.kernels->panel};
+                    program.kernels().panel};
   program.activation = activation;
   program.features = program.inputs + bias.size();
   set_readout(program, readout);

@@ -39,20 +39,6 @@ void score_elm_lanes(const RowModel<T>& model, const T* x, T* y) {
   }
 }
 
-template <class T>
-FASTCAST_INLINE T dot(const T* a, const T* b, Index n) {
-  constexpr Index lanes = kLanes<T>;
-  Vector<T> even(T(0)), odd(T(0));
-  Index j = 0;
-  for (; j + 2 * lanes <= n; j += 2 * lanes) {
-    even = xsimd::fma(load(a + j), load(b + j), even);
-    odd = xsimd::fma(load(a + j + lanes), load(b + j + lanes), odd);
-  }
-  for (; j < n; j += lanes)
-    odd = xsimd::fma(load_first(a + j, n - j), load_first(b + j, n - j), odd);
-  return xsimd::reduce_add(even + odd);
-}
-
 // Scores one row, with lanes across the nodes. x has room for the nodes after the inputs.
 template <class T>
 void score_elm_row(const RowModel<T>& model, T* x, T* y) {

@@ -73,5 +73,19 @@ void project_panel(const Dense<T>& layer, Index first, Index width, const T* x, 
                   rows, divide_up(width, kLanes<T>), layer.bias + first, 0, out, out_step);
 }
 
+template <class T>
+FASTCAST_INLINE T dot(const T* a, const T* b, Index n) {
+  constexpr Index lanes = kLanes<T>;
+  Vector<T> even(T(0)), odd(T(0));
+  Index j = 0;
+  for (; j + 2 * lanes <= n; j += 2 * lanes) {
+    even = xsimd::fma(load(a + j), load(b + j), even);
+    odd = xsimd::fma(load(a + j + lanes), load(b + j + lanes), odd);
+  }
+  for (; j < n; j += lanes)
+    odd = xsimd::fma(load_first(a + j, n - j), load_first(b + j, n - j), odd);
+  return xsimd::reduce_add(even + odd);
+}
+
 }  // namespace
 }  // namespace fastcast

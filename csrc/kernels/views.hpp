@@ -68,6 +68,30 @@ struct GramBlock {
   const double *shift, *root_weight;
 };
 
+// A RowModel fed back on itself. Its inputs are the values at `y_taps` and then `u_taps`, which are
+// offsets from the current row in histories of y and u.
+struct Dynamics {
+  RowModel<double> model;
+  const Index *y_taps, *u_taps;
+  Index y_tap_count, u_channels, y_depth, u_depth;
+  bool difference;
+  double limit;
+};
+
+// A row for each run, its steps end to end. `lasted` gets the steps that stayed within the limit.
+struct Runs {
+  Matrix<const double> y_past, u_past, u;
+  Matrix<double> out;
+  Index* lasted;
+  Index steps;
+};
+
+// Recursive least squares on the triangular factor of [terms | targets], a row for each term.
+struct Learner {
+  double *triangle, *weights;  // weights is (targets, terms)
+  Index terms, targets;
+};
+
 // fastcast/transformer_plan.py explains these.
 struct Architecture {
   Index lookback, horizon, channels, targets, known;

@@ -1,5 +1,7 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
+#include "kernels/dynamics.hpp"
 #include "kernels/gram.hpp"
+#include "kernels/learning.hpp"
 #include "kernels/rows.hpp"
 #include "kernels/transformer.hpp"
 #include "runtime/table.hpp"
@@ -17,6 +19,7 @@ constinit const Table FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
     {pack_gram_rows, add_gram_panel},
+    {advance, simulate, simulation_workspace, add_row, solve_weights},
     {transformer_forward, transformer_workspace},
 };
 

@@ -18,6 +18,14 @@ struct GramKernels {
   void (*add_panel)(const double* packed, Index rows, Index columns, Index which, double* sums);
 };
 
+struct DynamicsKernels {
+  bool (*advance)(const Dynamics&, double* y, const double* u, double* workspace);
+  void (*simulate)(const Dynamics&, const Runs&, double* workspace);
+  Index (*workspace)(const Dynamics&, Index runs);
+  void (*add_row)(const Learner&, double* row, Index first, double fading);
+  void (*solve)(const Learner&);
+};
+
 struct NetworkKernels {
   bool (*forward)(const Network&, const Windows&, float* workspace);
   Index (*workspace)(const Architecture&, Index windows);
@@ -27,6 +35,7 @@ struct Table {
   RowKernels<float> rows32;
   RowKernels<double> rows64;
   GramKernels gram;
+  DynamicsKernels dynamics;
   NetworkKernels network;
 };
 

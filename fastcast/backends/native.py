@@ -8,8 +8,10 @@ import numpy as np
 
 from fastcast import monomials
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
+from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, WindowKernel
 from fastcast.checks import one_of
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.factor import LearningStart
 from fastcast.plans import Polynomial, RowPlan
 from fastcast.transformer_plan import NORM_EPSILON, TransformerPlan
 
@@ -40,6 +42,20 @@ class NativeBackend:
 
     def gram_sum(self, columns: int) -> GramSum:
         return _core.GramSum(self.isa, columns)
+
+    def simulator(self, plan: DynamicsPlan) -> Simulator:
+        return self._simulator(plan).run
+
+    def engine(self, plan: DynamicsPlan, start: LearningStart) -> Engine:
+        double, reduction = np.dtype(np.float64), plan.reduction
+        encoder = reduction and self._program(reduction.encoder, double)
+        decoder = reduction and self._program(reduction.decoder, double)
+        return _core.Stepper(self._simulator(plan), encoder, decoder, *start)
+
+    def _simulator(self, plan: DynamicsPlan) -> _core.Simulator:
+        program = self._program(plan.row, np.dtype(np.float64))
+        sizes = plan.u_channels, plan.y_depth, plan.u_depth
+        return _core.Simulator(program, *plan.taps(), *sizes, plan.difference, plan.limit)
 
     def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
         shape, weights = plan.architecture, plan.weights

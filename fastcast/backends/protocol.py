@@ -1,7 +1,7 @@
 """What a back end provides. Its arguments are already checked."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -16,7 +16,40 @@ Both are aligned and of the kernel's dtype. X has any strides; out's rows are co
 """
 
 WindowKernel = Callable[[Array, Array, Array, int], bool]
-"""(past, future, out, threads) fills out, and says whether it is finite. out is contiguous float64."""
+"""(past, future, out, threads) fills out, and says whether it is finite. out is float64."""
+
+Simulator = Callable[[Array, Array, Array, Array, Array, int], None]
+"""(y_past, u_past, u, out, lasted, threads), each with a row for each run, its steps end to end.
+
+Fills out, and in `lasted` the number of steps before the run left the plan's limit.
+"""
+
+
+class Engine(Protocol):
+    """The state of a Stepper. A call that it cannot take as it stands, or whose result is not
+    finite, changes nothing and returns None or False."""
+
+    def predict(self, u: Any, out: Any, /) -> Array | None: ...
+
+    def step(self, u: Any, out: Any, /) -> Array | None: ...
+
+    def observe(self, y: Any, u: Any, /) -> bool: ...
+
+    def learn(self, y: Any, u: Any, /) -> bool: ...
+
+    def simulate(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+    ) -> None:
+        """A Simulator with the current weights."""
+
+    def history(self) -> tuple[Array, Array]: ...
+
+    def reset(self, y_past: Array, u_past: Array, /) -> None: ...
+
+    def learned(self) -> Array | None:
+        """(targets, 1 + features) weights on centred terms, once `learn` has changed them."""
+
+    def copy(self) -> "Engine": ...
 
 
 class GramSum(Protocol):

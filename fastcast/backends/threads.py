@@ -31,6 +31,10 @@ def get_num_threads() -> int:
 def _default_count() -> int:
     if text := os.environ.get("FASTCAST_NUM_THREADS", "").strip():
         return whole_number(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
+    return usable_cpus()
+
+
+def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -15,6 +15,8 @@ for command in (
     forecasting.fit,
     forecasting.predict,
     forecasting.backtest,
+    models.score,
+    models.export,
     models.info,
 ):
     app.command()(command)

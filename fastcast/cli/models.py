@@ -1,8 +1,69 @@
-"""The commands that take any saved model."""
+"""The commands that take a saved model."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option
 
 import fastcast as fc
+from fastcast.atomic import require_distinct
 from fastcast.cli import options as o
 from fastcast.cli.output import print_facts
+
+
+def score(
+    model: o.ModelFile,
+    source: Annotated[Path, Argument(metavar="INPUT", help="CSV, Parquet or a folder of Parquet.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="Where the Parquet goes.", show_default=False)
+    ],
+    future: Annotated[Path | None, Option(help="A table of the known covariates ahead.")] = None,
+    keep: Annotated[list[str] | None, Option(help="A column to carry along. Repeatable.")] = None,
+    level: o.Level = None,
+    skip_bad: Annotated[
+        bool, Option("--skip-bad", help="Leave out series that cannot be forecast.")
+    ] = False,
+    workers: Annotated[
+        int | None, Option(min=1, help="Start a local Dask cluster of this size.")
+    ] = None,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to join.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Stream a large input through a saved model. A rerun resumes where the last one stopped."""
+    summary = fc.score_files(
+        model,
+        source,
+        output,
+        future=future,
+        keep=keep or (),
+        level=level or (),
+        skip_bad=skip_bad,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    print_facts(summary._asdict(), as_json)
+
+
+def export(
+    model: o.ModelFile,
+    folder: Annotated[Path | None, Argument(help="The same as --output.")] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="A folder for C, or a file for ONNX.")
+    ] = None,
+    name: Annotated[str, Option(help="The prefix of the C files and functions.")] = "model",
+    dtype: Annotated[str, Option(help="double or float, for C.")] = "double",
+    as_json: o.Json = False,
+) -> None:
+    """Write a NARX as C99 source, or a Transformer as ONNX."""
+    if (output := output or folder) is None:
+        raise BadParameter("Say where to write.", param_hint="--output")
+    require_distinct(output, model)
+    loaded, written = fc.load(model), [output]
+    if hasattr(loaded, "export_onnx"):
+        loaded.export_onnx(output)
+    else:
+        written = fc.export_c(loaded, output, name, dtype=dtype)
+    print_facts({"written": list(map(str, written))}, as_json)
 
 
 def info(model: o.ModelFile, as_json: o.Json = False) -> None:

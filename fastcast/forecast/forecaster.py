@@ -13,7 +13,13 @@ from fastcast.forecast.intervals import Intervals, checked_levels
 from fastcast.forecast.models import Model
 from fastcast.forecast.panel import Panel, longest_fill
 from fastcast.forecast.presets import configured, name_of
-from fastcast.forecast.problems import note_filled, require_learnable, require_ready, too_short
+from fastcast.forecast.problems import (
+    note_filled,
+    require_learnable,
+    require_ready,
+    too_short,
+    unready,
+)
 from fastcast.forecast.response import TooFewRows
 from fastcast.forecast.schema import Keys, Schema, read_keys
 from fastcast.forecast.seasons import Calendar, find_season
@@ -129,11 +135,23 @@ class Forecaster(Estimator):
             future: The known covariates for those rows; see `make_future`.
             level: Percentages, such as (80, 95), for columns like `load_lo_80` and `load_hi_80`.
         """
-        raw = self._schema.with_future(self._history(history), future)
-        panel = raw.filled(self.season_)
+        raw, panel = self._prepared(history, future)
         require_ready(self.schema_, raw, panel, self.lookback_)
-        note_filled(raw, panel)
         return self.forecast_table(panel, panel.ends, checked_levels(level))
+
+    def predict_possible(
+        self,
+        history: pd.DataFrame,
+        future: pd.DataFrame | None,
+        level: float | Sequence[float] = (),
+    ) -> tuple[pd.DataFrame, dict[Any, str]]:
+        """As `predict`, for the series that can be forecast; and, by id, why the others cannot."""
+        raw, panel = self._prepared(history, future)
+        reasons = unready(self.schema_, raw, panel, self.lookback_)
+        table = self.forecast_table(
+            panel, np.delete(panel.ends, list(reasons)), checked_levels(level)
+        )
+        return table, {panel.ids[series]: reason for series, reason in reasons.items()}
 
     @property
     def lookback_(self) -> int:
@@ -230,6 +248,14 @@ class Forecaster(Estimator):
     def _rows_used(self) -> int:
         """Filling the oldest rows of a window looks back further still."""
         return self.model_.span + self.season_ + longest_fill(self.season_) + 1
+
+    def _prepared(
+        self, history: pd.DataFrame | None, future: pd.DataFrame | None
+    ) -> tuple[Panel, Panel]:
+        raw = self._schema.with_future(self._history(history), future)
+        panel = raw.filled(self.season_)
+        note_filled(raw, panel)
+        return raw, panel
 
     def _history(self, history: pd.DataFrame | None) -> Panel:
         schema = self._schema

@@ -42,7 +42,7 @@ def unready(schema: Schema, raw: Panel, panel: Panel, lookback: int) -> dict[int
     """Why each series that cannot be forecast from its end cannot."""
     complete = raw.is_whole(range(raw.n_past, len(raw.values)), raw.ends, raw.ends + raw.horizon)
     failing = np.flatnonzero(~(panel.can_forecast(panel.ends, lookback) & complete))
-    return {int(series): _reason(schema, raw, panel, series, lookback) for series in failing}
+    return {series: _reason(schema, raw, panel, series, lookback) for series in failing.tolist()}
 
 
 def require_ready(schema: Schema, raw: Panel, panel: Panel, lookback: int) -> None:

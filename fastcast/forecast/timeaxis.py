@@ -135,7 +135,7 @@ class TimeAxis:
 
 def nanoseconds(times: pd.DatetimeIndex) -> Array:
     factor = _NANOSECONDS[times.unit]
-    if factor == 1:
+    if factor == 1 or not len(times):
         return times.asi8
     if max(times.asi8.max(), -times.asi8.min()) > 2**63 // factor:
         raise ValueError(

@@ -31,11 +31,12 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
             the first `partial_fit`, freezes this scaling.
     """
 
-    _saved = ("plan_", "factor_", "alpha_", "flat_output_", *RowEstimator._saved)
+    _saved = ("plan_", "factor_", "alpha_", "flat_output_", "target_names_", *RowEstimator._saved)
     _frozen: RowPlan | None = None
     plan_: RowPlan
     factor_: Factor
     flat_output_: bool
+    target_names_: list[str]
 
     def __init__(
         self,
@@ -54,24 +55,25 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         """Fits to these rows alone. y is (rows,) or (rows, outputs)."""
         candidates = alpha_candidates(self.alpha)
         matrix = self._training_matrix(X)
-        rows, flat = _training_rows(matrix, y, sample_weight)
+        rows, flat = training_rows(matrix, y, sample_weight)
         features = self._feature_plan(rows, matrix.shape[1])
         fit = fit_ridge(features, rows, candidates, self.fit_intercept)
         self._remember_columns(X, matrix)
-        return self._adopt(fit, flat)
+        return self._adopt(fit, flat, _target_names(y, rows.n_targets))
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Adds rows. The result equals one fit to all rows so far, with the frozen scaling."""
         candidates = alpha_candidates(self.alpha)
         matrix = self._training_matrix(X)
-        rows, flat = _training_rows(matrix, y, sample_weight)
+        rows, flat = training_rows(matrix, y, sample_weight)
         if self._frozen is not None:
             self._compare_column_names(X)
             checks.require_matrix(matrix, "FeatureRidge", self._frozen.n_inputs)
         factor = getattr(self, "factor_", None)
+        names = _target_names(y, rows.n_targets)
         if factor is not None:
             self._require_outputs(rows.n_targets, "y")
-            flat = self.flat_output_
+            flat, names = self.flat_output_, self.target_names_
         features = self._frozen or self._feature_plan(rows, matrix.shape[1])
         require_room(features, rows)
         fit = solve_factor(
@@ -79,7 +81,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         )
         if self._frozen is None:
             self._remember_columns(X, matrix)
-        return self._adopt(fit, flat)
+        return self._adopt(fit, flat, names)
 
     def spawn(self) -> Self:
         """A copy that has seen no rows but keeps the frozen scaling and features, so that it can
@@ -109,7 +111,13 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
                 )
         factor = merge_factors(self.factor_, other.factor_)
         fit = solve_factor(self.plan_, factor, alpha_candidates(self.alpha), self.fit_intercept)
-        return self._adopt(fit, self.flat_output_)
+        return self._adopt(fit, self.flat_output_, self.target_names_)
+
+    def fit_factor(self, features: RowPlan, factor: Factor, X: Any, y: Any) -> Self:
+        """Finishes a fit whose rows were factored elsewhere. X and y give only names and shapes."""
+        fit = solve_factor(features, factor, alpha_candidates(self.alpha), self.fit_intercept)
+        self._remember_columns(X, X)
+        return self._adopt(fit, y.ndim == 1, _target_names(y, fit.plan.n_outputs))
 
     def predict(self, X: Any, out: Array | None = None) -> Array:
         """The outputs for each row, shaped as y was, written to `out` if that is given."""
@@ -150,9 +158,9 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
                 f"{self.plan_.n_outputs}. Call fit to start again."
             )
 
-    def _adopt(self, fit: RidgeFit, flat_output: bool) -> Self:
+    def _adopt(self, fit: RidgeFit, flat_output: bool, target_names: list[str]) -> Self:
         self.plan_, self.factor_, self.alpha_ = fit
-        self.flat_output_ = flat_output
+        self.flat_output_, self.target_names_ = flat_output, target_names
         self._restore()
         return self
 
@@ -164,7 +172,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         self._frozen, self._runner = replace(plan, readout=None), Runner(plan, "FeatureRidge")
 
 
-def _training_rows(X: Array, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
+def training_rows(X: Array, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
     """The rows, and whether y is 1-D."""
     if y is None:
         raise ValueError("FeatureRidge requires y to be passed, but the target y is None.")
@@ -183,6 +191,13 @@ def _training_rows(X: Array, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
             raise ValueError("sample_weight must not be negative, and must not be all zero.")
         weight = np.broadcast_to(weight, len(X))
     return Rows.of(X, y.reshape(len(y), -1), weight), y.ndim == 1
+
+
+def _target_names(y: Any, count: int) -> list[str]:
+    names = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    if len(set(names)) == count and all(isinstance(name, str) for name in names):
+        return names
+    return ["prediction"] if count == 1 else [f"prediction_{i}" for i in range(count)]
 
 
 def _same(a: Any, b: Any) -> bool:

@@ -45,26 +45,43 @@ def typical_row(values: Array, weight: Array | None) -> Array:
     return values[0 if weight is None else np.argmax(weight)]
 
 
+class Moments(NamedTuple):
+    """The weight of some rows, and each input's mean and sum of squared deviations."""
+
+    weight: float
+    mean: Array
+    squares: Array
+
+    @classmethod
+    def of(cls, rows: Rows, n_inputs: int) -> "Moments":
+        moments = cls(0.0, np.zeros(n_inputs), np.zeros(n_inputs))
+        for start, (X, _, weight) in rows.blocks(max(256, 2**16 // n_inputs)):
+            origin = typical_row(X, weight)
+            weight = np.ones(len(X)) if weight is None else weight
+            with np.errstate(invalid="ignore", over="ignore"):
+                deviation = X - origin
+                offset = weight @ deviation / weight.sum()
+                deviation -= offset
+                squares = weight @ np.square(deviation, out=deviation)
+            if not np.isfinite(squares).all():
+                require_finite(X, "X", start)
+                raise ValueError("The variance of X overflows float64. Scale X down.")
+            moments = moments.merged(cls(weight.sum(), origin + offset, squares))
+        return moments
+
+    def merged(self, other: "Moments") -> "Moments":
+        total, gap = self.weight + other.weight, other.mean - self.mean
+        between = np.square(gap * np.sqrt(self.weight * other.weight / total))
+        mean = self.mean + gap * (other.weight / total)
+        return Moments(total, mean, self.squares + other.squares + between)
+
+    def scaling(self) -> Scaling:
+        """As scikit-learn's StandardScaler finds it."""
+        deviation = np.sqrt(self.squares / self.weight)
+        # A spread that rounding alone explains must not be blown up to 1.
+        constant = deviation <= 8 * np.finfo(np.float64).eps * np.abs(self.mean)
+        return Scaling(self.mean, np.where(constant, 1.0, deviation))
+
+
 def standard_scaling(rows: Rows, n_inputs: int) -> Scaling:
-    """The mean and deviation of each input, as scikit-learn's StandardScaler finds them."""
-    total, mean, squares = 0.0, np.zeros(n_inputs), np.zeros(n_inputs)
-    for start, (X, _, weight) in rows.blocks(max(256, 2**16 // n_inputs)):
-        origin = typical_row(X, weight)
-        weight = np.ones(len(X)) if weight is None else weight
-        added = weight.sum()
-        with np.errstate(invalid="ignore", over="ignore"):
-            deviation = X - origin
-            offset = weight @ deviation / added
-            deviation -= offset
-            spread = weight @ np.square(deviation, out=deviation)
-        if not np.isfinite(spread).all():
-            require_finite(X, "X", start)
-            raise ValueError("The variance of X overflows float64. Scale X down.")
-        gap = origin + offset - mean
-        squares += spread + np.square(gap * np.sqrt(total * added / (total + added)))
-        total += added
-        mean += gap * (added / total)
-    deviation = np.sqrt(squares / total)
-    # A spread that rounding alone explains must not be blown up to 1.
-    constant = deviation <= 8 * np.finfo(np.float64).eps * np.abs(mean)
-    return Scaling(mean, np.where(constant, 1.0, deviation))
+    return Moments.of(rows, n_inputs).scaling()

@@ -3,6 +3,7 @@
 import csv
 import io
 from collections import Counter
+from collections.abc import Iterator
 from itertools import islice
 
 import pandas as pd
@@ -17,7 +18,7 @@ _SAMPLE_ROWS = 200
 
 def split_text(text: str) -> pd.DataFrame:
     """Every cell as text, the rows above the header included."""
-    separator, width, widest = _find_separator(text)
+    separator, width, widest = find_separator(text)
     cells = pd.read_csv(
         io.StringIO(text),
         sep=separator,
@@ -36,11 +37,11 @@ def split_text(text: str) -> pd.DataFrame:
     return cells
 
 
-def _rows(text: str, separator: str) -> csv.reader:  # type: ignore[valid-type]
+def _rows(text: str, separator: str) -> Iterator[list[str]]:
     return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
 
 
-def _find_separator(text: str) -> tuple[str, int, int]:
+def find_separator(text: str) -> tuple[str, int, int]:
     """The separator, and the usual and the largest number of fields."""
     # Commas come last, since they also stand inside numbers.
     for separator in "\t;|,":

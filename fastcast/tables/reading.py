@@ -14,7 +14,7 @@ from fastcast.tables.layout import find_table, split_text
 from fastcast.tables.numbers import MISSING_ANYWHERE, MISSING_NUMBER, parse_numbers, without_missing
 
 PARQUET = (".parquet", ".pq")
-_SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _MOST_FOOTER_ROWS = 5
 
@@ -56,14 +56,19 @@ def parse_cells(table: pd.DataFrame, dayfirst: bool | None, decimal: str | None)
 
 
 def _read_cells(path: Path) -> pd.DataFrame:
-    if path.suffix.lower() in _SHEETS:
+    if path.suffix.lower() in SHEETS:
         cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="calamine")
         # The exponent keeps a stored 1.234 from being taken for a grouped 1234.
         return cells.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else str(cell))
-    text = charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1.0).best()
+    return split_text(decode(path.read_bytes())[0])
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """The text, and its encoding."""
+    text = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0).best()
     if text is None or "\0" in str(text):
         raise ValueError("it is not text. Save it as CSV in UTF-8, as .xlsx or as .parquet")
-    return split_text(str(text).lstrip("\ufeff").rstrip("\x1a"))
+    return str(text).lstrip("\ufeff").rstrip("\x1a"), text.encoding
 
 
 def _read_parquet(path: Path, dayfirst: bool | None) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""Simulated systems for the tests."""
+"""Simulated systems."""
 
 import numpy as np
 from scipy.integrate import solve_ivp

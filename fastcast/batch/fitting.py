@@ -1,0 +1,89 @@
+"""Fitting a FeatureRidge to Dask data."""
+
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from fastcast.batch import cluster
+from fastcast.checks import as_numbers, import_extra
+from fastcast.factor import Factor
+from fastcast.features.base import expansion_of
+from fastcast.plans import RowPlan
+from fastcast.ridge import FeatureRidge
+from fastcast.ridge.estimator import training_rows
+from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
+from fastcast.ridge.rows import Moments, Rows
+from fastcast.ridge.solving import alpha_candidates
+
+
+def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
+    """Fits `model` in place to Dask arrays or data frames, as `model.fit` would on one machine.
+
+    It runs on the current Dask client or scheduler: one pass for the scaling, and one in which each
+    partition is factored and the factors are merged in a tree.
+    """
+    dask = import_extra("dask", "dask", "Fitting on Dask data")
+    if not (dask.is_dask_collection(X) and dask.is_dask_collection(y) and X.ndim == 2):
+        raise TypeError("X must be a 2-D Dask array or data frame, and y a Dask collection too.")
+    alpha_candidates(model.alpha)
+    if hasattr(X, "chunks") and hasattr(y, "chunks") and not np.isnan(X.shape[0]):
+        y = y.rechunk({0: X.chunks[0]})
+    xs, ys = (
+        np.ravel(
+            (
+                each.rechunk({1: -1}) if hasattr(each, "chunks") and each.ndim == 2 else each
+            ).to_delayed()
+        )
+        for each in (X, y)
+    )
+    if len(xs) != len(ys):
+        raise ValueError(f"X has {len(xs)} partitions and y {len(ys)}. Partition them alike.")
+    run = _task_runner()
+
+    def in_a_tree(leaf: Callable[..., Any], merge: Callable[..., Any], given: Any) -> Any:
+        level = [
+            dask.delayed(run)(_on_rows, leaf, given, *pair) for pair in zip(xs, ys, strict=True)
+        ]
+        while len(level) > 1:
+            level = [
+                dask.delayed(run)(_merged, merge, *level[i : i + 2])
+                for i in range(0, len(level), 2)
+            ]
+        if (result := level[0].compute()) is None:
+            raise ValueError("X has no rows.")
+        return result
+
+    n_inputs = len(X.columns) if hasattr(X, "columns") else X.shape[1]
+    features = RowPlan(expansion_of(model.features, n_inputs))
+    if model.standardize:
+        features = replace(
+            features, scaling=in_a_tree(Moments.of, Moments.merged, n_inputs).scaling()
+        )
+    factor = in_a_tree(_factor, merge_factors, dask.delayed(features, traverse=False))
+    return model.fit_factor(features, factor, X._meta if hasattr(X, "columns") else X, y._meta)
+
+
+def _task_runner() -> Callable[..., Any]:
+    try:
+        from distributed import default_client
+
+        return partial(cluster.with_share_of_cpus, cluster.tasks_per_host(default_client()))
+    except (ImportError, ValueError):
+        return operator.call
+
+
+def _on_rows(leaf: Callable[..., Any], given: Any, X: Any, y: Any) -> Any:
+    return leaf(training_rows(as_numbers(X, "X"), y, None)[0], given) if len(X) else None
+
+
+def _factor(rows: Rows, features: RowPlan) -> Factor:
+    require_room(features, rows)
+    return qr_factor(features, rows)
+
+
+def _merged(merge: Callable[..., Any], first: Any, second: Any = None) -> Any:
+    return second if first is None else first if second is None else merge(first, second)

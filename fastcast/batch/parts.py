@@ -1,0 +1,95 @@
+"""Cutting the input into parts that can be scored, and scored again, one by one."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastcast.batch.sources import Span, read_batches
+from fastcast.checks import Array
+
+PART_ROWS = 2**23
+# An input this short is scored in one piece, so its rows may come in any order.
+SHORT_INPUT_ROWS = 2**20
+
+Part = list[Span]
+
+
+def row_parts(files: list[Span]) -> list[Part]:
+    if files[0].stop is None:
+        return [files]
+    return [
+        [Span(file.path, start, min(start + PART_ROWS, file.stop or 0))]
+        for file in files
+        for start in range(0, file.stop or 0, PART_ROWS)
+    ]
+
+
+def series_parts(files: list[Span], id: Any) -> tuple[list[Part], bool]:
+    """Parts that end where a series does, and whether each series' rows stand together."""
+    if id is None:
+        return [files], False
+    labels, starts, total = _runs(table[0] for file in files for table in read_batches(file, [id]))
+    counts = labels.value_counts()
+    if len(counts) < len(labels):
+        if total <= SHORT_INPUT_ROWS:
+            return [files], False
+        name = counts.field(0)[pc.index(pc.greater(counts.field(1), 1), True).as_py()].as_py()
+        raise ValueError(
+            f"The input is not grouped by {id!r}: the rows of series {name!r} stand in several "
+            f"places. Sort it by {id!r} first."
+        )
+    if files[0].stop is None:
+        return [files], True
+    edges = np.cumsum([0, *(file.stop or 0 for file in files)])
+    wanted = [
+        edge + span.start
+        for edge, file in zip(edges, files, strict=False)
+        for (span,) in row_parts([file])
+    ]
+    cuts = np.unique(np.append(starts, total)[np.searchsorted(starts, [*wanted, total])])
+    return [_between(files, edges, *pair) for pair in pairwise(cuts)], True
+
+
+def _between(files: list[Span], edges: Array, start: int, stop: int) -> Part:
+    touched = range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
+    return [
+        Span(files[i].path, int(max(start - edges[i], 0)), int(min(stop, edges[i + 1]) - edges[i]))
+        for i in touched
+    ]
+
+
+def run_starts(ids: pa.ChunkedArray) -> Array:
+    changes = pc.not_equal(ids[1:], ids[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
+    return np.flatnonzero(np.append(True, changes))
+
+
+def _runs(columns: Iterable[pa.ChunkedArray]) -> tuple[pa.ChunkedArray, Array, int]:
+    """The label and first row of each run of equal ids, and the number of rows."""
+    labels, starts, total, last = [], [np.empty(0, np.int64)], 0, None
+    for ids in columns:
+        heads = run_starts(ids)
+        if ids.null_count:
+            raise ValueError(f"Row {total + pc.index(ids.is_null(), True).as_py() + 1} has no id.")
+        heads = heads[1:] if str(ids[0]) == last else heads
+        labels += ids.take(heads).cast(pa.large_string()).chunks
+        starts.append(total + heads)
+        total, last = total + len(ids), str(ids[-1])
+    return pa.chunked_array(labels, pa.large_string()), np.concatenate(starts), total
+
+
+def whole_series(tables: Iterable[pa.Table], id: str | None, rows: int) -> Iterator[pa.Table]:
+    """Batches of about `rows` rows that split no series. Without an id, one batch."""
+    held: list[pa.Table] = []
+    for table in tables:
+        if id is not None and sum(map(len, held)) + len(table) >= rows:
+            cut = run_starts(table[id])[-1]
+            if cut:
+                yield pa.concat_tables([*held, table[:cut]], promote_options="permissive")
+                held, table = [], table[cut:]
+        held.append(table)
+    if held:
+        yield pa.concat_tables(held, promote_options="permissive")

@@ -1,0 +1,66 @@
+"""Scoring one part, with reading, scoring and writing each on a thread of its own."""
+
+import json
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import chain
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from fastcast.atomic import replacing
+from fastcast.batch.output import RECEIPT
+from fastcast.batch.parts import Part
+from fastcast.batch.scorers import RowScorer, SeriesScorer, Skipped
+
+T = TypeVar("T")
+
+
+def one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes the next item on another thread while this one is in use."""
+    with ThreadPoolExecutor(1) as pool:
+        coming: Future[T | None] = pool.submit(lambda: next(items, None))
+        while (item := coming.result()) is not None:
+            coming = pool.submit(lambda: next(items, None))
+            yield item
+
+
+def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Scores neither repeat nor compress, so only the other columns are given that effort."""
+    keys = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    compression = {name: "snappy" if name in keys else "none" for name in schema.names}
+    words = [name for name in keys if not pa.types.is_integer(schema.field(name).type)]
+    return pq.ParquetWriter(path, schema, use_dictionary=words, compression=compression)
+
+
+def score_part(
+    scorer: RowScorer | SeriesScorer,
+    part: Part,
+    path: Path,
+    fingerprint: str,
+    advance: Callable[[int], None] = lambda rows: None,
+) -> int:
+    """Returns the number of rows read."""
+    skipped: Skipped = {}
+    rows = 0
+
+    def scored() -> Iterator[pa.Table]:
+        nonlocal rows
+        for where, table in one_ahead(scorer.read(part)):
+            result = scorer.score(where, table, skipped)
+            rows += len(table)
+            advance(len(table))
+            if len(result):
+                yield result
+
+    with replacing(path) as draft:
+        results = one_ahead(scored())
+        first = next(results, pa.table({}))
+        with open_writer(draft, first.schema) as writer:
+            for result in chain([first], results):
+                writer.write_table(result.cast(first.schema))
+            receipt = {"fingerprint": fingerprint, "rows_read": rows, "skipped": skipped}
+            writer.add_key_value_metadata({RECEIPT: json.dumps(receipt)})
+    return rows

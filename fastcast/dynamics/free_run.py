@@ -1,0 +1,106 @@
+"""Choosing alpha by how the model runs on its own.
+
+The best one-step model, and the best over short runs, is often unstable over long ones.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.dynamics.trajectories import Trajectories
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.realtime.runs import make_simulator, raw_runs
+from fastcast.windows import at_most, concatenated_ranges
+
+_STEPS_PER_LENGTH = 12_000
+_LONG_RUN = 20_000
+# Errors are scored by their log. A model that escapes must be this much better to be chosen, as
+# it is when the system itself grows without bound.
+_ESCAPE_PENALTY = np.log(100)
+
+
+class FreeRunJudge:
+    """Holds back the last quarter of each trajectory or, of many, the last quarter of them."""
+
+    def __init__(self, data: Trajectories, depth: int) -> None:
+        self._data, self._depth = data, depth
+        usable = data.lengths > depth
+        first, self._ends = data.starts[usable] + depth, data.ends[usable]
+        self._cuts = self._ends - (self._ends - first) // 4
+        if len(first) >= 8:
+            self._cuts = np.where(np.arange(len(first)) < 0.75 * len(first), self._ends, first)
+        self.early_rows = concatenated_ranges(first, self._cuts - first)
+        self.held_rows = concatenated_ranges(self._cuts, self._ends - self._cuts)
+        spread = data.y.std(axis=0)
+        self._unit = np.where(spread > 0, spread, 1.0)
+
+    def choose(
+        self,
+        alphas: Array,
+        trial: Callable[[float], DynamicsPlan],
+        refit: Callable[[float], DynamicsPlan],
+    ) -> tuple[float, DynamicsPlan]:
+        """The alpha with the best held-back runs, among those whose refit survives long ones."""
+        segments = self._segments()
+        # Every third candidate first, then the neighbours of the best.
+        scores = np.full(len(alphas), np.nan)
+        for at in range(len(alphas) - 1, -1, -3 if len(alphas) > 20 else -1):
+            scores[at] = self._score(trial(alphas[at]), segments)
+        best = int(np.nanargmin(scores))
+        for at in range(max(0, best - 2), min(best + 3, len(alphas))):
+            if np.isnan(scores[at]):
+                scores[at] = self._score(trial(alphas[at]), segments)
+        # Among equals, the larger penalty is the safer.
+        order = np.lexsort((-alphas, np.round(scores, 3)))
+        for at in order:
+            if not scores[at] <= scores[order[0]] + _ESCAPE_PENALTY:
+                break
+            if self._survives(plan := refit(alphas[at])):
+                return float(alphas[at]), plan
+        return float(alphas[order[0]]), refit(alphas[order[0]])
+
+    def _segments(self) -> list[Array]:
+        """(runs, length) rows for lengths from all that is held back down to a few steps. Chaos
+        tells models apart only in short runs; slow drift shows only in long ones."""
+        held = self._ends - self._cuts
+        length, segments = min(int(np.median(held[held > 0])), _STEPS_PER_LENGTH // 2), []
+        while not segments or length >= 8:
+            counts = np.maximum((held - length) // max(1, length // 2) + 1, 0) * (held >= length)
+            starts = np.repeat(self._cuts, counts) + concatenated_ranges(0 * counts, counts) * max(
+                1, length // 2
+            )
+            segments.append(
+                at_most(starts, _STEPS_PER_LENGTH // length)[:, None] + np.arange(length)
+            )
+            length //= 4
+        return segments
+
+    def _score(self, plan: DynamicsPlan, segments: list[Array]) -> float:
+        data, simulator, logs = self._data, make_simulator(plan), []
+        for rows in segments:
+            start = data.pasts(rows[:, 0], plan.y_depth, plan.u_depth)
+            runs, lasted = raw_runs(simulator, plan.y_channels, *start, data.u[rows])
+            runs[lasted < rows.shape[1]] = plan.limit
+            errors = np.minimum(
+                np.mean(np.square((runs - data.y[rows]) / self._unit), axis=(1, 2)), 100
+            )
+            logs.append(np.log(errors.mean() + 1e-28) / 2)
+        return float(np.mean(logs))
+
+    def _survives(self, plan: DynamicsPlan) -> bool:
+        """Whether runs far longer than the data, from all over it, stay near its range. Inputs
+        play forward and then backward, so that they never jump."""
+        data = self._data
+        rows = at_most(data.rows_after(self._depth), 8)
+        which = np.searchsorted(data.ends, rows, "right")
+        first, length = data.starts[which, None], data.lengths[which, None]
+        position = (rows[:, None] - first + np.arange(_LONG_RUN)) % (2 * length)
+        u = data.u[first + np.minimum(position, 2 * length - 1 - position)]
+        start = data.pasts(rows, plan.y_depth, plan.u_depth)
+        runs, lasted = raw_runs(make_simulator(plan), plan.y_channels, *start, u)
+        low, high = data.y.min(axis=0), data.y.max(axis=0)
+        slack = 2 * (high - low) + 1e-6 * (np.abs(data.y).max() + 1e-300)
+        return bool(
+            (lasted == _LONG_RUN).all() and ((runs >= low - slack) & (runs <= high + slack)).all()
+        )

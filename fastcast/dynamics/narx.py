@@ -1,0 +1,271 @@
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastcast import checks
+from fastcast.backends import Runner, current_backend
+from fastcast.checks import Array
+from fastcast.dynamics.free_run import FreeRunJudge
+from fastcast.dynamics.reduction import fit_reduction
+from fastcast.dynamics.trajectories import Trajectories, is_several
+from fastcast.dynamics_plan import DynamicsPlan, Reduction
+from fastcast.estimators import Estimator
+from fastcast.factor import Factor
+from fastcast.features.base import FeatureMap, expansion_of
+from fastcast.plans import Readout, RowPlan
+from fastcast.realtime import Stepper, runs
+from fastcast.records import expect_array
+from fastcast.ridge.factoring import qr_factor, require_room
+from fastcast.ridge.fitting import fit_ridge
+from fastcast.ridge.rows import standard_scaling
+from fastcast.ridge.solving import Alpha, RidgeProblem, alpha_candidates
+from fastcast.windows import slices
+
+# A run has diverged once it is this many times larger than any training value.
+_DIVERGED = 1e6
+_EXAMPLE_ROWS = 16
+
+
+class NARX(Estimator):
+    """`y[t] = f(y[t - l] for l in lags, u[t - k] for k in input_lags)`, with f a ridge readout of
+    features of the delayed values.
+
+    Args:
+        lags: A count, where 3 means 1, 2, 3; or a list. 0 regresses y on the inputs alone.
+        input_lags: A count, where 3 means 0, 1, 2; or a list. None means 0 to the largest lag.
+        features: `PolynomialFeatures`, `ELMFeatures`, or None for a linear model.
+        alpha: The ridge penalty. Given a list, or "auto", free runs on held-back rows pick it.
+        difference: Learn y[t] - y[t - 1].
+        standardize: Scale the delayed values before they enter the feature map.
+        reducer: A linear scikit-learn reducer, such as `PCA(10)`, for y with many channels.
+    """
+
+    _saved = (
+        "plan_",
+        "factor_",
+        "alpha_",
+        "flat_output_",
+        "output_names_",
+        "input_names_",
+        "example_",
+    )
+    plan_: DynamicsPlan
+    factor_: Factor
+
+    def __init__(
+        self,
+        lags: int | Sequence[int] = 2,
+        input_lags: int | Sequence[int] | None = None,
+        *,
+        features: FeatureMap | None = None,
+        alpha: Alpha = "auto",
+        difference: bool = False,
+        standardize: bool = True,
+        reducer: Any = None,
+    ) -> None:
+        self.lags = lags
+        self.input_lags = input_lags
+        self.features = features
+        self.alpha = alpha
+        self.difference = difference
+        self.standardize = standardize
+        self.reducer = reducer
+
+    def fit(self, y: Any, u: Any = None) -> Self:
+        """y and u are (time,), (time, channels), or lists of such trajectories of any lengths."""
+        full = Trajectories.read(y, u)
+        lags, input_lags = self._lags(has_inputs=u is not None)
+        depth = max((int(self.difference), *lags, *input_lags))
+        if full.lengths.max() <= depth:
+            raise ValueError(
+                f"The longest trajectory has {full.lengths.max()} rows, but looking {depth} steps "
+                f"back needs at least {depth + 1}. Pass longer ones, or use fewer lags."
+            )
+        reduction = self.reducer
+        if not isinstance(reduction, Reduction | None):
+            reduction = fit_reduction(reduction, full.y)
+        self.plan_, self.factor_, self.alpha_ = self._fit(
+            _reduced(full, reduction), lags, input_lags, depth, reduction
+        )
+        first_y, first_u = (each[0] if is_several(each) else each for each in (y, u))
+        self.flat_output_ = np.ndim(first_y) == 1
+        self.output_names_ = _names(first_y, "y", full.y.shape[1])
+        self.input_names_ = _names(first_u, "u", full.u.shape[1])
+        start, length = (
+            full.starts[np.argmax(full.lengths)],
+            min(full.lengths.max(), depth + _EXAMPLE_ROWS),
+        )
+        self.example_ = full.y[start : start + length].copy(), full.u[start : start + length].copy()
+        self._restore()
+        return self
+
+    def predict(self, y: Any, u: Any = None) -> Any:
+        """One step ahead for each row of y, from the rows before it; NaN where there are too few."""
+        self._require_fitted()
+        plan = self.plan_
+        runs.require_inputs(plan, u)
+        self._require_same_columns(y, u)
+        full = Trajectories.read(y, u)
+        if (full.y.shape[1], full.u.shape[1]) != (plan.full_channels, plan.u_channels):
+            raise ValueError(
+                f"y and u have {full.y.shape[1]} and {full.u.shape[1]} channels, but the model was "
+                f"fitted on {plan.full_channels} and {plan.u_channels}."
+            )
+        data, result = _reduced(full, plan.reduction), np.full(full.y.shape, np.nan)
+        rows = data.rows_after(max(plan.y_depth, plan.u_depth))
+        decoder = Runner(plan.reduction.decoder) if plan.reduction else None
+        for part in slices(len(rows), max(256, 2**18 // plan.row.n_inputs)):
+            at = rows[part]
+            ahead = self._runner.run(data.delayed(at, plan.lags, plan.input_lags), first_row=at[0])
+            if plan.difference:
+                ahead += data.y[at - 1]
+            result[at] = decoder.run(ahead) if decoder else ahead
+        first = y[0] if is_several(y) else y
+        parts = np.split(
+            _like(result[:, 0] if np.ndim(first) == 1 else result, first), full.ends[:-1]
+        )
+        return (
+            parts[0]
+            if not is_several(y)
+            else parts
+            if isinstance(y, list | tuple)
+            else np.stack(parts)
+        )
+
+    def simulate(
+        self,
+        y_past: Any,
+        u: Any = None,
+        *,
+        u_past: Any = None,
+        steps: int | None = None,
+        on_divergence: str = "raise",
+    ) -> Array:
+        """A free run, each output fed back; or a batch of them, if any argument is 3-D.
+
+        Args:
+            y_past, u_past: End just before the first step, newest row last.
+            u: The inputs from the first step on. Without inputs, give `steps`.
+            on_divergence: "raise", or "nan" to fill a run with NaN from the step where it did.
+        """
+        self._require_fitted()
+        self._require_same_columns(y_past, u)
+        plan, backend = self.plan_, current_backend()
+        if backend not in self._simulators:
+            self._simulators[backend] = runs.make_simulator(plan)
+        start, future = runs.start_of_runs(plan, y_past, u_past), runs.future_inputs(plan, u, steps)
+        result = _like(
+            runs.free_runs(plan, self._simulators[backend], start, future, on_divergence), y_past
+        )
+        if any(np.ndim(each) == 3 for each in (y_past, u, u_past)):
+            return result
+        return result[0, :, 0] if self.flat_output_ else result[0]
+
+    def stepper(self, y_past: Any, u_past: Any = None, *, forgetting: float = 1.0) -> Stepper:
+        """The model with a state, for a control loop. In `learn`, each step multiplies the weight
+        of all earlier rows by `forgetting`."""
+        self._require_fitted()
+        self._require_same_columns(y_past, u_past)
+        return Stepper(self.plan_, self.factor_, self.alpha_, y_past, u_past, forgetting)
+
+    def plot(self, y: Any, u: Any = None) -> Any:
+        """A Matplotlib figure of a free run from the start of y, the truth, and their difference."""
+        from fastcast.plots import run_figure
+
+        self._require_fitted()
+        data, depth = Trajectories.read(y, u), max(self.plan_.y_depth, self.plan_.u_depth)
+        truth, inputs = data.y[: data.lengths[0]], data.u[: data.lengths[0]]
+        run = self.simulate(
+            truth[None, :depth], inputs[depth:], u_past=inputs[:depth], on_divergence="nan"
+        )
+        return run_figure(run[0], truth[depth:])
+
+    def _lags(self, has_inputs: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        lags = checks.lag_list(self.lags, "lags", first=1)
+        wanted = max((0, *lags)) + 1 if self.input_lags is None else self.input_lags
+        input_lags = checks.lag_list(wanted, "input_lags", first=0) if has_inputs else ()
+        if not (lags or input_lags):
+            raise ValueError(
+                "The model has nothing to read. Give it lags, or inputs u with input_lags."
+            )
+        return lags, input_lags
+
+    def _fit(
+        self,
+        data: Trajectories,
+        lags: tuple[int, ...],
+        input_lags: tuple[int, ...],
+        depth: int,
+        reduction: Reduction | None,
+    ) -> tuple[DynamicsPlan, Factor, float]:
+        candidates, difference = alpha_candidates(self.alpha), bool(self.difference)
+        n_inputs = len(lags) * data.y.shape[1] + len(input_lags) * data.u.shape[1]
+        rows = data.training_rows(data.rows_after(depth), lags, input_lags, difference)
+        features = RowPlan(expansion_of(self.features, n_inputs))
+        require_room(features, rows)
+        if self.standardize:
+            features = replace(features, scaling=standard_scaling(rows, n_inputs))
+        limit = _DIVERGED * (float(np.abs(data.y).max()) or 1.0)
+
+        def plan_with(readout: Readout | None) -> DynamicsPlan:
+            row = replace(features, readout=readout)
+            return DynamicsPlan(
+                row, lags, input_lags, data.u.shape[1], difference, limit, reduction
+            )
+
+        judge = FreeRunJudge(data, depth) if candidates is None or len(candidates) > 1 else None
+        if judge is None or not len(judge.held_rows):
+            fit = fit_ridge(features, rows, candidates)
+            return plan_with(fit.plan.readout), fit.factor, fit.alpha
+        early, held = (
+            data.training_rows(each, lags, input_lags, difference)
+            for each in (judge.early_rows, judge.held_rows)
+        )
+        trial = RidgeProblem(qr_factor(features, early))
+        final = RidgeProblem(qr_factor(features, held, trial.factor))
+        alpha, plan = judge.choose(
+            trial.alpha_grid(per_decade=2) if candidates is None else candidates,
+            lambda alpha: plan_with(trial.readout(alpha)),
+            lambda alpha: plan_with(final.solve(alpha)[0]),
+        )
+        return plan, final.factor, alpha
+
+    def _require_same_columns(self, y: Any, u: Any) -> None:
+        for values, names in ((y, self.output_names_), (u, self.input_names_)):
+            given = list(map(str, getattr(values, "columns", ())))
+            if given != names and sorted(given) == sorted(names):
+                raise ValueError(
+                    f"The columns {given} are in another order than at the fit, {names}."
+                )
+
+    def _saved_params(self) -> dict[str, Any]:
+        # A scikit-learn object is code. Its fitted maps stand in for it, in a refit too.
+        return super()._saved_params() | {"reducer": self.plan_.reduction}
+
+    def _restore(self) -> None:
+        self.factor_.expect_fit(self.plan_.row)
+        checks.real_number(self.alpha_, "alpha_", least=0)
+        expect_array(self.example_[0], "the example", None, self.plan_.full_channels)
+        self._runner = Runner(self.plan_.row, "NARX")
+        self._simulators: dict[Any, Any] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_simulators": {}}
+
+
+def _reduced(data: Trajectories, reduction: Reduction | None) -> Trajectories:
+    return (
+        replace(data, y=Runner(reduction.encoder, "the reducer").run(data.y)) if reduction else data
+    )
+
+
+def _names(values: Any, letter: str, count: int) -> list[str]:
+    named = getattr(values, "columns", [values.name] if getattr(values, "name", None) else [])
+    return list(map(str, named)) or [f"{letter}{i}" for i in range(count)]
+
+
+def _like(result: Array, given: Any) -> Array:
+    """Feedback is computed in float64, but float32 comes back as float32."""
+    return result.astype(np.float32) if getattr(given, "dtype", None) == np.float32 else result

@@ -1,0 +1,43 @@
+"""A fitted scikit-learn reducer, as two affine maps."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+from fastcast.backends import Runner
+from fastcast.checks import Array
+from fastcast.dynamics_plan import Reduction
+from fastcast.plans import Readout, RowPlan, no_expansion
+from fastcast.windows import at_most, slices
+
+
+def fit_reduction(reducer: Any, y: Array) -> Reduction:
+    if not (hasattr(reducer, "transform") and hasattr(reducer, "inverse_transform")):
+        raise TypeError(
+            f"reducer must be linear and invertible, like PCA or TruncatedSVD, not {reducer!r}."
+        )
+    reducer = clone(reducer)
+    if reducer.get_params().get("random_state", 0) is None:
+        reducer.set_params(random_state=0)
+    sample = at_most(y, 200)
+    reduced = np.asarray(reducer.fit(y).transform(sample))
+    return Reduction(
+        _affine(reducer.transform, sample), _affine(reducer.inverse_transform, reduced)
+    )
+
+
+def _affine(function: Callable[[Array], Any], sample: Array) -> RowPlan:
+    """Reads the map off its answers, which works for any reducer and any of its options."""
+    n, size = sample.shape[1], float(np.abs(sample).max()) or 1.0
+    intercept = np.asarray(function(np.zeros((1, n))), np.float64)[0]
+    probes = (size * np.eye(part.stop - part.start, n, part.start) for part in slices(n, 256))
+    weights = (np.vstack([function(probe) for probe in probes]) - intercept) / size
+    plan, expected = (
+        RowPlan(no_expansion(n), readout=Readout(weights, intercept)),
+        np.asarray(function(sample)),
+    )
+    if np.abs(Runner(plan).run(sample) - expected).max() > 1e-6 * np.abs(expected).max():
+        raise ValueError("The reducer is not linear. Use one such as PCA or TruncatedSVD.")
+    return plan

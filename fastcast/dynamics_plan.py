@@ -1,0 +1,63 @@
+"""A model that reads its own past outputs, as plain arrays."""
+
+import numpy as np
+
+from fastcast.checks import Array
+from fastcast.plans import RowPlan
+from fastcast.records import expect, record
+
+
+@record
+class Reduction:
+    """Affine maps from the user's channels to the few that the model runs in, and back."""
+
+    encoder: RowPlan
+    decoder: RowPlan
+
+
+@record
+class DynamicsPlan:
+    """y[t] = row([y[t - l] for l in lags] + [u[t - k] for k in input_lags]), plus y[t - 1] if
+    `difference`. A run has diverged once an output is larger than `limit`."""
+
+    row: RowPlan
+    lags: tuple[int, ...]
+    input_lags: tuple[int, ...]
+    u_channels: int
+    difference: bool
+    limit: float
+    reduction: Reduction | None = None
+
+    def __post_init__(self) -> None:
+        sizes = (self.u_channels, *self.input_lags, *(lag - 1 for lag in self.lags))
+        expect(all(type(size) is int and 0 <= size < 2**31 for size in sizes), "impossible lags")
+        expect(self.row.readout and sum(map(len, self.taps())) == self.row.n_inputs, "wrong taps")
+        if self.reduction:
+            encoder, decoder = self.reduction.encoder, self.reduction.decoder
+            fits = encoder.n_outputs == decoder.n_inputs == self.y_channels
+            expect(fits and encoder.n_inputs == decoder.n_outputs, "the reducer does not fit")
+            expect(encoder.readout and decoder.readout, "the reducer is incomplete")
+
+    @property
+    def y_channels(self) -> int:
+        return self.row.n_outputs
+
+    @property
+    def full_channels(self) -> int:
+        return self.reduction.decoder.n_outputs if self.reduction else self.y_channels
+
+    @property
+    def y_depth(self) -> int:
+        return max((int(self.difference), *self.lags))
+
+    @property
+    def u_depth(self) -> int:
+        return max((0, *self.input_lags))
+
+    def taps(self) -> tuple[Array, Array]:
+        """Where the row's inputs lie in the histories of y and u, from their current rows."""
+        return _taps(self.lags, self.y_channels), _taps(self.input_lags, self.u_channels)
+
+
+def _taps(lags: tuple[int, ...], channels: int) -> Array:
+    return (np.arange(channels) - np.array(lags, np.int64)[:, None] * channels).ravel()

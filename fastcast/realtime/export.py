@@ -1,0 +1,197 @@
+"""A NARX model as C99 source: fixed templates, and tables generated from its plan."""
+
+import re
+import textwrap
+import warnings
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+import numpy as np
+
+from fastcast import monomials
+from fastcast.atomic import PathLike, replacing
+from fastcast.backends import Runner
+from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.checks import Array, one_of
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.plans import ELM, Polynomial
+from fastcast.realtime.plain import tapped
+
+_REALS = {"double": np.float64, "float64": np.float64, "float": np.float32, "float32": np.float32}
+_ACTIVATIONS = {
+    "tanh": "tanh{f}(z)",
+    "sigmoid": "1 / (1 + exp{f}(-(z)))",
+    "relu": "(z) < 0 ? 0 : (z)",
+    "sin": "sin{f}(z)",
+    "identity": "z",
+}
+# Keywords, and the standard headers that a file of this name would hide.
+_RESERVED = """auto break case char const continue default do double else enum extern float for goto
+if inline int long register restrict return short signed sizeof static struct switch typedef union
+unsigned void volatile while features limits math stdarg stddef stdint stdio stdlib string time"""
+
+
+def export_c(
+    model: Any, folder: PathLike, name: str = "model", *, dtype: Any = "double"
+) -> list[Path]:
+    """Writes `name`.h, `name`.c and `name`_selftest.c into `folder`, and returns their paths.
+
+    Args:
+        model: A fitted NARX.
+        name: A C identifier, which prefixes everything that the header declares.
+        dtype: "double" or "float".
+    """
+    if type(model).__name__ != "NARX":
+        raise TypeError(f"export_c takes a fitted NARX, not a {type(model).__name__}.")
+    model._require_fitted()
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name) or name in _RESERVED.split():
+        raise ValueError(
+            f"name={name!r} must be a C identifier that starts with a letter, and not a keyword "
+            "or a standard header."
+        )
+    real = np.dtype(
+        _REALS[one_of(dtype if isinstance(dtype, str) else np.dtype(dtype).name, "dtype", _REALS)]
+    )
+    fields = _sizes(model.plan_, real) | _vectors(model, real)
+    fields |= {"name": name, "NAME": name.upper(), "tables": _tables(model.plan_, real)}
+    fields |= {
+        "output_names": _comment(model.output_names_),
+        "input_names": _comment(model.input_names_),
+    }
+    templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    for target, source in templates.items():
+        template = files("fastcast.realtime").joinpath("templates", source).read_text("ascii")
+        with replacing(Path(folder, target)) as draft:
+            draft.write_text(Template(template).substitute(fields), "ascii")
+    return [Path(folder, target) for target in templates]
+
+
+def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
+    expansion, is_float = plan.row.expansion, real == np.float32
+    activation = expansion.activation if isinstance(expansion, ELM) else "identity"
+    if callable(activation) or getattr(expansion, "degree", 1) == 0:
+        raise ValueError(
+            f"C export needs a degree above 0, or one of the activations {', '.join(_ACTIVATIONS)}."
+        )
+    terms = len(readout_rows(plan.row, real))
+    added = terms - 1 - expansion.n_inputs
+    return {
+        "real": "float" if is_float else "double",
+        "outputs": plan.full_channels,
+        "inputs": plan.u_channels,
+        "states": plan.y_channels,
+        "y_depth": plan.y_depth,
+        "u_depth": plan.u_depth,
+        "y_room": (plan.y_depth + 1) * plan.y_channels,
+        "u_room": max(1, (plan.u_depth + 1) * plan.u_channels),
+        "y_taps": len(plan.taps()[0]),
+        "taps": expansion.n_inputs,
+        "terms": terms,
+        "products": added if isinstance(expansion, Polynomial) else 0,
+        "nodes": added if isinstance(expansion, ELM) else 0,
+        "difference": int(plan.difference),
+        "reduced": int(plan.reduction is not None),
+        "limit": _literal(real.type(min(plan.limit, float(np.finfo(real).max)))),
+        "activation": _ACTIVATIONS[activation].format(f="f" * is_float),
+    }
+
+
+def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
+    row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps()
+    double = np.dtype(np.float64)
+    taps = np.append(
+        y_taps + plan.y_depth * plan.y_channels, u_taps + plan.u_depth * plan.u_channels
+    )
+    tables = {
+        "TAP": taps,
+        "SCALING": scaling_rows(row, real),
+        "READOUT": readout_rows(row, double).T,
+    }
+    if isinstance(expansion, Polynomial):
+        runs = monomials.runs(expansion)
+        tables["FACTORS"] = np.array(
+            [(f, source + i) for f, source, _, n in runs for i in range(n)]
+        )
+    else:
+        tables["HIDDEN"] = np.vstack([expansion.bias, expansion.weights]).T
+    if plan.reduction:
+        tables["ENCODER"] = readout_rows(plan.reduction.encoder, double).T
+        tables["DECODER"] = readout_rows(plan.reduction.decoder, double).T
+    return "\n\n".join(_table(name, values, real) for name, values in tables.items() if values.size)
+
+
+def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
+    plan, (y, u) = model.plan_, model.example_
+    depth = max(plan.y_depth, plan.u_depth)
+    expected = model.predict(y, u if plan.u_channels else None)[depth:].reshape(
+        -1, plan.full_channels
+    )
+    tolerance = _rounding(plan, y, u, expected) * np.finfo(real).eps
+    if (tolerance > 0.05 * np.abs(y).max()).any():
+        warnings.warn(
+            f"The weights cancel too finely for {real}: outputs may be off by {tolerance.max():.2g}. Export as double, or fit with a larger alpha.",
+            stacklevel=3,
+        )
+    vectors = {
+        "Y": y[depth - plan.y_depth :].ravel(),
+        # C has no empty arrays.
+        "U": np.append(u[depth - plan.u_depth :], 0.0),
+        "EXPECTED": expected,
+        "TOLERANCE": tolerance,
+    }
+    return {
+        "rows": len(expected),
+        "vectors": "\n\n".join(_table(*each, real) for each in vectors.items()),
+    }
+
+
+def _rounding(plan: DynamicsPlan, y: Array, u: Array, expected: Array) -> Array:
+    """A bound on each output's rounding error, in units of the type's epsilon."""
+    assert plan.row.readout
+    states = Runner(plan.reduction.encoder).run(y) if plan.reduction else y
+    rows = range(len(y) - len(expected), len(y))
+    taps = np.array([tapped(plan, states[:t].ravel(), u[:t].ravel(), u[t]) for t in rows])
+    features = np.abs(Runner(replace(plan.row, readout=None)).run(taps))
+    # An input far from zero is rounded by more, relative to its spread.
+    offset = np.abs(plan.row.scaling.mean / plan.row.scaling.scale).max() if plan.row.scaling else 0
+    size = ((features + 1) @ np.abs(plan.row.readout.weights)).max(axis=0) * (8 + offset)
+    if plan.reduction and plan.reduction.decoder.readout:
+        size = (size + 8 * np.abs(states).max()) @ np.abs(plan.reduction.decoder.readout.weights)
+    return 4 * (size + np.abs(y).max(axis=0) + np.abs(expected).max(axis=0))
+
+
+def _table(name: str, values: Array, real: np.dtype) -> str:
+    kind = "long" if values.dtype.kind == "i" else "real"
+    if kind == "real":
+        if np.abs(values).max() > np.finfo(real).max:
+            raise ValueError(f"The model's numbers overflow {real}. Export it as double.")
+        values = values.astype(real)
+
+    def listed(row: Array) -> str:
+        return ", ".join(map(_literal, row))
+
+    rows = [listed(values)] if values.ndim == 1 else [f"{{{listed(row)}}}," for row in values]
+    body = "\n".join(
+        textwrap.fill(
+            row, 100, initial_indent="  ", subsequent_indent="   ", break_on_hyphens=False
+        )
+        for row in rows
+    )
+    return f"static const {kind} {name}{''.join(f'[{n}]' for n in values.shape)} = {{\n{body}\n}};"
+
+
+def _literal(value: np.generic) -> str:
+    """NumPy prints the shortest digits that read back exactly."""
+    return f"{value!s}f" if isinstance(value, np.float32) else str(value)
+
+
+def _comment(names: list[str]) -> str:
+    """Only characters that can neither end a comment, nor form a trigraph, nor join lines."""
+    return (
+        textwrap.shorten(re.sub(r"[^\w ,.()%+-]", "_", ", ".join(names), flags=re.ASCII), 500)
+        or "none"
+    )

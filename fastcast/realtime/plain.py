@@ -1,0 +1,150 @@
+"""Free runs and the Stepper's state in plain Python, over any back end's row kernels."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcast.backends import Runner
+from fastcast.checks import Array
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.factor import LearningStart
+from fastcast.plans import Readout
+
+_DOUBLE = np.dtype(np.float64)
+
+
+def with_learned(plan: DynamicsPlan, weights: Array, mean: Array) -> DynamicsPlan:
+    """The plan that an engine's `learned` weights stand for."""
+    feature_mean, target_mean = np.split(mean, [weights.shape[1] - 1])
+    intercept = weights[:, 0] + target_mean - weights[:, 1:] @ feature_mean
+    return replace(plan, row=replace(plan.row, readout=Readout(weights[:, 1:].T.copy(), intercept)))
+
+
+class PlainSimulator:
+    def __init__(self, plan: DynamicsPlan) -> None:
+        self.plan, self._kernel, self._taps = plan, Runner(plan.row).kernel(_DOUBLE), plan.taps()
+
+    def __call__(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+    ) -> None:
+        plan, (y_taps, u_taps), width = self.plan, self._taps, self.plan.y_channels
+        ys, us = np.hstack([y_past, np.zeros_like(out)]), np.hstack([u_past, u])
+        alive, lasted[:] = np.ones(len(out), bool), 0
+        for step in range(out.shape[1] // width):
+            y_at, u_at = y_past.shape[1] + step * width, u_past.shape[1] + step * plan.u_channels
+            y = ys[:, y_at : y_at + width]
+            self._kernel(np.hstack([ys[:, y_at + y_taps], us[:, u_at + u_taps]]), y, threads)
+            if plan.difference:
+                y += ys[:, y_at - width : y_at]
+            alive &= (np.abs(y) <= plan.limit).all(axis=1)
+            y[~alive] = 0
+            lasted += alive
+            if not alive.any():
+                break
+        out[...] = ys[:, y_past.shape[1] :]
+
+
+class PlainEngine:
+    """Replaces its arrays and never writes into them, so a shallow copy is a copy."""
+
+    def __init__(self, plan: DynamicsPlan, start: LearningStart) -> None:
+        self._plan, self._start, self._simulator = plan, start, PlainSimulator(plan)
+        self._expand = Runner(replace(plan.row, readout=None)).kernel(_DOUBLE)
+        reduction = plan.reduction
+        self._encoder = Runner(reduction.encoder) if reduction else None
+        self._decoder = Runner(reduction.decoder) if reduction else None
+        self._triangle, self._next_floor = start.triangle, 0
+        self._weights: Array | None = None
+        self._y = self._u = np.empty(0)
+
+    def predict(self, u: Any, out: Any) -> Array | None:
+        return self._predict(u, out, commit=False)
+
+    def step(self, u: Any, out: Any) -> Array | None:
+        return self._predict(u, out, commit=True)
+
+    def observe(self, y: Any, u: Any) -> bool:
+        if not (_is_row(y, self._plan.full_channels) and _is_row(u, self._plan.u_channels)):
+            return False
+        self._commit(_through(self._encoder, y), u)
+        return True
+
+    def learn(self, y: Any, u: Any) -> bool:
+        plan, start, terms = self._plan, self._start, len(self._triangle)
+        if not (_is_row(y, plan.full_channels) and _is_row(u, plan.u_channels)):
+            return False
+        y, features = _through(self._encoder, y), np.empty((1, terms - 1))
+        self._expand(tapped(plan, self._y, self._u, u)[None], features, 1)
+        target = y - self._y[-len(y) :] if plan.difference else y
+        row = np.append(1, np.append(features, target) - start.mean)
+        if not np.abs(row).max() < 1e100:
+            return False
+        floor = start.floor[(self._next_floor + np.arange(start.floor_rows)) % terms]
+        steady = np.hstack([floor, floor @ self._solved().T])
+        rows = np.vstack([np.sqrt(start.forgetting) * self._triangle, row, steady])
+        self._triangle = np.linalg.qr(rows, "r")[:terms]
+        self._weights, self._next_floor = self._solved(), self._next_floor + start.floor_rows
+        self._simulator = PlainSimulator(with_learned(plan, self._weights, start.mean))
+        self._commit(y, u)
+        return True
+
+    def simulate(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+    ) -> None:
+        self._simulator(y_past, u_past, u, out, lasted, threads)
+
+    def history(self) -> tuple[Array, Array]:
+        return self._y, self._u
+
+    def reset(self, y_past: Array, u_past: Array) -> None:
+        self._y, self._u = y_past.flatten(), u_past.flatten()
+
+    def learned(self) -> Array | None:
+        return self._weights
+
+    def copy(self) -> "PlainEngine":
+        return copy(self)
+
+    def _solved(self) -> Array:
+        return np.linalg.solve(*np.hsplit(self._triangle, [len(self._triangle)])).T
+
+    def _predict(self, u: Any, out: Any, commit: bool) -> Array | None:
+        plan = self._plan
+        out = np.empty(plan.full_channels) if out is None else out
+        if not (
+            _is_row(u, plan.u_channels)
+            and _has_shape(out, plan.full_channels)
+            and out.flags.writeable
+        ):
+            return None
+        u, y, lasted = u.copy(), np.empty((1, plan.y_channels)), np.empty(1, np.int64)
+        self._simulator(self._y[None], self._u[None], u[None], y, lasted, 1)
+        if not lasted[0]:
+            return None
+        out[:] = _through(self._decoder, y[0])
+        if commit:
+            self._commit(y[0], u)
+        return out
+
+    def _commit(self, y: Array, u: Array) -> None:
+        self._y, self._u = np.append(self._y, y)[len(y) :], np.append(self._u, u)[len(u) :]
+
+
+def tapped(plan: DynamicsPlan, y_past: Array, u_past: Array, u: Array) -> Array:
+    """The inputs of the plan's row function, from flat histories and the current input."""
+    y_taps, u_taps = plan.taps()
+    return np.append(y_past[y_taps], np.append(u_past, u)[len(u_past) + u_taps])
+
+
+def _through(runner: Runner | None, row: Array) -> Array:
+    return runner.run(row[None])[0] if runner else row
+
+
+def _has_shape(values: Any, n: int) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype == _DOUBLE and values.shape == (n,)
+
+
+def _is_row(values: Any, n: int) -> bool:
+    return _has_shape(values, n) and bool(np.isfinite(values).all())

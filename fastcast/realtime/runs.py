@@ -1,0 +1,157 @@
+"""Free runs of a plan: checking their arguments, and reporting those that diverge."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcast import checks
+from fastcast.backends import Runner, current_backend, get_num_threads
+from fastcast.backends.protocol import Engine, Simulator
+from fastcast.checks import Array
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.factor import LearningStart
+from fastcast.plans import ELM
+from fastcast.realtime.plain import PlainEngine, PlainSimulator
+
+
+class DivergenceError(ValueError, ArithmeticError):
+    """A free run left the range of the data for good."""
+
+
+def _fused_backend(plan: DynamicsPlan) -> Any:
+    """The back end, if it can run the whole loop by itself."""
+    backend, expansion = current_backend(), plan.row.expansion
+    has_kernel = (
+        isinstance(expansion.activation, str) if isinstance(expansion, ELM) else expansion.degree
+    )
+    return backend if has_kernel and hasattr(backend, "simulator") else None
+
+
+def make_simulator(plan: DynamicsPlan) -> Simulator:
+    backend = _fused_backend(plan)
+    return backend.simulator(plan) if backend else PlainSimulator(plan)
+
+
+def make_engine(plan: DynamicsPlan, start: LearningStart) -> Engine:
+    backend = _fused_backend(plan)
+    return backend.engine(plan, start) if backend else PlainEngine(plan, start)
+
+
+def as_runs(values: Any, name: str, channels: int) -> Array:
+    """(runs, steps, channels). 1-D is one channel over time or, of several channels, one step."""
+    array = checks.as_finite(values, name)
+    if array.ndim < 2:
+        array = array.reshape((-1, 1) if channels == 1 else (1, -1))
+    if array.ndim > 3 or array.shape[-1] != channels:
+        raise ValueError(
+            f"{name} has shape {np.shape(values)}, but the model has {channels} such channel(s). "
+            f"Pass (steps, {channels}), or (runs, steps, {channels}) for a batch."
+        )
+    return array if array.ndim == 3 else array[None]
+
+
+def require_inputs(plan: DynamicsPlan, u: Any, name: str = "u") -> None:
+    if u is None and plan.u_channels:
+        raise ValueError(f"The model was fitted with {plan.u_channels} input(s). Pass {name}.")
+    if u is not None and not plan.u_channels and np.size(u):
+        raise ValueError(f"The model was fitted without inputs. Leave {name} out.")
+
+
+def start_of_runs(plan: DynamicsPlan, y_past: Any, u_past: Any) -> tuple[Array, Array]:
+    """The rows of each history that the model reads, a run to a row, in the model's channels."""
+    if not plan.u_channels:
+        require_inputs(plan, u_past, "u_past")
+    y = _last_rows(y_past, "y_past", plan.full_channels, plan.y_depth)
+    u = _last_rows(u_past, "u_past", plan.u_channels, plan.u_depth)
+    if plan.reduction and plan.y_depth:
+        y = (
+            Runner(plan.reduction.encoder)
+            .run(y.reshape(-1, plan.full_channels))
+            .reshape(len(y), -1)
+        )
+    return y, u
+
+
+def _last_rows(values: Any, name: str, channels: int, depth: int) -> Array:
+    if not depth:
+        return np.empty((len(values) if np.ndim(values) == 3 else 1, 0))
+    runs = np.empty((1, 0)) if values is None else as_runs(values, name, channels)
+    if runs.shape[1] < depth:
+        raise ValueError(
+            f"{name} has {runs.shape[1]} row(s), but the model looks {depth} step(s) back. Pass "
+            "at least so many, newest last."
+        )
+    return runs[:, -depth:].reshape(len(runs), depth * channels)
+
+
+def future_inputs(plan: DynamicsPlan, u: Any, steps: int | None) -> Array:
+    require_inputs(plan, u)
+    if steps is not None:
+        steps = checks.whole_number(steps, "steps", least=0)
+    if not plan.u_channels:
+        if u is None and steps is None:
+            raise ValueError("A model without inputs needs steps=, the length of the run.")
+        return np.empty((1, steps or 0, 0)) if u is None else as_runs(u, "u", 0)
+    u = as_runs(u, "u", plan.u_channels)
+    if steps is not None and steps > u.shape[1]:
+        raise ValueError(
+            f"steps={steps}, but u has only {u.shape[1]} rows. Pass one for each step."
+        )
+    return u[:, :steps]
+
+
+def raw_runs(
+    simulator: Simulator, width: int, y_past: Array, u_past: Array, u: Array
+) -> tuple[Array, Array]:
+    """(runs, steps, width) outputs, and how many steps of each are valid."""
+    counts = {len(each) for each in (y_past, u_past, u)} - {1}
+    if len(counts) > 1:
+        raise ValueError(
+            f"y_past, u_past and u hold {len(y_past)}, {len(u_past)} and {len(u)} runs. Give each "
+            "the same number, or one to share."
+        )
+    count, steps = counts.pop() if counts else 1, u.shape[1]
+    checks.require_memory(
+        8 * count * steps * width, f"{count:,} runs of {steps:,} steps", "Run fewer."
+    )
+    parts = [
+        np.require(each, requirements="CA")
+        for each in (y_past, u_past, u.reshape(len(u), steps * u.shape[2]))
+    ]
+    parts = [
+        each if len(each) == count else np.broadcast_to(each, (count, each.shape[1]))
+        for each in parts
+    ]
+    out, lasted = np.empty((count, steps * width)), np.empty(count, np.int64)
+    simulator(parts[0], parts[1], parts[2], out, lasted, get_num_threads())
+    return out.reshape(count, steps, width), lasted
+
+
+def free_runs(
+    plan: DynamicsPlan,
+    simulator: Simulator,
+    start: tuple[Array, Array],
+    u: Array,
+    on_divergence: str,
+) -> Array:
+    """(runs, steps, channels) in the user's channels."""
+    checks.one_of(on_divergence, "on_divergence", ("raise", "nan"))
+    out, lasted = raw_runs(simulator, plan.y_channels, *start, u)
+    count, steps = out.shape[:2]
+    lost = None
+    if lasted.min(initial=steps) < steps:
+        run = int(np.argmax(lasted < steps))
+        if on_divergence == "raise":
+            raise DivergenceError(
+                f"The simulation diverged in run {run} at step {lasted[run]} "
+                f"({(lasted < steps).sum()} of {count} runs did). Start within the range of the "
+                "training data, fit with a larger alpha, or pass on_divergence='nan'."
+            )
+        lost = np.arange(steps) >= lasted[:, None]
+        out[lost] = 0
+    if plan.reduction:
+        out = Runner(plan.reduction.decoder).run(out.reshape(-1, plan.y_channels))
+        out = out.reshape(count, steps, plan.full_channels)
+    if lost is not None:
+        out[lost] = np.nan
+    return out

@@ -1,0 +1,152 @@
+from functools import cached_property
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from fastcast import checks
+from fastcast.atomic import PathLike
+from fastcast.checks import Array
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.factor import Factor
+from fastcast.modelfile import ModelFile
+from fastcast.realtime import runs
+from fastcast.realtime.derivatives import Differentiator
+from fastcast.realtime.plain import tapped
+
+
+class Stepper:
+    """A NARX model with its state, advanced one step at a time. Make one with `NARX.stepper` or
+    `Stepper.load`, and use it from one thread at a time.
+
+    y and u are one row each. Given as floats or float64 arrays, `step(out=...)`, `observe` and
+    `learn` allocate nothing on the native back end. A call that raises has changed nothing.
+    """
+
+    def __init__(
+        self,
+        plan: DynamicsPlan,
+        factor: Factor,
+        alpha: float,
+        y_past: Any,
+        u_past: Any = None,
+        forgetting: float = 1.0,
+    ) -> None:
+        factor.expect_fit(plan.row)
+        forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
+        self._plan = plan
+        self._engine = runs.make_engine(plan, factor.learning_start(alpha, forgetting))
+        self.reset(y_past, u_past)
+
+    @classmethod
+    def load(
+        cls, path: PathLike, y_past: Any, u_past: Any = None, *, forgetting: float = 1.0
+    ) -> Self:
+        """From a saved NARX, without importing scikit-learn, pandas, Numba or torch."""
+        file = ModelFile.read(path)
+        if file.kind != "NARX":
+            raise ValueError(f"{path} holds a {file.kind}, but a Stepper needs a NARX.")
+        plan, factor, alpha = map(file.decode, ("plan_", "factor_", "alpha_"))
+        return cls(plan, factor, alpha, y_past, u_past, forgetting)
+
+    # Each call first hands its arguments over as they are, and looks at them only if that fails.
+
+    def predict(self, u: Any = None) -> Array:
+        """The next output. Changes nothing."""
+        result = self._engine.predict(u, None)
+        return self._checked(self._engine.predict, u, None) if result is None else result
+
+    def step(self, u: Any = None, out: Array | None = None) -> Array:
+        """Predicts the next output and records it as if it had been measured."""
+        result = self._engine.step(u, out)
+        return self._checked(self._engine.step, u, out) if result is None else result
+
+    def observe(self, y: Any, u: Any = None) -> None:
+        """Records a measurement and the input that led to it."""
+        if not (
+            self._engine.observe(y, u) or self._engine.observe(self._output(y), self._input(u))
+        ):
+            _refuse_measurement()
+
+    def learn(self, y: Any, u: Any = None) -> None:
+        """Updates the weights by recursive least squares, then observes."""
+        if not (self._engine.learn(y, u) or self._engine.learn(self._output(y), self._input(u))):
+            _refuse_measurement()
+
+    def rollout(
+        self, u: Any = None, *, steps: int | None = None, on_divergence: str = "raise"
+    ) -> Array:
+        """Free runs from the current state, which stays as it is: (candidates, steps, inputs) to
+        (candidates, steps, outputs). `on_divergence="nan"` marks a lost run instead of raising."""
+        y_past, u_past = self._engine.history()
+        future = runs.future_inputs(self._plan, u, steps)
+        start = y_past[None], u_past[None]
+        result = runs.free_runs(self._plan, self._engine.simulate, start, future, on_divergence)
+        return result if np.ndim(u) == 3 else result[0]
+
+    def jacobian(self, u: Any = None) -> tuple[Array, Array]:
+        """The derivatives of `predict(u)` by past outputs and by inputs, in your units: each
+        (outputs, lags, channels), in the order of the model's lags. With `difference`, lag 1 is
+        added at the end if it is not among them."""
+        assert self._plan.row.readout
+        learned = self._engine.learned()
+        weights = self._plan.row.readout.weights.T if learned is None else learned[:, 1:]
+        return self._differentiate(
+            tapped(self._plan, *self._engine.history(), self._input(u)), weights
+        )
+
+    def reset(self, y_past: Any, u_past: Any = None) -> None:
+        """Starts again from these histories, newest row last. What was learned is kept."""
+        y, u = runs.start_of_runs(self._plan, y_past, u_past)
+        if len(y) != 1 or len(u) != 1:
+            raise ValueError(
+                "A stepper follows one run. Pass y_past and u_past as (steps, channels)."
+            )
+        self._engine.reset(y, u)
+
+    def copy(self) -> Self:
+        """An independent stepper with the same state and weights."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _engine=self._engine.copy())
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self.copy()
+
+    @cached_property
+    def _differentiate(self) -> Differentiator:
+        return Differentiator(self._plan)
+
+    def _checked(self, call: Any, u: Any, out: Any) -> Array:
+        if out is not None:
+            checks.require_out(out, (self._plan.full_channels,), np.dtype(np.float64))
+        result = call(self._input(u), None)
+        if result is None:
+            raise runs.DivergenceError(
+                "The next output has diverged; the state is unchanged. Observe a measurement, "
+                "reset the stepper, or fit with a larger alpha."
+            )
+        if out is not None:
+            out[:] = result
+        return result if out is None else out
+
+    def _input(self, u: Any) -> Array:
+        runs.require_inputs(self._plan, u)
+        return np.empty(0) if u is None else _one_row(u, "u", self._plan.u_channels)
+
+    def _output(self, y: Any) -> Array:
+        return _one_row(y, "y", self._plan.full_channels)
+
+
+def _one_row(values: Any, name: str, channels: int) -> Array:
+    row = checks.as_finite(values, name).flatten()
+    if len(row) != channels:
+        raise ValueError(
+            f"{name} must be one row of {channels} value(s), but has shape {np.shape(values)}."
+        )
+    return row
+
+
+def _refuse_measurement() -> NoReturn:
+    raise ValueError("The measurement or its features overflow; the state is unchanged.")
