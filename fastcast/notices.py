@@ -82,7 +82,7 @@ def _shared_display() -> Iterator[Any]:
     if _display.get():
         yield _display.get()
         return
-    columns = *Progress.get_default_columns(), "{task.fields[status]}"
+    columns: list[Any] = [*Progress.get_default_columns(), "{task.fields[status]}"]
     with Progress(*columns, console=Console(stderr=True), transient=True) as display:
         token = _display.set(display)
         try:

@@ -19,7 +19,8 @@ class Architecture:
         patch: Time steps in a token.
         norm_first: Normalise before each block and at the end, rather than after each block.
         flat_head: One linear map reads all decoder tokens, rather than each token on its own.
-        relative: Measure targets from their last value, and add a linear map of their past.
+        relative: Measure targets from their last value, which alone stays as it is, and add a
+            linear map of their past.
     """
 
     lookback: int

@@ -3,6 +3,9 @@ import sys
 import textwrap
 
 import numpy as np
+import pandas as pd
+
+import fastcast as fc
 
 
 def assert_close(actual, expected, tolerance):
@@ -28,3 +31,39 @@ def run_python(code, *arguments, without=(), **options):
     done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def load_table(rows=1500, freq="h", seed=0, start="2023-01-02", tz=None):
+    """Positive load with a daily shape, driven by a temperature that is known ahead."""
+    rng, t = np.random.default_rng(seed), np.arange(rows)
+    temperature = 15 + 8 * np.sin(t / 37 + seed) + rng.normal(size=rows)
+    load = (
+        100 + 20 * np.sin(2 * np.pi * t / 24) + 2 * np.abs(temperature - 15) + rng.normal(size=rows)
+    )
+    time = pd.date_range(start, periods=rows, freq=freq, tz=tz)
+    return pd.DataFrame({"time": time, "load": load.round(3), "temperature": temperature.round(2)})
+
+
+def meters(count=3, rows=400):
+    tables = [
+        load_table(rows, seed=i).eval(f"load = load * {10.0 ** (i % 3)}") for i in range(count)
+    ]
+    return pd.concat(
+        [table.assign(meter=f"m{i:03d}") for i, table in enumerate(tables)], ignore_index=True
+    )
+
+
+def tiny_transformer(**changes):
+    sizes = {"d_model": 8, "n_heads": 2, "encoder_layers": 1, "decoder_layers": 1, "epochs": 1}
+    make = fc.Transformer.classic if changes.pop("classic", False) else fc.Transformer
+    return make(**sizes | {"device": "cpu"} | changes)
+
+
+def driven_plant(steps=1500, seed=0, noise=0.0):
+    """(y, u) of a stable plant with two outputs and one input, quadratic in its delayed values."""
+    rng = np.random.default_rng(seed)
+    u, y = rng.uniform(-1, 1, (steps, 1)), np.zeros((steps, 2))
+    for t in range(2, steps):
+        y[t, 0] = 0.6 * y[t - 1, 0] - 0.2 * y[t - 2, 1] + 0.5 * u[t, 0] + 0.1 * y[t - 1, 1] ** 2
+        y[t, 1] = 0.5 * y[t - 1, 1] + 0.3 * y[t - 1, 0] * u[t - 1, 0] + 0.2 * u[t - 2, 0]
+    return y + noise * rng.normal(size=y.shape), u

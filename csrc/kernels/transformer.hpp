@@ -75,7 +75,8 @@ class ForwardPass {
       for (Index t = 0; s_.relative && t < s_.targets; ++t) {
         const float last = a_.last[w * s_.targets + t] = steps[values - s_.channels + t];
         float* history = a_.history + (w * s_.targets + t) * s_.lookback;
-        for (Index i = 0; i < s_.lookback; ++i) history[i] = steps[i * s_.channels + t] -= last;
+        for (Index i = 0; i < s_.lookback - 1; ++i) history[i] = steps[i * s_.channels + t] -= last;
+        history[s_.lookback - 1] = last;
       }
     }
   }

@@ -48,8 +48,8 @@ class NativeBackend:
 
     def engine(self, plan: DynamicsPlan, start: LearningStart) -> Engine:
         double, reduction = np.dtype(np.float64), plan.reduction
-        encoder = reduction and self._program(reduction.encoder, double)
-        decoder = reduction and self._program(reduction.decoder, double)
+        encoder = self._program(reduction.encoder, double) if reduction else None
+        decoder = self._program(reduction.decoder, double) if reduction else None
         return _core.Stepper(self._simulator(plan), encoder, decoder, *start)
 
     def _simulator(self, plan: DynamicsPlan) -> _core.Simulator:

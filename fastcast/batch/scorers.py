@@ -74,7 +74,7 @@ class RowScorer:
                 raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
             raise ValueError(
                 f"Row {first + row + 1} of {path} has {X[column, row]} in column "
-                f"{self.inputs[column]!r}. Fill or remove missing and infinite values, then run again."
+                f"{self.inputs[column]!r}. Fill or remove such values, then run again."
             ) from None
         names = self.model.target_names_
         kept = {f"{name}_actual" if name in names else name: table[name] for name in self.keep}
@@ -166,7 +166,8 @@ class SeriesScorer:
             if self._id is None:
                 raise ValueError(reason)
             raise ValueError(
-                f"Cannot forecast series {str(label)!r}. {reason} To leave such series out, pass skip_bad=True (--skip-bad)."
+                f"Cannot forecast series {str(label)!r}. {reason} To leave such series out, "
+                "pass skip_bad=True (--skip-bad)."
             )
         skipped |= {str(label): reason for label, reason in reasons.items()}
         return [forecasts] if len(forecasts) else []

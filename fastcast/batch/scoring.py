@@ -131,7 +131,8 @@ def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Su
             pd.DataFrame(skipped.items(), columns=["id", "reason"]), target.staging / "_skipped.csv"
         )
         note(
-            f"Skipped {len(skipped):,} series, listed in {target.path / '_skipped.csv'}. The first is {label!r}. {reason}"
+            f"Skipped {len(skipped):,} series, listed in {target.path / '_skipped.csv'}. "
+            f"The first is {label!r}. {reason}"
         )
     for path, rows in zip(paths, written, strict=True):
         if not rows:

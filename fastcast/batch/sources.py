@@ -182,7 +182,7 @@ def _text_batches(span: Span, labels: list[str], fractional: set[str]) -> Iterat
             column_names=list(text.types),
             encoding="utf8" if text.encoding == "utf_8" else text.encoding,
         ),
-        pyarrow.csv.ParseOptions(text.separator),
+        pyarrow.csv.ParseOptions(delimiter=text.separator),
         pyarrow.csv.ConvertOptions(
             column_types=text.types
             | {label: pa.float64() for label in fractional if text.types[label] == pa.int64()},

@@ -171,10 +171,9 @@ def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> Non
         save_plot(result.plot(), plot)
     if as_json:
         return print_json({"metrics": records(metrics), "chosen": result.forecaster.info()})
+    count = len(forecasts) // result.forecaster.horizon
     horizon, times = result.forecaster.horizon, forecasts[result.forecaster.schema_.time_name]
-    print(
-        f"{len(forecasts) // horizon:,} forecasts of {horizon} steps, {times.min()} to {times.max()}\n"
-    )
+    print(f"{count:,} forecasts of {horizon} steps, {times.min()} to {times.max()}\n")
     print_metrics(metrics)
     if plot:
         print(f"\nSaved the plot to {plot}")

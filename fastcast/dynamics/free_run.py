@@ -64,7 +64,8 @@ class FreeRunJudge:
         """(runs, length) rows for lengths from all that is held back down to a few steps. Chaos
         tells models apart only in short runs; slow drift shows only in long ones."""
         held = self._ends - self._cuts
-        length, segments = min(int(np.median(held[held > 0])), _STEPS_PER_LENGTH // 2), []
+        length = min(int(np.median(held[held > 0])), _STEPS_PER_LENGTH // 2)
+        segments: list[Array] = []
         while not segments or length >= 8:
             counts = np.maximum((held - length) // max(1, length // 2) + 1, 0) * (held >= length)
             starts = np.repeat(self._cuts, counts) + concatenated_ranges(0 * counts, counts) * max(

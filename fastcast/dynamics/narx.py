@@ -102,7 +102,7 @@ class NARX(Estimator):
         return self
 
     def predict(self, y: Any, u: Any = None) -> Any:
-        """One step ahead for each row of y, from the rows before it; NaN where there are too few."""
+        """One step ahead for each row of y, from the rows before it; NaN without enough."""
         self._require_fitted()
         plan = self.plan_
         runs.require_inputs(plan, u)
@@ -155,7 +155,7 @@ class NARX(Estimator):
         plan, backend = self.plan_, current_backend()
         if backend not in self._simulators:
             self._simulators[backend] = runs.make_simulator(plan)
-        start, future = runs.start_of_runs(plan, y_past, u_past), runs.future_inputs(plan, u, steps)
+        future, start = runs.future_inputs(plan, u, steps), runs.start_of_runs(plan, y_past, u_past)
         result = _like(
             runs.free_runs(plan, self._simulators[backend], start, future, on_divergence), y_past
         )
@@ -171,7 +171,7 @@ class NARX(Estimator):
         return Stepper(self.plan_, self.factor_, self.alpha_, y_past, u_past, forgetting)
 
     def plot(self, y: Any, u: Any = None) -> Any:
-        """A Matplotlib figure of a free run from the start of y, the truth, and their difference."""
+        """A Matplotlib figure of a free run from the start of y, the truth, and the difference."""
         from fastcast.plots import run_figure
 
         self._require_fitted()
@@ -247,7 +247,10 @@ class NARX(Estimator):
     def _restore(self) -> None:
         self.factor_.expect_fit(self.plan_.row)
         checks.real_number(self.alpha_, "alpha_", least=0)
-        expect_array(self.example_[0], "the example", None, self.plan_.full_channels)
+        for rows, channels in zip(
+            self.example_, (self.plan_.full_channels, self.plan_.u_channels), strict=True
+        ):
+            expect_array(rows, "the example", len(self.example_[0]), channels)
         self._runner = Runner(self.plan_.row, "NARX")
         self._simulators: dict[Any, Any] = {}
 

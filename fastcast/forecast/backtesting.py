@@ -205,7 +205,5 @@ def _assemble(fitted: Forecaster, parts: list[_Part], planned: int) -> Backtest:
     }
     for name in schema.targets:
         if zeros := int((forecasts[f"{name}_actual"] == 0).sum()):
-            note(
-                f"MAPE is undefined for {name!r}: {zeros:,} actual values are zero. Use MAE or MASE."
-            )
+            note(f"MAPE is undefined for {name!r}: {zeros:,} actual values are 0. Use MAE or MASE.")
     return Backtest(forecasts.iloc[order].reset_index(drop=True), fitted, errors)

@@ -33,6 +33,8 @@ class Design:
     response_steps: Array
     observed_lags: int
     known_steps: Array
+    n_known: int
+    horizon: int
     expansion: RowPlan | None = None
 
     @classmethod
@@ -50,7 +52,20 @@ class Design:
             known_steps = _thinned(steps, max(2, _MOST_COVARIATE_INPUTS // panel.n_known))
         n_observed = (panel.n_past - panel.n_targets) * observed
         count = min(lookback, max(1, _MOST_COVARIATE_INPUTS // n_observed)) if n_observed else 0
-        return cls(_lags(lookback, framing.period, horizon), response_steps, count, known_steps)
+        return cls(
+            _lags(lookback, framing.period, horizon),
+            response_steps,
+            count,
+            known_steps,
+            panel.n_known,
+            horizon,
+        )
+
+    def n_inputs(self, framing: Framing) -> int:
+        n_observed = len(framing.scaling.mean) - len(framing.center) - self.n_known
+        covariates = n_observed * self.observed_lags + self.n_known * len(self.known_steps)
+        expanded = self.expansion.n_outputs if self.expansion else 0
+        return len(self.lags) + len(self.response_steps) + covariates + expanded
 
     @cached_property
     def _expand(self) -> Runner:
@@ -100,9 +115,10 @@ class Design:
             *known[:, rows],
         ]
 
-    def prior(self, name: str, framing: Framing, n_inputs: int, horizon: int) -> Array:
+    def prior(self, name: str, framing: Framing) -> Array:
         """The readout that repeats the "level", the "last" value or the last "season"."""
-        weights = np.zeros((n_inputs + 1, horizon))
+        horizon = self.horizon
+        weights = np.zeros((self.n_inputs(framing) + 1, horizon))
         if name != "level":
             period = framing.period if name == "season" else 1
             repeated = framing.lookback - period + np.arange(horizon) % period

@@ -13,7 +13,7 @@ from fastcast.forecast.framing import Frame, Framing
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar
 from fastcast.plans import Readout, RowPlan, no_expansion
-from fastcast.records import expect_array, record
+from fastcast.records import expect, expect_array, record
 from fastcast.windows import slices
 
 BLOCK_WINDOWS = 512
@@ -64,6 +64,10 @@ class Direct:
 
     def __post_init__(self) -> None:
         expect_array(self.weights, "the readouts", self.grouping.count, None, None)
+        edges = self.grouping.roughness_edges
+        expect(edges is None or len(edges) == self.grouping.count - 1, "the groups do not fit")
+        sizes = self.design.n_inputs(self.framing) + 1, self.design.horizon
+        expect(self.weights.shape[1:] == sizes, "the readouts do not fit the design")
 
     @property
     def lookback(self) -> int:

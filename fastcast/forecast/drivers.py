@@ -6,7 +6,7 @@ from fastcast.checks import Array
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar, harmonics
 from fastcast.plans import Scaling
-from fastcast.records import record
+from fastcast.records import expect, record
 
 # Time constants of the covariates' averages, in seasons: buildings answer weather with a delay.
 _SMOOTHING = (0.06, 0.25, 1, 3)
@@ -33,11 +33,14 @@ class Drivers:
     scaling: Scaling
     is_switch: Array
 
+    def __post_init__(self) -> None:
+        expect(self.is_switch.shape == self.scaling.mean.shape, "the drivers do not fit")
+
     @classmethod
     def learn(cls, panel: Panel, calendar: Calendar) -> "Drivers":
         known, all_channels = panel.known, channel_scaling(panel)
         low, high = (each.reduce(known, axis=1, keepdims=True) for each in (np.fmin, np.fmax))
-        is_switch = ~((known > low) & (known < high)).any(axis=1)
+        is_switch = ((known > low) & (known < high)).sum(axis=1) == 0
         # By its deviation, a rare switch would dwarf every other input.
         scale = np.where(
             is_switch & (high > low)[:, 0],

@@ -1,4 +1,5 @@
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -57,6 +58,7 @@ class Forecaster(Estimator):
     model_: Model
     schema_: Schema
     history_: Panel
+    nonnegative_: Array
 
     def __init__(
         self,
@@ -113,7 +115,7 @@ class Forecaster(Estimator):
         self.intervals_ = Intervals.calibrate(fit, split, calendar)
         self.model_, self.schema_, self.calendar_ = fit.model, schema, calendar
         self.history_ = raw.select(last=self._rows_used)
-        self.nonnegative_ = ~(raw.targets < 0).any(axis=1)
+        self.nonnegative_ = (raw.targets < 0).sum(axis=1) == 0
         return self
 
     def make_future(self, history: pd.DataFrame | None = None) -> pd.DataFrame:
@@ -276,16 +278,25 @@ class Forecaster(Estimator):
         return params | names | {key: str(params[key]) for key in ("tz",) if params[key]}
 
     def _restore(self) -> None:
+        """One trial forecast puts every part against every other, through the checked kernels."""
         schema, history = self.schema_, self.history_
         expect(len(history.values) == len(schema.channel_names), "the history does not fit")
         expect(history.horizon == schema.horizon, "the horizons differ")
-        expect(
-            history.n_targets == len(schema.targets) == len(self.nonnegative_), "the targets differ"
+        n_targets = len(schema.targets)
+        expect(history.n_targets == n_targets == len(self.nonnegative_), "the targets differ")
+        rows = self.lookback_ + schema.horizon
+        require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
+        blank = replace(
+            history.select([0], 1),
+            lengths=np.array([self.lookback_]),
+            values=np.ones((len(history.values), rows)),
         )
+        forecasts = self.model_.forecast(blank, blank.ends)
         expect(
-            self.lookback_ > 0 and self.season_ > 0 and hasattr(self, "intervals_"),
-            "parts are missing",
+            forecasts.shape == (n_targets, 1, schema.horizon), "the forecast has the wrong shape"
         )
+        if self.intervals_:
+            expect(self.intervals_.quantiles.shape[2:] == forecasts.shape[::2], "wrong intervals")
 
 
 def _listed(names: Any) -> tuple[Any, ...]:

@@ -1,5 +1,6 @@
 """Windows of a panel in the units that a model learns in, and its forecasts back out of them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +13,7 @@ from fastcast.plans import Scaling
 from fastcast.records import expect, expect_array, record
 from fastcast.windows import take_windows
 
-TRANSFORMS = {
+TRANSFORMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "none": (lambda y: y, lambda z: z),
     "log": (np.log, np.exp),
     "sqrt": (np.sqrt, lambda z: np.square(np.maximum(z, 0))),
@@ -32,6 +33,8 @@ class Framing:
         anchor: What a window is measured from: "mean", the training mean; "level", its own last
             season; or "window", its level and its own scale, which suits series of any size.
         center, unit: For each transformed target, its mean and its usual change over a season.
+        reach: For each target, how far its level strayed from `center`. Beyond that the "mean"
+            anchor follows the level, since a series that has moved for good will not revert.
         response_unit: For each target, the spread of its response.
         scaling: Of every channel of the panel, before any transform.
     """
@@ -42,13 +45,15 @@ class Framing:
     anchor: str
     center: Array
     unit: Array
+    reach: Array
     scaling: Scaling
     response: Response | None
     response_unit: Array
 
     def __post_init__(self) -> None:
         expect(self.transform in TRANSFORMS and self.lookback > 0, "unknown framing")
-        expect_array(self.unit, "the targets' units", len(self.center))
+        for name in ("center", "unit", "reach", "response_unit"):
+            expect_array(getattr(self, name), f"the targets' {name}", len(self.center))
 
     @property
     def span(self) -> int:
@@ -101,9 +106,11 @@ class Framed:
         framing, lookback = self.framing, self.framing.lookback
         recent = slice(lookback - min(lookback, max(framing.season, 4)), lookback)
         past = take_windows(self.z[target], origins - lookback, lookback)
-        level = np.full((len(origins), 1), framing.center[target])
-        if framing.anchor != "mean":
-            level = past[:, recent].mean(axis=1, keepdims=True)
+        level = past[:, recent].mean(axis=1, keepdims=True)
+        reach = framing.reach[target]
+        has_moved = np.abs(level[:, 0] - framing.center[target]) > reach
+        if framing.anchor == "mean":
+            level = np.clip(framing.center[target], level - reach, level + reach)
         past -= level
         scale, roughness = np.full_like(level, framing.unit[target]), np.zeros(len(origins))
         if framing.anchor == "window":
@@ -123,6 +130,10 @@ class Framed:
                 response -= response[:, recent].mean(axis=1, keepdims=True)
             if framing.anchor == "window":
                 response *= _gain(past, response[:, :lookback], spread)
+            elif has_moved.any() and lookback > 8:
+                response[has_moved] *= _changed_gain(
+                    past[has_moved], response[has_moved, :lookback]
+                )
             past -= response[:, :lookback]
             level = level + response[:, lookback:]
             response /= scale if framing.anchor == "window" else framing.response_unit[target]
@@ -154,3 +165,14 @@ def _gain(past: Array, response: Array, spread: Array) -> Array:
     prior = 0.05 * past.shape[1]
     followed = _row_products(past, response) + prior * spread
     return followed / (_row_products(response, response) + prior)
+
+
+def _changed_gain(past: Array, response: Array) -> Array:
+    """At a level that the fit never saw, the response may be too strong or too weak. The gain
+    leaves 1 only as far as the window's steps show that beyond three standard errors."""
+    steps = np.diff(response)
+    misses, power = np.diff(past) - steps, _row_products(steps, steps) + 1e-100
+    change = _row_products(misses, steps) / power
+    misses -= change * steps
+    doubt = 9 * _row_products(misses, misses) / steps.shape[1] / power
+    return np.clip(1 + change * np.maximum(0, 1 - doubt / (change**2 + 1e-100)), 0, 10)

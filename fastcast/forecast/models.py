@@ -103,6 +103,9 @@ class Guarded(_Combined):
     plain: Model
     floor: Array
 
+    def __post_init__(self) -> None:
+        expect(self.floor.ndim == 1 and len(self.floor), "the floor is missing")
+
     @property
     def _parts(self) -> list[Model]:
         return [self.main, self.plain]
@@ -129,6 +132,9 @@ class Separate(_Combined):
     ids: Array
     own: list[list[Model]]
     shared: Model
+
+    def __post_init__(self) -> None:
+        expect(len(self.ids) == len(self.own), "the series do not fit their models")
 
     @property
     def _parts(self) -> list[Model]:

@@ -102,4 +102,5 @@ def fit_neural(template: Transformer, split: Split, wishes: Wishes) -> Fit:
     transformer = clone(template).fit_batches(training, windows.batches(tuner.held_back))
     model = Neural(windows.framed.framing, wishes.calendar, transformer)
     forecasts = windows.forecast(transformer, tuner.held_back)
-    return Fit(tuner.guarded(model, settings), tuner.held_back, forecasts)
+    is_plain = not template.relative and settings.transform == "none"
+    return Fit(model if is_plain else tuner.guarded(model, settings), tuner.held_back, forecasts)

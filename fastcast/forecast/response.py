@@ -118,7 +118,7 @@ def _usable_rows(panel: Panel, targets: Array, season: int) -> _Blocks:
     size = max(season, 4, min(max(7 * season, 28), int(np.median(panel.lengths)) // _FOLDS))
     rows, counts = panel.history_rows, -(-panel.lengths // size)
     block = concatenated_ranges((np.cumsum(counts) - counts) * size, panel.lengths) // size
-    usable = np.isfinite(targets).all(axis=0) & np.isfinite(panel.known).all(axis=0)
+    usable = np.isfinite(targets.sum(axis=0) + panel.known.sum(axis=0))
     chosen = np.isin(block, at_most(np.arange(counts.sum()), max(_FOLDS * 4, _MOST_ROWS // size)))
     return _Blocks(rows[usable[rows] & chosen], block[usable[rows] & chosen])
 
@@ -175,10 +175,10 @@ def _cross_validated(grams: list[Array], n_targets: int) -> list[Array]:
             (gram, weights(rest, alpha))
             for gram, rest in zip(grams[1::2], rests[1::2], strict=True)
         ]
-        return sum((w * (g[:n, :n] @ w - 2 * g[:n, n:-1])).sum(axis=0) for g, w in fits)
+        return np.sum([w * (g[:n, :n] @ w - 2 * g[:n, n:-1]) for g, w in fits], axis=(0, 1))
 
     best = np.array(_ALPHAS)[np.argmin([error(alpha) for alpha in _ALPHAS], axis=0)]
-    return [sum(weights(gram, alpha) * (best == alpha) for alpha in set(best)) for gram in rests]
+    return [np.sum([weights(gram, a) * (best == a) for a in np.unique(best)], 0) for gram in rests]
 
 
 def _response(

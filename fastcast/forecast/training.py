@@ -64,7 +64,6 @@ class Trainer:
             inputs = self.design.inputs(framed, origins, frame)
             members = members_of(self.grouping.groups(framed.panel, origins, frame))
             self._held.append((frame, [(group, rows, inputs[rows]) for group, rows in members]))
-        self.n_inputs = inputs.shape[1]
 
     def moments(self, origins: Array) -> GroupedMoments:
         framed, panel = self.framed, self.framed.panel
@@ -74,7 +73,7 @@ class Trainer:
                 chosen = origins[rows]
                 groups[group] += [(target, chosen[p]) for p in slices(len(chosen), BLOCK_WINDOWS)]
         blocks = [(self._block(framed, *part) for part in parts) for parts in groups]
-        return GroupedMoments.of(list(blocks), self.n_inputs, panel.horizon)
+        return GroupedMoments.of(list(blocks), self.design.n_inputs(framed.framing), panel.horizon)
 
     def best_shared(
         self, moments: GroupedMoments, alphas: tuple[float, ...], start: Shrinkage
@@ -116,8 +115,7 @@ class Trainer:
         return Direct(self.framed.framing, self.design, grouping, weights, shrinkage.alpha)
 
     def _shared(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Array:
-        horizon = self.framed.panel.horizon
-        prior = self.design.prior(shrinkage.prior, self.framed.framing, self.n_inputs, horizon)
+        prior = self.design.prior(shrinkage.prior, self.framed.framing)
         return moments.shared(prior, shrinkage.alpha)
 
     def _trial(self, shrinkage: Shrinkage, weights: Array) -> Trial:

@@ -15,6 +15,7 @@ from fastcast.forecast.framing import Framed, Framing, transformed
 from fastcast.forecast.models import Guarded, Mean, Model
 from fastcast.forecast.response import Response, ResponseRows, TooFewRows, fit_response
 from fastcast.forecast.seasons import Calendar
+from fastcast.forecast.shifts import Wary
 from fastcast.forecast.training import ALPHAS, Shrinkage, Trainer, Trial, with_expansion
 from fastcast.forecast.validation import Fit, Split, seasonal_change
 from fastcast.windows import at_most
@@ -125,15 +126,16 @@ class Tuner:
         return Fit(trainer.model(moments, best.shrinkage), self.held_back, best.forecasts)
 
     def guarded(self, model: Model, settings: Settings) -> Model:
-        """Adds a plain model for later history that falls outside the transform's reach."""
+        """Adds fallbacks for later history that jumps, or falls outside the transform's reach."""
         if settings.transform == "none":
-            return model
+            return Wary.around(model, self.split)
         plain = settings._replace(transform="none")
         trainer = self._trainer(plain)
         moments = trainer.moments(self._windows(plain, 2 * _SEARCH_WINDOWS))
         least = np.nanmin(self.panel.targets[:, self.panel.history_rows], axis=1)
         floor = least / 4 if settings.transform == "log" else 0 * least
-        return Guarded(model, trainer.model(moments, self._trial(plain).shrinkage), floor)
+        model = Guarded(model, trainer.model(moments, self._trial(plain).shrinkage), floor)
+        return Wary.around(model, self.split)
 
     def framed(self, settings: Settings) -> Framed:
         """The panel under these settings, with a response that never saw the rows it is for."""
@@ -144,6 +146,9 @@ class Tuner:
             np.fmax.reduce(seasonal_change(self.panel, z, season), axis=1), 1e-3 * spread
         )
         unit = np.where(unit > 0, unit, 1.0)
+        center, block = np.nanmean(history, axis=1), min(settings.lookback, max(season, 4))
+        levels = history[:, : history.shape[1] // block * block].reshape(len(z), -1, block).mean(2)
+        reach = np.fmax.reduce(np.abs(levels - center[:, None]), axis=1, initial=0)
         response, rows, response_unit = None, None, unit
         if settings.response and self._responses:
             response, rows = self._responses[settings.transform]
@@ -153,8 +158,9 @@ class Tuner:
             season,
             settings.transform,
             settings.anchor,
-            np.nanmean(history, axis=1),
+            center,
             unit,
+            1.25 * reach,
             self._scaling,
             response,
             response_unit,

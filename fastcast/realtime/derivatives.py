@@ -26,7 +26,8 @@ class Differentiator:
         self._plan, self._expansion, scaling = plan, plan.row.expansion, plan.row.scaling
         if isinstance(self._expansion, ELM) and callable(self._expansion.activation):
             raise ValueError(f"A Jacobian needs one of the activations {', '.join(_SLOPES)}.")
-        self._mean, self._scale = (scaling.mean, scaling.scale) if scaling else (0.0, 1.0)
+        self._mean: Array | float = scaling.mean if scaling else 0.0
+        self._scale: Array | float = scaling.scale if scaling else 1.0
         self._expand = Runner(RowPlan(self._expansion))
 
     def __call__(self, taps: Array, weights: Array) -> tuple[Array, Array]:

@@ -133,7 +133,8 @@ def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
     tolerance = _rounding(plan, y, u, expected) * np.finfo(real).eps
     if (tolerance > 0.05 * np.abs(y).max()).any():
         warnings.warn(
-            f"The weights cancel too finely for {real}: outputs may be off by {tolerance.max():.2g}. Export as double, or fit with a larger alpha.",
+            f"The weights cancel too finely for {real}: outputs may be off by "
+            f"{tolerance.max():.2g}. Export as double, or fit with a larger alpha.",
             stacklevel=3,
         )
     vectors = {

@@ -57,7 +57,8 @@ class PlainEngine:
         self._decoder = Runner(reduction.decoder) if reduction else None
         self._triangle, self._next_floor = start.triangle, 0
         self._weights: Array | None = None
-        self._y = self._u = np.empty(0)
+        self._y: Array = np.empty(0)
+        self._u: Array = np.empty(0)
 
     def predict(self, u: Any, out: Any) -> Array | None:
         return self._predict(u, out, commit=False)

@@ -115,7 +115,7 @@ def raw_runs(
         8 * count * steps * width, f"{count:,} runs of {steps:,} steps", "Run fewer."
     )
     parts = [
-        np.require(each, requirements="CA")
+        np.require(each, requirements=["C", "A"])
         for each in (y_past, u_past, u.reshape(len(u), steps * u.shape[2]))
     ]
     parts = [

@@ -5,6 +5,7 @@ import numpy as np
 
 from fastcast import checks
 from fastcast.atomic import PathLike
+from fastcast.backends.protocol import Engine
 from fastcast.checks import Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.factor import Factor
@@ -34,7 +35,7 @@ class Stepper:
         factor.expect_fit(plan.row)
         forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
         self._plan = plan
-        self._engine = runs.make_engine(plan, factor.learning_start(alpha, forgetting))
+        self._attach(runs.make_engine(plan, factor.learning_start(alpha, forgetting)))
         self.reset(y_past, u_past)
 
     @classmethod
@@ -52,24 +53,22 @@ class Stepper:
 
     def predict(self, u: Any = None) -> Array:
         """The next output. Changes nothing."""
-        result = self._engine.predict(u, None)
-        return self._checked(self._engine.predict, u, None) if result is None else result
+        result = self._predict(u, None)
+        return self._checked(self._predict, u, None) if result is None else result
 
     def step(self, u: Any = None, out: Array | None = None) -> Array:
         """Predicts the next output and records it as if it had been measured."""
-        result = self._engine.step(u, out)
-        return self._checked(self._engine.step, u, out) if result is None else result
+        result = self._step(u, out)
+        return self._checked(self._step, u, out) if result is None else result
 
     def observe(self, y: Any, u: Any = None) -> None:
         """Records a measurement and the input that led to it."""
-        if not (
-            self._engine.observe(y, u) or self._engine.observe(self._output(y), self._input(u))
-        ):
+        if not (self._observe(y, u) or self._observe(self._output(y), self._input(u))):
             _refuse_measurement()
 
     def learn(self, y: Any, u: Any = None) -> None:
         """Updates the weights by recursive least squares, then observes."""
-        if not (self._engine.learn(y, u) or self._engine.learn(self._output(y), self._input(u))):
+        if not (self._learn(y, u) or self._learn(self._output(y), self._input(u))):
             _refuse_measurement()
 
     def rollout(
@@ -106,7 +105,8 @@ class Stepper:
     def copy(self) -> Self:
         """An independent stepper with the same state and weights."""
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self), _engine=self._engine.copy())
+        twin._plan = self._plan
+        twin._attach(self._engine.copy())
         return twin
 
     __copy__ = copy
@@ -117,6 +117,11 @@ class Stepper:
     @cached_property
     def _differentiate(self) -> Differentiator:
         return Differentiator(self._plan)
+
+    def _attach(self, engine: Engine) -> None:
+        """Looking a native method up allocates a bound one, so that is done here, once."""
+        self._engine, self._predict, self._step = engine, engine.predict, engine.step
+        self._observe, self._learn = engine.observe, engine.learn
 
     def _checked(self, call: Any, u: Any, out: Any) -> Array:
         if out is not None:

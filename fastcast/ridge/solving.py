@@ -52,7 +52,7 @@ class RidgeProblem:
         n = self.factor.n_features
         if len(self._triangle) < n:
             return self.readout(alpha), 0.0
-        # A constant column gets a weight of 0 under any penalty, so one of 1 spares it a pivot of 0.
+        # A constant column gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
         penalty = np.where(self._norms > 0, np.sqrt(alpha), 1.0)
         rows = np.zeros((n, self._triangle.shape[1]), order="F")
         np.fill_diagonal(rows, penalty)

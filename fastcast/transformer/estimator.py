@@ -53,7 +53,8 @@ class Transformer(Estimator):
         norm_first: Normalise before each block and at the end, rather than after each block.
         decoder_positions: Add sinusoidal positions to the decoder's input, as to the encoder's.
         flat_head: One linear map reads all decoder tokens, rather than each token on its own.
-        relative: Measure targets from their last value, and add a linear map of their past.
+        relative: Measure targets from their last value, which alone stays as it is, and add a
+            linear map of their past.
         scaling: "standard" or "minmax", learned from the training windows.
         epochs: Each draws at most 50,000 windows.
         loss: "mae", "mse" or "huber".
@@ -236,7 +237,7 @@ class Transformer(Estimator):
     def _architecture(self, past: Array, future: Array, y: Array) -> Architecture:
         (_, lookback, channels), (_, horizon, targets) = past.shape, y.shape
         automatic = {"patch": -(-lookback // _TOKENS), "d_feedforward": 4 * channels}
-        sizes = {}
+        sizes: dict[str, Any] = {}
         for name in ("d_model", "n_heads", "encoder_layers", "decoder_layers", *automatic):
             value = getattr(self, name)
             sizes[name] = whole_number(

@@ -151,10 +151,11 @@ class Network(nn.Module):
             self.register_buffer(
                 name, torch.tensor(getattr(scaling, name)).float(), persistent=False
             )
+        head_outputs, head_inputs = dict(shape.layers())["head"]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             self.encoder, self.decoder = Stack(shape, False), Stack(shape, True)
-            self.head = nn.Linear(*dict(shape.layers())["head"][::-1])
+            self.head = nn.Linear(head_inputs, head_outputs)
             if shape.relative:
                 self.skip = nn.Linear(shape.lookback, shape.horizon)
             self._initialise_attention()
@@ -180,7 +181,7 @@ class Network(nn.Module):
         shape, targets = self.shape, self.shape.n_targets
         if shape.relative:
             last = past[:, -1:, :targets]
-            history = past[..., :targets] - last
+            history = torch.cat([past[:, :-1, :targets] - last, last], dim=1)
             past = torch.cat([history, past[..., targets:]], dim=2)
         past = F.pad(past, (0, 0, -shape.lookback % shape.patch, 0))
         # The decoder gets zeros for all that is not known ahead: there is no way to pass more.

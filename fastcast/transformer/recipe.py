@@ -74,9 +74,10 @@ def scaled(values: Array, scaling: Scaling, channels: slice) -> Array:
 
 
 def linear_start(past: Array, y: Array) -> Readout:
-    """The ridge map from each scaled target's past to its future, both less the last value."""
+    """The ridge map from a scaled target's past to its future, as a relative network sees them."""
     last = past[:, -1:]
-    X, y = ((each - last).swapaxes(1, 2).reshape(-1, each.shape[1]) for each in (past, y))
+    pair = np.hstack([past[:, :-1] - last, last]), y - last
+    X, y = (each.swapaxes(1, 2).reshape(-1, each.shape[1]) for each in pair)
     readout = fit_ridge(RowPlan(no_expansion(X.shape[1])), Rows.of(X, y), None).plan.readout
     assert readout
     return readout

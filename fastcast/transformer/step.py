@@ -1,5 +1,7 @@
 """One optimiser step, on a CPU or replayed from a CUDA graph."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -7,7 +9,11 @@ from torch.nn import functional as F
 from fastcast.transformer.module import Network
 from fastcast.transformer.recipe import Recipe
 
-LOSSES = {"mae": F.l1_loss, "mse": F.mse_loss, "huber": F.huber_loss}
+LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
+    "mae": F.l1_loss,
+    "mse": F.mse_loss,
+    "huber": F.huber_loss,
+}
 _STEPS_BEFORE_CAPTURE = 3
 
 

@@ -83,7 +83,8 @@ def torch_kernel(network: Network) -> WindowKernel:
     @torch.inference_mode()
     def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:
         with np.errstate(over="ignore", invalid="ignore"):
-            result = network.eval().forward_scaled(*as_tensors(network, past, future)).cpu().numpy()
+            behind, ahead = as_tensors(network, past, future)
+            result = network.eval().forward_scaled(behind, ahead).cpu().numpy()
             out[...] = result * scaling.scale[targets] + scaling.mean[targets]
         return bool(np.isfinite(out).all())
 

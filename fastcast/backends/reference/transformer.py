@@ -49,10 +49,10 @@ def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
     ahead = np.zeros((n, shape.future_tokens * shape.patch, shape.n_channels))
     behind[:, -shape.lookback :] = (past - mean) / scale
     ahead[:, : shape.horizon, known] = (future - mean[known]) / scale[known]
-    baseline = 0
+    baseline = np.zeros(1)
     if shape.relative:
         last, history = behind[:, -1:, targets].copy(), behind[:, -shape.lookback :, targets]
-        history -= last
+        history[:, :-1] -= last
         baseline = last + linear("skip", history.swapaxes(1, 2)).swapaxes(1, 2)
 
     early, late = np.split(shape.positions(), [shape.past_tokens])

@@ -1,0 +1,83 @@
+"""A small model of each kind, and the answer that it gives to fixed input.
+
+`python -m tests.examples_of_models` adds those that tests/saved lacks for this format version. It
+never replaces one: every later fastcast must open what is there.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
+
+import fastcast as fc
+from fastcast.modelfile import FORMAT_VERSION
+from tests.support import driven_plant, tiny_transformer
+
+FOLDER = Path(__file__).with_name("saved")
+STEPS = np.arange(240)
+X = pd.DataFrame({"a": np.sin(STEPS / 3), "b": np.cos(STEPS**1.5)})
+WINDOWS = X.to_numpy().reshape(40, 6, 2)
+TABLE = X.assign(
+    time=pd.date_range("2024-01-01", periods=240, freq="D", tz="Europe/Paris"),
+    load=20 + STEPS % 7 + X["a"] + np.abs(X["b"]),
+    tariff=np.where(STEPS % 5, "day", "night"),
+    id=STEPS % 1,
+)
+TWO = pd.concat(
+    [TABLE.assign(id="up"), TABLE.assign(id="down", load=9 - 5 * X["b"] ** 2 + X["a"] / 99)]
+)
+
+
+def forecaster(table=TABLE, **options):
+    known = ["b", "tariff"]
+    return fc.Forecaster(
+        3, target="load", id="id", observed="a", known=known, lookback=21, **options
+    ).fit(table)
+
+
+MAKERS = {
+    "polynomial": lambda: fc.PolynomialFeatures(3, interaction_only=True).fit(X),
+    "elm": lambda: fc.ELMFeatures(4, activation=np.sin).fit(X),
+    "delay": lambda: fc.DelayEmbedding([0, 3]).fit(X),
+    "ridge": lambda: fc.FeatureRidge(fc.ELMFeatures(5), [0.1, 1]).fit(X, TABLE["load"]),
+    "narx": lambda: fc.NARX(features=fc.PolynomialFeatures(), reducer=PCA(1)).fit(
+        *driven_plant(200)
+    ),
+    "transformer": lambda: tiny_transformer(d_model=4, d_feedforward=4).fit(
+        WINDOWS[:, :4], WINDOWS[:, 4:, 0], WINDOWS[:, 4:, 1:]
+    ),
+    "forecaster": lambda: forecaster(model=fc.ELMFeatures(8), transform="log"),
+    "forecaster-separate": lambda: forecaster(
+        TWO, model="polynomial", calendar=False, transform="none"
+    ),
+    "forecaster-naive": lambda: forecaster(model="seasonal_naive"),
+    "forecaster-transformer": lambda: forecaster(model=tiny_transformer(classic=True, d_model=4)),
+}
+
+
+def answer(model):
+    """Uses all that the file holds: the factor, the intervals and the history too."""
+    match model:
+        case fc.Forecaster():
+            future = model.make_future().assign(b=0.5, tariff="night")
+            return model.predict(future=future, level=80).filter(like="load").to_numpy()
+        case fc.Transformer():
+            return model.predict(WINDOWS[:5, :4], WINDOWS[:5, 4:, 1:])
+        case fc.NARX():
+            stepper = model.stepper(WINDOWS[0], WINDOWS[0, :, :1])
+            stepper.learn([0.1, 0.2], 0.3)
+            return stepper.rollout(WINDOWS[1, :, :1])
+        case fc.FeatureRidge():
+            return np.append(
+                model.predict(X[:5]), model.partial_fit(X[:50], STEPS[:50]).predict(X[:5])
+            )
+    return model.transform(X[:5])
+
+
+if __name__ == "__main__":
+    for name, make in MAKERS.items():
+        path = FOLDER / f"v{FORMAT_VERSION}-{name}.safetensors"
+        if not path.exists():
+            make().save(path)
+            np.savetxt(path.with_suffix(".txt"), answer(fc.load(path)).ravel())

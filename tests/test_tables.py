@@ -1,0 +1,152 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcast as fc
+from fastcast.tables import write_table
+
+TABLE = pd.DataFrame(
+    {
+        "time": pd.date_range("2024-02-11 22:00", periods=60, freq="h", unit="ns"),
+        "load": np.where(np.arange(60) == 7, np.nan, 1200.25 + np.arange(60)),
+        "température (°C)": np.arange(60) / 8 - 2,
+        "site": ["Zürich, Nord", "NA"] * 30,
+    }
+)
+CLEAN = TABLE.to_csv(index=False)
+
+
+def csv(**options):
+    return TABLE.to_csv(index=False, **options)
+
+
+FORMS = {
+    "clean": CLEAN,
+    "tabs": csv(sep="\t"),
+    "bars": csv(sep="|"),
+    "decimal commas": csv(sep=";", decimal=","),
+    "quoted decimal commas": csv(decimal=","),
+    "grouped": csv(float_format=lambda x: f"{x:,.4f}"),
+    "grouped with points": csv(
+        sep=";", float_format=lambda x: f"{x:,.4f}".translate({44: 46, 46: 44})
+    ),
+    "day first": csv(date_format="%d/%m/%Y %H:%M"),
+    "dotted": csv(date_format="%d.%m.%y %H:%M:%S"),
+    "month first": csv(date_format="%m/%d/%Y %I:%M %p"),
+    "spelled": csv(date_format="%d %b %Y %H:%M"),
+    "bare midnights": CLEAN.replace(" 00:00:00", ""),
+    "24:00": CLEAN.replace("2024-02-13 00:00:00", "2024-02-12 24:00:00"),
+    "question mark": csv(na_rep="?"),
+    "n/a": csv(na_rep=" N/A"),
+    "title": "Load report\nExported 2024-03-01, by the grid office\n\n" + CLEAN,
+    "padded title": "Load report;;;\n;;;\n" + csv(sep=";", decimal=","),
+    "sep line": "sep=;\n" + csv(sep=";"),
+    "empty rows": CLEAN.replace("\n", "\n\n,,,\n"),
+    "trailing commas": CLEAN.replace("\n", ",\n"),
+    "repeated header": CLEAN + CLEAN.partition("\n")[0] + "\n",
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "no last newline": CLEAN.rstrip(),
+    **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "cp1252", "utf-16")},
+}
+
+
+def read(tmp_path, content, **options):
+    path = tmp_path / "table.csv"
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return fc.read_table(path, **options)
+
+
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_every_form_reads_as_the_clean_table(tmp_path, content):
+    pd.testing.assert_frame_equal(read(tmp_path, content), TABLE, check_exact=True)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
+@pytest.mark.parametrize("tz", [None, "Europe/Berlin"])
+def test_what_is_written_reads_back(tmp_path, suffix, tz):
+    table = TABLE.assign(
+        time=pd.date_range("2024-03-30", periods=60, freq="h", tz=tz, unit="ns"), flag=True
+    )
+    write_table(table, tmp_path / f"table{suffix}")
+    pd.testing.assert_frame_equal(fc.read_table(tmp_path / f"table{suffix}"), table)
+
+
+@pytest.mark.parametrize(
+    "ending, message", [("2024-02-14 10:00:00,12", "cut short"), ("Total,5,5,\n", "closing row")]
+)
+def test_a_last_line_that_is_no_row_is_left_out_with_a_note(tmp_path, ending, message):
+    with pytest.warns(fc.DataWarning, match=message):
+        pd.testing.assert_frame_equal(read(tmp_path, CLEAN + ending), TABLE)
+
+
+def test_ambiguity_names_the_option_that_settles_it(tmp_path):
+    dates = "day,load\n01/02/2024,1\n01/03/2024,2\n"
+    with pytest.raises(ValueError, match=r"'01/02/2024'.*dayfirst=True \(--dayfirst\)"):
+        read(tmp_path, dates)
+    assert [read(tmp_path, dates, dayfirst=each)["day"][0].month for each in (True, False)] == [
+        2,
+        1,
+    ]
+    numbers = "n;load\n1;1,234\n2;2,500\n"
+    with pytest.raises(ValueError, match=r"'1,234'.*--decimal"):
+        read(tmp_path, numbers)
+    assert [read(tmp_path, numbers, decimal=each)["load"][0] for each in ",."] == [1.234, 1234]
+    assert read(tmp_path, "x;load\n0,5;1.234\n1,5;2.500\n")["load"][0] == 1234
+
+
+def test_codes_stay_text_and_one_column_keeps_its_holes(tmp_path):
+    assert list(read(tmp_path, "id,load\n007,1\n7,2\n")["id"]) == ["007", "7"]
+    np.testing.assert_array_equal(
+        read(tmp_path, "load\n1,5\n\n2,25\n\n")["load"], [1.5, np.nan, 2.25]
+    )
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        ("", "empty"),
+        ("time,load\n", "no rows"),
+        ("2024-01-01,5\n2024-01-02,6\n", "no header"),
+        (bytes(range(256)) * 9, "not text"),
+        (CLEAN.replace("2024-02-12 05", "2024-02-31 05"), "'2024-02-31 05:00:00' where a date"),
+        (CLEAN.replace("1210.25", "1,210.25"), "more fields than the header"),
+        ("day,load\n13/01/2024,1\n01/14/2024,2\n", "mixes day-first"),
+        (CLEAN.replace("05:00:00", "05:00:00Z"), "with a UTC offset and times without"),
+    ],
+    ids=range(8),
+)
+def test_bad_files(tmp_path, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(tmp_path, content)
+
+
+def test_text_stays_text_in_a_spreadsheet(tmp_path):
+    table = pd.DataFrame({"=name": ["=1+1", "{=2}", "@x", "-a", "plain"], "n": [-1] * 5})
+    write_table(table, tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_text().split() == [
+        "'=name,n",
+        "'=1+1,-1",
+        "{=2},-1",
+        "'@x,-1",
+        "'-a,-1",
+        "plain,-1",
+    ]
+    write_table(table, tmp_path / "out.xlsx")
+    pd.testing.assert_frame_equal(fc.read_table(tmp_path / "out.xlsx"), table)
+
+
+def test_mutated_files_are_read_or_refused_clearly(tmp_path, rng, recwarn):
+    outcomes = set()
+    for _ in range(150):
+        data = bytearray(CLEAN.encode())
+        for at in rng.integers(0, rng.choice([80, len(data)]), rng.integers(1, 4)):
+            data[at : at + rng.integers(0, 9)] = rng.choice(
+                [b'"', b",", b"\n", b"\xff", b"9", b"-", b";"]
+            )
+        try:
+            outcomes.add(type(read(tmp_path, bytes(data))))
+        except ValueError as error:
+            outcomes.add(ValueError)
+            assert str(error).startswith(("Cannot read", "Column", "The dates")), error
+    assert outcomes == {pd.DataFrame, ValueError}
