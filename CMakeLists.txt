@@ -53,3 +53,4 @@ else()
 endif()
 
 install(TARGETS _core DESTINATION fastcast)
+install(DIRECTORY csrc/cuda/ DESTINATION fastcast/backends/cuda/sources)

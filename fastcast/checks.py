@@ -11,6 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+OVERLAP = "out overlaps X in memory. Pass a separate array, or leave out unset."
+_DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+
+
+def is_on_gpu(values: Any) -> bool:
+    if not hasattr(type(values), "__dlpack_device__"):
+        return False
+    return values.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
 
 
 def as_numbers(values: Any, name: str) -> Array:
@@ -43,6 +51,8 @@ def _unwrap(values: Any, name: str) -> Array:
             return values.to_numpy(dtype=np.float64)
     elif hasattr(values, "detach"):
         values = values.detach().cpu()
+    elif is_on_gpu(values):
+        values = values.get()
     try:
         return np.asarray(values)
     except ValueError as error:
@@ -92,18 +102,22 @@ def require_finite(values: Array, name: str, first_row: int = 0) -> None:
 def require_out(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if not isinstance(out, np.ndarray):
         raise TypeError(f"out must be a NumPy array, not {type(out).__name__}.")
+    require_shape(out, shape, dtype)
+    if not out.flags.writeable:
+        raise ValueError("out is read-only. Pass a writable array.")
+
+
+def require_shape(out: Any, shape: tuple[int, ...], dtype: np.dtype) -> None:
     if out.shape != shape or out.dtype != dtype:
         raise ValueError(
             f"out has shape {out.shape} and dtype {out.dtype}, but the result has shape {shape} "
             f"and dtype {dtype}. Pass np.empty({shape}, np.{dtype})."
         )
-    if not out.flags.writeable:
-        raise ValueError("out is read-only. Pass a writable array.")
 
 
 def require_apart(out: Array, X: Array) -> None:
     if np.may_share_memory(out, X) and np.shares_memory(out, X):
-        raise ValueError("out overlaps X in memory. Pass a separate array, or leave out unset.")
+        raise ValueError(OVERLAP)
 
 
 def whole_number(value: Any, name: str, least: int = 1) -> int:

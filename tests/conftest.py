@@ -6,6 +6,7 @@ import fastcast as fc
 
 # Not guarded: without the extension the whole suite must fail, not shrink.
 from fastcast import _core
+from tests.support import require_gpu
 
 settings.register_profile(
     "seeded",
@@ -22,11 +23,13 @@ NATIVE = [f"native-{isa}" for isa in _core.instruction_sets()]
 
 def _using(spec):
     name, _, isa = spec.partition("-")
+    if name == "cuda":
+        require_gpu()
     with fc.use_backend(name, isa=isa or None):
         yield name
 
 
-@pytest.fixture(params=[*NATIVE, "numba", "reference"])
+@pytest.fixture(params=[*NATIVE, "numba", "cuda", "reference"])
 def backend(request):
     yield from _using(request.param)
 

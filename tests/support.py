@@ -4,8 +4,10 @@ import textwrap
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import fastcast as fc
+from fastcast.backends.selection import named_backend
 
 
 def assert_close(actual, expected, tolerance):
@@ -67,3 +69,10 @@ def driven_plant(steps=1500, seed=0, noise=0.0):
         y[t, 0] = 0.6 * y[t - 1, 0] - 0.2 * y[t - 2, 1] + 0.5 * u[t, 0] + 0.1 * y[t - 1, 1] ** 2
         y[t, 1] = 0.5 * y[t - 1, 1] + 0.3 * y[t - 1, 0] * u[t - 1, 0] + 0.2 * u[t - 2, 0]
     return y + noise * rng.normal(size=y.shape), u
+
+
+def require_gpu():
+    try:
+        named_backend("cuda")
+    except (ImportError, RuntimeError):
+        pytest.skip("needs CuPy and a CUDA GPU")

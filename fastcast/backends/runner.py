@@ -8,7 +8,7 @@ from numpy import empty, ndarray
 
 from fastcast import checks
 from fastcast.backends.protocol import Backend, RowKernel
-from fastcast.backends.selection import chosen_backend, current_backend
+from fastcast.backends.selection import chosen_backend, current_backend, named_backend
 from fastcast.backends.threads import get_num_threads
 from fastcast.checks import Array
 from fastcast.plans import ELM, Polynomial, RowPlan, no_expansion
@@ -35,6 +35,9 @@ class Runner:
         if type(X) is ndarray and X.ndim == 2 and X.flags.aligned:
             kernel = self._kernels.get((chosen_backend.get(), X.dtype))
         if kernel is None:
+            if checks.is_on_gpu(X):
+                gpu: Any = named_backend("cuda")
+                return gpu.run_on_device(self, X, out, first_row)
             X = checks.as_floats(X, "X")
             checks.require_matrix(X, self.owner)
             kernel = self.kernel(X.dtype)

@@ -14,6 +14,7 @@ from fastcast.checks import one_of
 _CLASSES = {
     "native": "NativeBackend",
     "numba": "NumbaBackend",
+    "cuda": "CudaBackend",
     "reference": "ReferenceBackend",
 }
 

@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastcast.backends import Runner
-from fastcast.checks import Array, require_finite
+from fastcast.checks import Array, is_on_gpu, require_finite
 from fastcast.estimators import RowEstimator
 from fastcast.plans import ELM, Polynomial, RowPlan, no_expansion
 from fastcast.records import expect
@@ -51,7 +51,8 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
         # The kernel checks for NaN as it goes, which saves fit's pass over X.
-        return self._fit_columns(X, self._training_matrix(X)).transform(X)
+        first_row = X[:1] if is_on_gpu(X) else X
+        return self._fit_columns(X, self._training_matrix(first_row)).transform(X)
 
     def transform(self, X: Any, out: Array | None = None) -> Any:
         """The features of each row of X, written to `out` if that is given."""

@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
@@ -6,7 +7,7 @@ import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
 from fastcast import checks
-from fastcast.backends import Runner
+from fastcast.backends import Runner, use_backend
 from fastcast.checks import Array
 from fastcast.estimators import RowEstimator
 from fastcast.factor import Factor
@@ -57,7 +58,8 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         matrix = self._training_matrix(X)
         rows, flat = training_rows(matrix, y, sample_weight)
         features = self._feature_plan(rows, matrix.shape[1])
-        fit = fit_ridge(features, rows, candidates, self.fit_intercept)
+        with use_backend("cuda") if checks.is_on_gpu(X) else nullcontext():
+            fit = fit_ridge(features, rows, candidates, self.fit_intercept)
         self._remember_columns(X, matrix)
         return self._adopt(fit, flat, _target_names(y, rows.n_targets))
 

@@ -1,13 +1,13 @@
 """Three ways to a Factor: through the Gram matrix, by blocked QR, and by merging two."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 
 import numpy as np
 from scipy.linalg import lapack, qr
 
 from fastcast.backends import Runner, blas_threads, current_backend, get_num_threads
-from fastcast.checks import Array, require_finite, require_memory
+from fastcast.checks import Array, as_numbers, require_finite, require_memory
 from fastcast.factor import Factor
 from fastcast.plans import RowPlan
 from fastcast.ridge.rows import Block, Rows, typical_row
@@ -33,11 +33,12 @@ def require_room(plan: RowPlan, rows: Rows) -> None:
 
 def gram_factor(plan: RowPlan, rows: Rows) -> Factor:
     """Several times faster than QR, but exact only to the square root of float64's precision."""
-    gram = current_backend().gram_sum(plan.n_outputs + rows.n_targets + 1)
+    backend = current_backend()
+    gram = backend.gram_sum(plan.n_outputs + rows.n_targets + 1)
     shift, count = None, 0.0
-    for features, y, weight in _expanded(plan, rows):
+    for features, y, weight in _expanded(plan, rows, getattr(backend, "to_device", None)):
         if shift is None:
-            shift = np.append(_mean(features, weight), _mean(y, weight))
+            shift = np.append(_mean(as_numbers(features, "X"), weight), _mean(y, weight))
         with np.errstate(over="ignore", invalid="ignore"):
             root_weight = None if weight is None else np.sqrt(weight)
             gram.add(features, y, shift, root_weight, get_num_threads())
@@ -100,13 +101,16 @@ def _extended(
     return Factor(triangle, mean, weight, count, n_features)
 
 
-def _expanded(plan: RowPlan, rows: Rows) -> Iterator[Block]:
-    runner = Runner(plan)
-    size = min(rows.count, int(np.clip(_BLOCK_VALUES // plan.n_outputs, 256, 2**15)))
-    features = np.empty((size, plan.n_outputs))
+def _expanded(
+    plan: RowPlan, rows: Rows, to_gpu: Callable[[Array], Array] | None = None
+) -> Iterator[Block]:
+    runner, values = Runner(plan), _BLOCK_VALUES * (16 if to_gpu else 1)
+    size = min(rows.count, int(np.clip(values // plan.n_outputs, 256, values // 32)))
+    features = np.empty((0 if to_gpu else size, plan.n_outputs))
     for start, (X, y, weight) in rows.blocks(size):
         require_finite(y, "y", start)
-        yield Block(runner.run(X, features[: len(X)], start), y, weight)
+        X, out = (to_gpu(X), None) if to_gpu else (X, features[: len(X)])
+        yield Block(runner.run(X, out, start), y, weight)
 
 
 def _mean(values: Array, weight: Array | None) -> Array:

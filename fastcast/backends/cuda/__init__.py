@@ -1,0 +1,58 @@
+"""CUDA kernels, compiled at run time through CuPy."""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
+from fastcast.backends.runner import Runner
+from fastcast.checks import import_extra
+from fastcast.plans import RowPlan
+from fastcast.transformer_plan import TransformerPlan
+
+
+class CudaBackend:
+    name = "cuda"
+
+    def __init__(self) -> None:
+        self._cupy = import_extra("cupy", "cuda12", "The CUDA back end")
+        try:
+            self._cupy.cuda.runtime.getDeviceCount()
+        except RuntimeError as error:
+            raise RuntimeError(
+                f"The CUDA back end finds no usable GPU ({error}). Check the driver with "
+                "nvidia-smi, or use the native back end."
+            ) from error
+        from fastcast.backends.cuda import kernels, transfer
+
+        self._kernels, self._transfer = kernels, transfer
+        self._by_runner: WeakKeyDictionary[Runner, Any] = WeakKeyDictionary()
+
+    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
+        kernel_for = self._uploaded(plan)
+        return lambda X, out, threads: self._transfer.stream_through(kernel_for(dtype), X, out)
+
+    def gram_sum(self, columns: int) -> GramSum:
+        return self._kernels.GramSum(columns)
+
+    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
+        raise ValueError(
+            "The CUDA back end does not score Transformers. Move the model's module_ to the GPU "
+            "and pass engine='torch', or use the native back end."
+        )
+
+    def run_on_device(self, runner: Runner, X: Any, out: Any, first_row: int) -> Any:
+        if runner not in self._by_runner:
+            self._by_runner[runner] = self._uploaded(runner.plan)
+        return self._transfer.run_on_device(runner, self._by_runner[runner], X, out, first_row)
+
+    def to_device(self, values: Any) -> Any:
+        return self._cupy.asarray(values)
+
+    def _uploaded(self, plan: RowPlan) -> Callable[[np.dtype], Any]:
+        """Weights go to each GPU once for each dtype."""
+        on_device = cache(lambda dtype, device: self._kernels.device_kernel(plan, dtype))
+        return lambda dtype: on_device(dtype, self._cupy.cuda.Device().id)

@@ -1,0 +1,110 @@
+"""A plan on one GPU: a fused kernel, or cuBLAS in blocks. All work goes on the current stream."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy import cublas
+
+from fastcast.backends.cuda import programs
+from fastcast.plans import ELM, Polynomial, RowPlan
+from fastcast.windows import slices
+
+DeviceKernel = Callable[[Any, Any, Any], None]
+"""(X, out, failed) fills out, and sets failed[0] if any of it is not finite."""
+
+_MOST_BLOCKS = 2**16
+# A block of features should stay in the second-level cache between two kernels.
+_BLOCK_BYTES = 2**25
+
+
+def device_kernel(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
+    program = programs.fused(plan, dtype)
+    kernel = _launcher(program) if program else _in_blocks(plan, dtype)
+    cupy.cuda.get_current_stream().synchronize()  # the weights may next be read on another stream
+    return kernel
+
+
+def _launcher(program: programs.Program) -> DeviceKernel:
+    compiled = cupy.RawKernel(program.source, program.name, options=("--std=c++17",))
+    constants = [cupy.asarray(each) for each in (program.scaling, program.weights, program.table)]
+
+    def launch(X: Any, out: Any, failed: Any) -> None:
+        x_row, x_column, out_row = (
+            np.int64(each // X.itemsize) for each in (*X.strides, out.strides[0])
+        )
+        blocks = min(-(-len(X) // program.tile), _MOST_BLOCKS)
+        arguments = X, x_row, x_column, out, out_row, np.int64(len(X)), *constants, failed
+        compiled((blocks,), (program.threads,), arguments)
+
+    return launch
+
+
+def _product(a: Any, b: Any, out: Any = None) -> Any:
+    """a @ b, plus `out` if given. Unlike matmul, gemm never switches to TF32."""
+    if out is None:
+        return cublas.gemm("N", "N", a, b, cupy.empty((len(a), b.shape[1]), a.dtype))
+    return cublas.gemm("N", "N", a, b, out, beta=1.0)
+
+
+def _in_blocks(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
+    expansion, n = plan.expansion, plan.n_inputs
+    # An ELM's first part is its scaled inputs, which is a polynomial of degree 1.
+    first = expansion if isinstance(expansion, Polynomial) else Polynomial(n, 1, include_bias=False)
+    expand = _launcher(programs.polynomial_transform(plan, first, dtype))
+    hidden = _hidden_layer(expansion, dtype) if expansion.n_features > first.n_features else None
+    step = max(256, _BLOCK_BYTES // (dtype.itemsize * (expansion.n_features + plan.n_outputs)))
+    if plan.readout:
+        parts = np.split(plan.readout.weights.astype(dtype, order="C"), [first.n_features])
+        head, tail = map(cupy.asarray, parts)
+        finish = _launcher(programs.bias_activate(plan.readout.intercept, "identity", dtype))
+
+    def kernel(X: Any, out: Any, failed: Any) -> None:
+        for part in slices(len(X), step):
+            x, result = cupy.empty((part.stop - part.start, first.n_features), dtype), out[part]
+            expand(X[part], x, failed)
+            if not plan.readout:
+                result[:, :n] = x
+                if hidden:
+                    hidden(x, result[:, n:], failed)
+                continue
+            total = _product(x, head)
+            if hidden:
+                nodes = cupy.empty((len(x), len(tail)), dtype)
+                hidden(x, nodes, failed)
+                total = _product(nodes, tail, total)
+            finish(total, result, failed)
+
+    return kernel
+
+
+def _hidden_layer(elm: Any, dtype: np.dtype) -> DeviceKernel:
+    assert isinstance(elm, ELM)
+    weights, custom = cupy.asarray(elm.weights.astype(dtype, order="C")), elm.activation
+    named = "identity" if callable(custom) else custom
+    activate = _launcher(programs.bias_activate(elm.bias, named, dtype))
+
+    def layer(x: Any, out: Any, failed: Any) -> None:
+        activate(_product(x, weights), out, failed)
+        if callable(custom):
+            out[...] = custom(out)
+            failed |= ~cupy.isfinite(out).all()
+
+    return layer
+
+
+class GramSum:
+    def __init__(self, columns: int) -> None:
+        self._sum = cupy.zeros((columns, columns))
+
+    def add(self, left: Any, right: Any, shift: Any, root_weight: Any, threads: int) -> None:
+        Z = cupy.ones((len(left), len(self._sum)))
+        Z[:, : left.shape[1]], Z[:, left.shape[1] : -1] = cupy.asarray(left), cupy.asarray(right)
+        Z[:, :-1] -= cupy.asarray(shift)
+        if root_weight is not None:
+            Z *= cupy.asarray(root_weight)[:, None]
+        cublas.gemm("T", "N", Z, Z, self._sum, beta=1.0)
+
+    def total(self) -> Any:
+        return cupy.asnumpy(self._sum)
