@@ -120,6 +120,23 @@ def require_apart(out: Array, X: Array) -> None:
         raise ValueError(OVERLAP)
 
 
+def require_same_order(given: Any, names: list[str]) -> None:
+    """`given` is a list of names, a data frame or one of its rows; anything else has no names."""
+    labels = (
+        given if isinstance(given, list) else getattr(given, "columns", getattr(given, "index", ()))
+    )
+    if (
+        not callable(labels)
+        and len(labels) == len(names)
+        and all(isinstance(each, str) for each in labels)
+        and list(labels) != names
+        and sorted(labels) == sorted(names)
+    ):
+        raise ValueError(
+            f"The columns {list(labels)} are in another order than at the fit, {names}."
+        )
+
+
 def whole_number(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")

@@ -9,7 +9,7 @@ from fastcast.checks import Array, require_memory
 from fastcast.plans import RowPlan
 from fastcast.records import expect, expect_array, record
 
-_FLOOR = 0.01
+_FLOOR = 0.1
 
 
 class LearningStart(NamedTuple):
@@ -19,7 +19,7 @@ class LearningStart(NamedTuple):
         triangle: (terms, terms + targets), with the penalty included.
         floor: (terms, terms). Forgetting would let the directions that the data stop exciting
             fade until noise decides them. So each step also adds `floor_rows` of these rows, in
-            turn, asking the weights to stay as they are; that keeps a hundredth of a training
+            turn, asking the weights to stay as they are; that keeps a tenth of a training
             row's worth of every direction.
     """
 

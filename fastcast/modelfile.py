@@ -118,6 +118,8 @@ class ModelFile:
                 return {name: self._decode(item) for name, item in items.items()}
             case {"array": name}:
                 return self.arrays[name]
+            case {"times": ticks, "dtype": dtype}:
+                return self._decode(ticks).view(np.dtype(dtype))
             case {"objects": items}:
                 return np.array(items, dtype=object)
             case {"record": name, "fields": items}:
@@ -172,6 +174,8 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             return {"dict": each(value)}
         case np.ndarray() if value.dtype.kind in "OU":
             return {"objects": _encode(value.tolist(), name, arrays)}
+        case np.ndarray() if value.dtype.kind in "mM":
+            return {"times": _encode(value.view(np.int64), name, arrays), "dtype": value.dtype.str}
         case np.ndarray():
             arrays[name] = np.ascontiguousarray(value)
             return {"array": name}

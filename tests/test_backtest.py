@@ -69,6 +69,7 @@ def test_ways_to_give_the_start(start):
         (0, "nothing to"),
         ("2030", "nothing to"),
         ("soon", "not a time"),
+        ("01/02/2023", "ambiguous"),
         (398, "whole horizon"),
     ],
 )

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 
 import fastcast as fc
 from fastcast.backends.threads import usable_cpus
-from fastcast.batch import fit_ridge, parts, pipeline, sources
+from fastcast.batch import fit_ridge, parts, pipeline, sources, text
 from tests.support import assert_close, meters
 
 ROWS = pd.DataFrame(np.random.default_rng(0).normal(size=(6000, 3)), columns=["a", "b", "c"])
@@ -28,8 +28,8 @@ HISTORY, FUTURE = (METERS.groupby("meter").head(200), METERS.groupby("meter").ta
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(sources, "BATCH_VALUES", 4 * 170)
-    monkeypatch.setattr(sources, "_STREAMED_BYTES", 50_000)
-    monkeypatch.setattr(sources, "_HEAD_BYTES", 5000)
+    monkeypatch.setattr(text, "_STREAMED_BYTES", 50_000)
+    monkeypatch.setattr(text, "_HEAD_BYTES", 5000)
     monkeypatch.setattr(parts, "PART_ROWS", 1500)
     monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", 500)
 
@@ -242,3 +242,28 @@ def test_a_fit_on_dask_data_equals_one_machine(cluster):
         assert_close(model.coef_, expected.coef_, 1e-8)
     assert (list(model.feature_names_in_), model.target_names_) == (["a", "b", "c"], ["p", "q"])
     assert set(cluster.run(fc.get_num_threads).values()) == {max(1, usable_cpus() // 2)}
+
+
+@pytest.mark.parametrize("rows", [40, 6000])
+@pytest.mark.parametrize("late", ["007", "A7", "line\nbreak"])
+def test_keys_in_a_text_file_stay_as_written(tmp_path, rows, late):
+    keys = [*map(str, range(rows - 1)), late]
+    ROWS[:rows].assign(**{'the "key"': keys}).to_csv(tmp_path / "in.csv", index=False)
+    fc.score_files(RIDGE, tmp_path / "in.csv", tmp_path / "out", keep='the "key"')
+    assert list(pd.read_parquet(tmp_path / "out")['the "key"']) == keys
+
+
+def test_linked_empty_and_differently_typed_files(tmp_path):
+    source, other = tmp_path / "run=1", tmp_path / "elsewhere"
+    write(TABLE[:10].astype({"key": np.int8, "b": np.float32}), source, files=1)
+    pd.DataFrame().to_parquet(source / "001.parquet")
+    (source / "linked").symlink_to(write(TABLE[10:], other))
+    fc.score_files(RIDGE, source, tmp_path / "out", keep="key")
+    assert list(pd.read_parquet(tmp_path / "out")["key"]) == list(range(6000))
+    with pytest.raises(ValueError, match="overlaps the input"):
+        fc.score_files(RIDGE, source, other / "000.parquet")
+    with pytest.raises(ValueError, match="no column 'run'"):
+        fc.score_files(RIDGE, source, tmp_path / "out", keep="run")
+    TABLE.astype({"key": str}).to_parquet(source / "002.parquet")
+    with pytest.raises(ValueError, match=r"002\.parquet differs"):
+        fc.score_files(RIDGE, source, tmp_path / "out", keep="key")

@@ -276,3 +276,57 @@ def test_bad_calls():
         forecaster.predict(level=0.8)
     with pytest.raises(TypeError, match="DataFrame"):
         forecaster.predict(table.to_numpy())
+
+
+def weekly(change, rows=400):
+    t, noise = np.arange(rows), np.random.default_rng(0).normal(size=rows)
+    values = change(100 + 10 * np.sin(2 * np.pi * t / 7) + noise, t)
+    return pd.DataFrame({"y": values}, pd.date_range("2022-01-03", periods=rows))
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda y, t: y * (t > 300),
+        lambda y, t: y * (t > 200),
+        lambda y, t: y + 1e3 * (t == 300),
+        lambda y, t: y + 1e5 * (t == 300),
+        lambda y, t: y + 1e3 * (t == 200),
+        lambda y, t: y * ((t < 260) | (t > 300)),
+    ],
+    ids=[
+        "new meter",
+        "older meter",
+        "late spike",
+        "huge spike",
+        "early spike",
+        "zeros for an outage",
+    ],
+)
+def test_glitches_in_the_history_do_little_harm(change):
+    assert against_naive(weekly(change), 7) < 1.3
+
+
+def test_a_spike_does_not_shrink_the_intervals():
+    table = weekly(lambda y, t: y + 1e3 * (t == 200))
+    metrics = fc.backtest(fc.Forecaster(7, target="y"), table, stride=1, level=80).metrics
+    assert 70 < metrics["coverage_80"][0] < 93
+
+
+def test_scattered_holes_cost_only_their_own_steps(rng):
+    table = load_table(3000).eval("load = load + 0.05 * index")
+    holed = table.assign(load=table["load"].mask(rng.random(3000) < 0.05))
+    forecaster = fc.Forecaster(168, target="load", known="temperature", model="linear")
+    with pytest.warns(fc.DataWarning, match="Filled"):
+        clean, broken = (
+            fc.backtest(forecaster, each, stride=11, level=80).metrics for each in (table, holed)
+        )
+    assert broken["mae"][0] < 1.15 * clean["mae"][0]
+    assert broken["coverage_80"][0] > 60
+
+
+def test_numbers_written_oddly_are_not_taken_for_categories(rng):
+    cells = [f"({-x})" if x < 0 else str(x) for x in rng.normal(size=300).round(2)]
+    with pytest.raises(ValueError, match=r"'k' must hold numbers, but has '\(0.13\)' in row 2"):
+        fc.Forecaster(3, target="load", known="k").fit(load_table(300).assign(k=cells))

@@ -179,3 +179,18 @@ def test_bad_input():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def test_columns_in_another_order_are_refused_everywhere():
+    y, u = pd.DataFrame(Y, columns=["a", "b"]), pd.DataFrame({"c": U[:, 0], "d": Y[::-1, 0]})
+    model, wrong_y, wrong_u = fc.NARX(alpha=1).fit(y, u), y[["b", "a"]], u[["d", "c"]]
+    stepper = model.stepper(y, u)
+    for call in [
+        lambda: fc.NARX().fit([y, wrong_y], [u, u]),
+        lambda: model.predict([y], [wrong_u]),
+        lambda: model.simulate(y, u, u_past=wrong_u),
+        lambda: stepper.reset(wrong_y, u),
+        lambda: stepper.predict(wrong_u.iloc[0]),
+    ]:
+        with pytest.raises(ValueError, match="another order"):
+            call()

@@ -183,3 +183,24 @@ def test_columns_in_another_order_are_refused(rng):
     for each in (model.predict, lambda X: model.spawn().partial_fit(X, y)):
         with pytest.raises(ValueError, match="same order"):
             each(frame[list("bacd")])
+
+
+@pytest.mark.parametrize("alpha", [0.0, 1e-6, "auto"])
+@pytest.mark.parametrize("degree", [1, 4, 5])
+def test_small_columns_count_beside_huge_ones(rng, alpha, degree):
+    size = 1e15 if degree == 1 else 1e3
+    X = np.column_stack(
+        [size * (10 + rng.normal(size=200)), rng.normal(size=200), rng.random(200) < 0.5]
+    )
+    y = X[:, 1] + 2 * X[:, 2]
+    model = fc.FeatureRidge(fc.PolynomialFeatures(degree), alpha, standardize=False)
+    assert_close(model.fit(X, y).predict(X), y, 1e-4)
+
+
+def test_targets_in_another_order_are_refused_and_an_empty_shard_is_not(rng):
+    X, y = problem(rng)
+    y = pd.DataFrame(y, columns=["p", "q"])
+    model = fc.FeatureRidge().fit(X, y)
+    assert model.merge(model.spawn()).factor_.count == 500
+    with pytest.raises(ValueError, match="another order"):
+        model.partial_fit(X, y[["q", "p"]])

@@ -109,6 +109,7 @@ def test_a_refused_call_changes_nothing(backend):
         (lambda: stepper.learn(np.array([np.nan, 1]), 0.0), "y contains NaN"),
         (lambda: stepper.learn([1.0, 1.0], np.inf), "u contains infinity"),
         (lambda: stepper.learn([1.0, 1.0], 1e90), "overflow"),
+        (lambda: stepper.observe(np.ma.masked_equal([9.0, 1], 9), 0.0), "y contains NaN"),
         (lambda: stepper.observe(1.0, 0.0), "one row of 2"),
         (lambda: stepper.step(), "Pass u"),
         (lambda: stepper.step(1e200), "diverged"),

@@ -97,6 +97,7 @@ def test_ambiguity_names_the_option_that_settles_it(tmp_path):
 
 def test_codes_stay_text_and_one_column_keeps_its_holes(tmp_path):
     assert list(read(tmp_path, "id,load\n007,1\n7,2\n")["id"]) == ["007", "7"]
+    assert set(read(tmp_path, "id,load\n" + "1.1,1\n1.10,2\n" * 9)["id"]) == {"1.1", "1.10"}
     np.testing.assert_array_equal(
         read(tmp_path, "load\n1,5\n\n2,25\n\n")["load"], [1.5, np.nan, 2.25]
     )

@@ -50,7 +50,9 @@ Stepper make_stepper(const Simulator& simulator, const std::optional<Stepper::Pr
 
 // The elements of a float64 array that is one row of n, or null.
 char* row_data(py::handle value, Index n, Index& stride) {
-  if (!holds_aligned<double>(value)) return nullptr;
+  // A subclass, such as a masked array, may mean something else by its elements.
+  const bool plain = Py_TYPE(value.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+  if (!plain || !holds_aligned<double>(value)) return nullptr;
   const auto* array = py::detail::array_proxy(value.ptr());
   if (array->nd != 1 || array->dimensions[0] != n) return nullptr;
   stride = array->strides[0];

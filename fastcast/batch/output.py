@@ -51,6 +51,10 @@ class Output:
             raise ValueError(
                 f"Scores are written as Parquet. Choose another name than {self.path.name}."
             )
+        if self.path.is_file() and self.path.stat().st_size and not _is_parquet(self.path):
+            raise ValueError(
+                f"{self.path} exists and is not Parquet. Remove it, or choose another name."
+            )
         for path in self.path.iterdir() if self.path.is_dir() else ():
             is_part = path.name.startswith("part-")
             if not _OUR_FILES.fullmatch(path.name) or (is_part and _is_foreign(path)):
@@ -95,6 +99,11 @@ class Output:
     def discard_if_empty(self) -> None:
         with suppress(OSError):
             self.staging.rmdir()
+
+
+def _is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"PAR1"
 
 
 def _is_foreign(part: Path) -> bool:

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.batch.sources import Span, read_batches
+from fastcast.batch.sources import Reader, Span
 from fastcast.checks import Array
 
 PART_ROWS = 2**23
@@ -22,17 +21,19 @@ def row_parts(files: list[Span]) -> list[Part]:
     if files[0].stop is None:
         return [files]
     return [
-        [Span(file.path, start, min(start + PART_ROWS, file.stop or 0))]
+        [file._replace(start=start, stop=min(start + PART_ROWS, file.stop or 0))]
         for file in files
         for start in range(0, file.stop or 0, PART_ROWS)
     ]
 
 
-def series_parts(files: list[Span], id: Any) -> tuple[list[Part], bool]:
+def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
     """Parts that end where a series does, and whether each series' rows stand together."""
-    if id is None:
+    if (id := reader.id) is None:
         return [files], False
-    labels, starts, total = _runs(table[0] for file in files for table in read_batches(file, [id]))
+    labels, starts, total = _runs(
+        table[0] for file in files for table in reader.only(id).batches(file)
+    )
     counts = labels.value_counts()
     if len(counts) < len(labels):
         if total <= SHORT_INPUT_ROWS:
@@ -57,7 +58,9 @@ def series_parts(files: list[Span], id: Any) -> tuple[list[Part], bool]:
 def _between(files: list[Span], edges: Array, start: int, stop: int) -> Part:
     touched = range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
     return [
-        Span(files[i].path, int(max(start - edges[i], 0)), int(min(stop, edges[i + 1]) - edges[i]))
+        files[i]._replace(
+            start=int(max(start - edges[i], 0)), stop=int(min(stop, edges[i + 1]) - edges[i])
+        )
         for i in touched
     ]
 

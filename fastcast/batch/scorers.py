@@ -14,7 +14,7 @@ import pyarrow.dataset
 
 from fastcast.batch import parts
 from fastcast.batch.parts import Part
-from fastcast.batch.sources import Span, column_names, is_parquet, read_batches
+from fastcast.batch.sources import Reader, Span, column_names, is_parquet
 from fastcast.forecast import Forecaster
 from fastcast.forecast.columns import numbers
 from fastcast.ridge import FeatureRidge
@@ -29,12 +29,13 @@ class RowScorer:
     model: FeatureRidge
     inputs: list[str]
     keep: list[str]
+    reader: Reader
 
     @classmethod
     def plan(
         cls, model: FeatureRidge, files: list[Span], keep: list[str]
     ) -> tuple["RowScorer", list[Part]]:
-        available = column_names(files[0].path)
+        available = column_names(files[0])
         kept = {find_column(available, name, str(files[0].path)) for name in keep}
         inputs = list(
             getattr(model, "feature_names_in_", [name for name in available if name not in kept])
@@ -45,33 +46,40 @@ class RowScorer:
                 f"the file has {len(inputs)} besides those to keep. Fit it on a DataFrame, or name "
                 "the other columns with keep= (--keep)."
             )
-        return cls(model, inputs, keep), parts.row_parts(files)
+        if clashes := [
+            name for name in keep if name in model.target_names_ and f"{name}_actual" in keep
+        ]:
+            raise ValueError(
+                f"The kept {clashes[0]!r} becomes '{clashes[0]}_actual', which is kept too."
+            )
+        return cls(model, inputs, keep, Reader.of(files, inputs, keep)), parts.row_parts(files)
 
     def read(self, part: Part) -> Iterator[tuple[Any, pa.Table]]:
         for span in part:
             row = span.start
-            for table in read_batches(
-                span, list(dict.fromkeys(self.inputs + self.keep)), self.inputs
-            ):
+            for table in self.reader.batches(span):
                 yield (span.path, row), table
                 row += len(table)
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
         single = all(table[name].type == pa.float32() for name in self.inputs)
         X = np.empty((len(self.inputs), len(table)), np.float32 if single else np.float64)
-        for values, name in zip(X, self.inputs, strict=True):
-            column = table[name]
-            is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
-            values[:] = column.to_numpy() if is_number else numbers(column.to_pandas().rename(name))
+        path, first = where
+        try:
+            for values, name in zip(X, self.inputs, strict=True):
+                column = table[name]
+                is_number = pa.types.is_floating(column.type) or pa.types.is_integer(column.type)
+                values[:] = (
+                    column.to_numpy() if is_number else numbers(column.to_pandas().rename(name))
+                )
+        except ValueError as error:
+            raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
         try:
             predictions = self.model.predict(X.T).reshape(len(table), -1)
         except ValueError as error:
-            path, first = where
-            row, column = (
-                np.argwhere(~np.isfinite(X.T))[0] if not np.isfinite(X).all() else (None, 0)
-            )
-            if row is None:
+            if np.isfinite(X).all():
                 raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
+            row, column = np.argwhere(~np.isfinite(X.T))[0]
             raise ValueError(
                 f"Row {first + row + 1} of {path} has {X[column, row]} in column "
                 f"{self.inputs[column]!r}. Fill or remove such values, then run again."
@@ -84,7 +92,7 @@ class RowScorer:
 @dataclass(frozen=True)
 class SeriesScorer:
     model: Forecaster
-    inputs: list[Any]
+    reader: Reader
     keep: list[str]
     future: Path | None
     level: list[float]
@@ -95,34 +103,28 @@ class SeriesScorer:
     def plan(
         cls, model: Forecaster, files: list[Span], keep: list[str], **options: Any
     ) -> tuple["SeriesScorer", list[Part]]:
-        schema, available = model.schema_, column_names(files[0].path)
-        time = [schema.time_name, *schema.time[1:]] if schema.time else []
-        inputs = list(
-            dict.fromkeys([*[schema.id] * (schema.id is not None), *time, *schema.channel_names])
-        )
-        for name in (*inputs, *keep):
-            find_column(available, name, str(files[0].path))
+        schema = model.schema_
+        keys = [
+            *[schema.id] * (schema.id is not None),
+            *([schema.time_name, *schema.time[1:]] if schema.time else []),
+        ]
+        reader = Reader.of(files, schema.channel_names, [*keys, *keep], schema.id)
         if schema.known and not options["future"]:
             known = [each.name for each in schema.known]
             raise ValueError(
                 f"The model needs the future values of {known}. Pass future= (--future)."
             )
-        found, is_grouped = parts.series_parts(files, schema.id)
-        return cls(model, inputs, keep, is_grouped=is_grouped, **options), found
+        found, is_grouped = parts.series_parts(files, reader)
+        return cls(model, reader, keep, is_grouped=is_grouped, **options), found
 
     @property
     def _id(self) -> Any:
         return self.model.schema_.id
 
     def read(self, part: Part) -> Iterator[tuple[Any, pa.Table]]:
-        names, measured = (
-            list(dict.fromkeys(self.inputs + self.keep)),
-            self.model.schema_.channel_names,
-        )
-        tables = (table for span in part for table in read_batches(span, names, measured))
-        for table in parts.whole_series(
-            tables, str(self._id) if self.is_grouped else None, parts.SHORT_INPUT_ROWS
-        ):
+        tables = (table for span in part for table in self.reader.batches(span))
+        id = self.reader.id if self.is_grouped else None
+        for table in parts.whole_series(tables, id, parts.SHORT_INPUT_ROWS):
             yield None, table
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
@@ -175,7 +177,7 @@ class SeriesScorer:
     def _future_for(self, history: pa.Table) -> pd.DataFrame | None:
         if self.future is None or self._id is None or not is_parquet(self.future):
             return self._whole_future
-        data = pyarrow.dataset.dataset(self.future)
+        data = pyarrow.dataset.dataset(self.future, partitioning="hive")
         label = find_column(data.schema.names, self._id, str(self.future))
         kind = data.schema.field(label).type
         ids = pa.array(history[str(self._id)].unique().to_pylist()).cast(

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -52,7 +53,7 @@ def score_files(
     Args:
         model: A FeatureRidge or Forecaster, or the path of a saved one.
         future: A table of a Forecaster's known covariates.
-        keep: Columns to carry into the output. For a Forecaster, their last value in each series.
+        keep: Columns to carry into the output. For a Forecaster, from each series' last row.
         workers: Start a local Dask cluster of so many processes.
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
         level: Percentages for a Forecaster's intervals.
@@ -65,11 +66,14 @@ def score_files(
     files, keep = whole_files(source), [keep] if isinstance(keep, str) else list(keep)
     future_files = whole_files(future) if future else []
     paths = [source, future, None if isinstance(model, Saveable) else Path(model).resolve()]
-    target.require_safe([path for path in paths if path])
+    target.require_safe(
+        [*filter(None, paths), *(each.path.resolve() for each in files + future_files)]
+    )
     loaded = model if isinstance(model, Saveable) else load(model)
     options = {"future": future, "level": checked_levels(level), "skip_bad": skip_bad}
     scorer, parts = _plan(loaded, files, keep, options)
-    common = [checksum(loaded), keep, options, [each.identity() for each in future_files]]
+    common = [_identity(loaded), keep, options, [each.identity() for each in future_files]]
+    common.append(str(scorer.reader.schema))
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
     missing = target.resume(fingerprints)
     jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
@@ -89,13 +93,18 @@ def _plan(
             "For a Transformer, fit a Forecaster with model='transformer'."
         )
     model._require_fitted()
-    if all(file.stop == 0 for file in files):
-        raise ValueError(f"There are no rows in {files[0].path}.")
     if isinstance(model, Forecaster):
         return SeriesScorer.plan(model, files, keep, **options)
     if any(options.values()):
         raise ValueError("future, level and skip_bad are for a Forecaster, not a FeatureRidge.")
     return RowScorer.plan(model, files, keep)
+
+
+def _identity(model: Saveable) -> str:
+    try:
+        return checksum(model)
+    except ValueError:
+        return uuid.uuid4().hex  # a custom callable could have changed, so nothing is resumed
 
 
 def _digest(*facts: Any) -> str:

@@ -140,10 +140,13 @@ def backtest(
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
     forecaster = _forecaster(locals())
     from fastcast.tables import write_table
+    from fastcast.tables.dates import parse_date
 
     check_outputs(inputs=[data], table=output, plot=plot)
     table = fc.read_table(data, dayfirst=dayfirst, decimal=decimal)
-    result = fc.backtest(forecaster, table, o.typed(start), stride, refit, level or ())
+    first = o.typed(start)
+    first = parse_date(first, dayfirst) if isinstance(first, str) else first
+    result = fc.backtest(forecaster, table, first, stride, refit, level or ())
     if output:
         write_table(result.forecasts, output)
     _report(result, by or [], plot, as_json)

@@ -76,6 +76,10 @@ class NARX(Estimator):
     def fit(self, y: Any, u: Any = None) -> Self:
         """y and u are (time,), (time, channels), or lists of such trajectories of any lengths."""
         full = Trajectories.read(y, u)
+        first_y, first_u = (each[0] if is_several(each) else each for each in (y, u))
+        names = _names(first_y, "y", full.y.shape[1]), _names(first_u, "u", full.u.shape[1])
+        for values, expected in zip((y, u), names, strict=True):
+            _require_order(values, expected)
         lags, input_lags = self._lags(has_inputs=u is not None)
         depth = max((int(self.difference), *lags, *input_lags))
         if full.lengths.max() <= depth:
@@ -89,10 +93,8 @@ class NARX(Estimator):
         self.plan_, self.factor_, self.alpha_ = self._fit(
             _reduced(full, reduction), lags, input_lags, depth, reduction
         )
-        first_y, first_u = (each[0] if is_several(each) else each for each in (y, u))
         self.flat_output_ = np.ndim(first_y) == 1
-        self.output_names_ = _names(first_y, "y", full.y.shape[1])
-        self.input_names_ = _names(first_u, "u", full.u.shape[1])
+        self.output_names_, self.input_names_ = names
         start, length = (
             full.starts[np.argmax(full.lengths)],
             min(full.lengths.max(), depth + _EXAMPLE_ROWS),
@@ -151,7 +153,7 @@ class NARX(Estimator):
             on_divergence: "raise", or "nan" to fill a run with NaN from the step where it did.
         """
         self._require_fitted()
-        self._require_same_columns(y_past, u)
+        self._require_same_columns(y_past, u, u_past)
         plan, backend = self.plan_, current_backend()
         if backend not in self._simulators:
             self._simulators[backend] = runs.make_simulator(plan)
@@ -167,8 +169,8 @@ class NARX(Estimator):
         """The model with a state, for a control loop. In `learn`, each step multiplies the weight
         of all earlier rows by `forgetting`."""
         self._require_fitted()
-        self._require_same_columns(y_past, u_past)
-        return Stepper(self.plan_, self.factor_, self.alpha_, y_past, u_past, forgetting)
+        names = self.output_names_, self.input_names_
+        return Stepper(self.plan_, self.factor_, self.alpha_, names, y_past, u_past, forgetting)
 
     def plot(self, y: Any, u: Any = None) -> Any:
         """A Matplotlib figure of a free run from the start of y, the truth, and the difference."""
@@ -232,13 +234,10 @@ class NARX(Estimator):
         )
         return plan, final.factor, alpha
 
-    def _require_same_columns(self, y: Any, u: Any) -> None:
-        for values, names in ((y, self.output_names_), (u, self.input_names_)):
-            given = list(map(str, getattr(values, "columns", ())))
-            if given != names and sorted(given) == sorted(names):
-                raise ValueError(
-                    f"The columns {given} are in another order than at the fit, {names}."
-                )
+    def _require_same_columns(self, y: Any, *inputs: Any) -> None:
+        _require_order(y, self.output_names_)
+        for u in inputs:
+            _require_order(u, self.input_names_)
 
     def _saved_params(self) -> dict[str, Any]:
         # A scikit-learn object is code. Its fitted maps stand in for it, in a refit too.
@@ -267,6 +266,11 @@ def _reduced(data: Trajectories, reduction: Reduction | None) -> Trajectories:
 def _names(values: Any, letter: str, count: int) -> list[str]:
     named = getattr(values, "columns", [values.name] if getattr(values, "name", None) else [])
     return list(map(str, named)) or [f"{letter}{i}" for i in range(count)]
+
+
+def _require_order(values: Any, names: list[str]) -> None:
+    for each in values if isinstance(values, list | tuple) else [values]:
+        checks.require_same_order(each, names)
 
 
 def _like(result: Array, given: Any) -> Array:

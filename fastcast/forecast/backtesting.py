@@ -21,6 +21,7 @@ from fastcast.forecast.problems import note_filled
 from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.forecast.validation import seasonal_change
 from fastcast.notices import last_note_of_each_kind, note, progress
+from fastcast.tables.dates import parse_date
 from fastcast.tables.names import find_column
 from fastcast.windows import concatenated_ranges, take_windows
 
@@ -53,7 +54,9 @@ class Backtest:
             for name in (find_column(self.forecasts, each, "the forecasts") for each in named)
         }
         tables = {key: summarise(errors, by) for key, errors in self._errors.items()}
-        table = pd.concat(tables, names=["model", "target"]).reset_index(level=[0, 1])
+        table = pd.concat(tables, names=["model", "target"]).reset_index(
+            level=[0, 1], allow_duplicates=True
+        )
         return table.reset_index(drop=True)
 
     def plot(self) -> Any:
@@ -116,6 +119,7 @@ def _first_tick(start: Any, distinct: Array, axis: TimeAxis) -> int:
         position = int(float(start) * len(distinct)) if 0 < float(start) < 1 else 0
     else:
         times = axis.stamps(distinct)
+        start = parse_date(start) if isinstance(start, str) else start
         try:
             stamp = pd.Timestamp(start)
         except (ValueError, TypeError):

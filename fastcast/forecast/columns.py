@@ -15,6 +15,7 @@ from fastcast.tables.names import find_column, plain
 from fastcast.tables.numbers import MISSING_NUMBER, looks_numeric, parse_numbers, without_missing
 
 _MOST_LEVELS = 24
+_TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "period")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -32,14 +33,17 @@ def numbers(values: pd.Series) -> Array:
     if values.dtype.kind in "biuf":
         return values.to_numpy(np.float64)
     text = _text(values)
-    if parsed := parse_numbers({0: text}, None):
+    if parsed := parse_numbers({0: text}, None, keep_codes=False):
         return parsed[0].to_numpy(np.float64)
-    cells = without_missing(text, MISSING_NUMBER).dropna()
-    odd = cells[~looks_numeric(cells)]
-    problem = f"has {odd.iloc[0]!r}" if len(odd) else "mixes ways of writing them"
+    cells = without_missing(text, MISSING_NUMBER)
+    odd = np.flatnonzero(cells.notna() & ~looks_numeric(cells))
+    problem = (
+        f"has {values.iloc[odd[0]]!r} in row {odd[0] + 1}"
+        if len(odd)
+        else "mixes ways of writing them"
+    )
     raise ValueError(
-        f"Column {values.name!r} must hold numbers, but {problem}. Correct such cells, or leave "
-        "them empty."
+        f"Column {values.name!r} must hold numbers, but {problem}. Correct such cells."
     )
 
 
@@ -67,7 +71,9 @@ class Covariate:
         if values.dtype.kind in "biuf":
             return cls(values.name)
         text = _text(values.drop_duplicates())
-        if looks_numeric(without_missing(text, MISSING_NUMBER).dropna()).astype(float).mean() > 0.8:
+        numeric = looks_numeric(without_missing(text, MISSING_NUMBER).dropna()).to_numpy(bool)
+        # A few tariffs can be called 1, 2 and 2b; many different numbers are measurements.
+        if numeric.sum() > min(8, 0.8 * len(numeric)):
             return cls(values.name)
         labels = _labels(values)
         counts = labels[labels != ""].value_counts().sort_index()
@@ -113,6 +119,12 @@ def find_time(table: pd.DataFrame, taken: list[Hashable]) -> tuple[Hashable, ...
     ]
     if len(dated) > 1:
         raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
+    suspects = [name for name in start if plain(name) in _TIME_NAMES and plain(name) not in used]
+    if suspects and not dated:
+        note(
+            f"Taking the rows as evenly spaced, in their order. "
+            f"To go by {suspects[0]!r}, pass time= (--time)."
+        )
     return tuple(dated)
 
 

@@ -99,14 +99,18 @@ class Forecaster(Estimator):
         schema, keys = self.read_schema(df)
         raw = schema.panel(df, keys)
         require_learnable(schema, raw, transform)
+        raw = raw.since_started()
         season = find_season(raw, schema.axis)
         calendar = self.calendar
         if isinstance(model, Transformer) and not model.relative:
             # The classic recipe reads 24 steps of the columns as they are.
             lookback, transform = lookback or 24, "none" if transform == "auto" else transform
             calendar = calendar != "auto" and calendar
-        calendar, split = Calendar.choose(calendar, raw, schema.axis, season), Split(raw, season)
-        note_filled(raw, split.panel)
+        calendar, split = (
+            Calendar.choose(calendar, raw, schema.axis, season),
+            Split(raw.without_dead_spells(season), season),
+        )
+        note_filled(raw, raw.filled(season))
         wishes = Wishes(None, calendar, lookback, None if transform == "auto" else transform)
         try:
             fit = fit_model(model, split, wishes)
@@ -225,7 +229,9 @@ class Forecaster(Estimator):
         parts = {"": forecasts}
         if levels:
             if self.intervals_ is None:
-                raise ValueError("The history was too short to size intervals. Fit on more rows.")
+                raise ValueError(
+                    "The history was too short, or had too many holes, to size intervals."
+                )
             bounds = self.intervals_.bounds(panel, origins, forecasts, levels)
             for level, (low, high) in zip(levels, bounds, strict=True):
                 parts |= {f"_lo_{level:g}": low, f"_hi_{level:g}": high}

@@ -34,7 +34,9 @@ def recent_range(panel: Panel, origins: Array, window: int, season: int) -> Arra
     result = np.empty((panel.n_targets, len(origins), 1))
     for part in slices(len(origins), 1024):
         past = take_windows(panel.targets, origins[part] - window, window)
-        change = np.abs(past[..., lag:] - past[..., :-lag]).sum(axis=2) / max(1, window - lag)
+        changes = np.abs(past[..., lag:] - past[..., :-lag]) if window > 1 else past
+        change, typical = changes.mean(axis=2), np.quantile(changes, 0.75, axis=2, method="lower")
+        change = np.where(typical > 0, np.minimum(change, typical), change)  # one spike is no storm
         size = np.abs(past).mean(axis=2)
         result[:, part, 0] = change + 1e-3 * size if window > 1 else size
     return result
@@ -44,7 +46,7 @@ def recent_range(panel: Panel, origins: Array, window: int, season: int) -> Arra
 class Intervals:
     """
     Attributes:
-        usual_range: For each target of a single series, its mean `recent_range`; else zero.
+        usual_range: For each target of a single series, its median `recent_range`; else zero.
         quantiles: (slots, probabilities, targets, horizon), in units of `_unit`.
     """
 
@@ -63,9 +65,10 @@ class Intervals:
         if not len(origins):
             return None
         ranges = recent_range(panel, origins, fit.model.lookback, calendar.season)
-        usual = ranges.mean(axis=(1, 2)) * (len(panel.ids) == 1)
+        usual = np.median(ranges, axis=(1, 2)) * (len(panel.ids) == 1)
         unit = _unit(ranges, usual, fit.model.lookback)
         errors = (split.actual(origins) - fit.forecasts) / np.where(unit > 0, unit, np.inf)
+        errors = _with_holes_resampled(errors)
         slots = min(calendar.slots, len(origins) // _FEWEST_PER_SLOT) if calendar.cycles else 1
         slots = max(
             each for each in range(1, max(slots, 1) + 1) if each == 1 or calendar.slots % each == 0
@@ -101,6 +104,16 @@ def _unit(ranges: Array, usual: Array, window: int) -> Array:
     """The shorter the window, the less its own range is trusted."""
     trust = window / (window + 48)
     return trust * ranges + (1 - trust) * usual[:, None, None]
+
+
+def _with_holes_resampled(errors: Array) -> Array:
+    """Where the actual value is missing, another window's error at that step stands in."""
+    missing = np.isnan(errors)
+    if not missing.any():
+        return errors
+    draws = np.random.default_rng(0).random(errors.shape) * (~missing).sum(axis=1, keepdims=True)
+    others = np.take_along_axis(np.sort(errors, axis=1), draws.astype(np.int64), axis=1)
+    return np.nan_to_num(np.where(missing, others, errors))
 
 
 def _quantiles(errors: Array, horizons: float) -> Array:

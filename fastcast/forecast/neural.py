@@ -10,6 +10,7 @@ from fastcast.backends import blas_threads
 from fastcast.checks import Array, import_extra, real_number
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.panel import Panel
+from fastcast.forecast.response import TooFewRows
 from fastcast.forecast.seasons import Calendar, harmonics
 from fastcast.forecast.tuning import Settings, Tuner, Wishes
 from fastcast.forecast.validation import Fit, Split
@@ -98,8 +99,16 @@ def fit_neural(template: Transformer, split: Split, wishes: Wishes) -> Fit:
             anchor = "window" if len(split.raw.ids) > 1 else "mean"
             settings = Settings(tuner.lookbacks[0], tuner.transforms[0], anchor, response=False)
         windows = _Windows(tuner.framed(settings), wishes.calendar)
-    training = windows.batches(split.early(split.windows(settings.lookback)))
-    transformer = clone(template).fit_batches(training, windows.batches(tuner.held_back))
+    training, validation = (
+        origins[
+            split.raw.is_whole(range(split.raw.n_targets), origins, origins + split.raw.horizon)
+        ]
+        for origins in (split.early(split.windows(settings.lookback)), tuner.held_back)
+    )
+    if not len(training):
+        raise TooFewRows
+    held_back = windows.batches(validation) if len(validation) else None
+    transformer = clone(template).fit_batches(windows.batches(training), held_back)
     model = Neural(windows.framed.framing, wishes.calendar, transformer)
     forecasts = windows.forecast(transformer, tuner.held_back)
     is_plain = not template.relative and settings.transform == "none"

@@ -93,13 +93,35 @@ class Panel:
             & self.is_whole(channels[self.n_past :], begin, origins + self.horizon)
         )
 
-    def select(self, series: Any = slice(None), last: int | None = None) -> "Panel":
+    def select(self, series: Any = slice(None), last: Any = None) -> "Panel":
         """Some of the series, or only their `last` rows."""
-        lengths = np.minimum(self.lengths[series], last or self.lengths.max())
+        lengths = np.minimum(self.lengths[series], self.lengths.max() if last is None else last)
         rows = concatenated_ranges(self.ends[series] - lengths, lengths + self.horizon)
         first = self.first[series] + (self.lengths[series] - lengths) * self.step
         values = self.values.take(rows, axis=1)
         return replace(self, ids=self.ids[series], first=first, lengths=lengths, values=values)
+
+    def since_started(self) -> "Panel":
+        """Less the long run of zeros that a meter reports before it is put to use."""
+        active = self.history_rows[np.nan_to_num(self.targets[:, self.history_rows]).any(axis=0)]
+        first = np.append(active, self.ends[-1])[np.searchsorted(active, self.starts)]
+        idle = (first < self.ends) & (first - self.starts > np.maximum(0.2 * self.lengths, 60))
+        return (
+            self.select(last=np.where(idle, self.ends - first, self.lengths))
+            if idle.any()
+            else self
+        )
+
+    def without_dead_spells(self, season: int) -> "Panel":
+        """With long runs of zeros as holes, in a target that is otherwise hardly ever zero."""
+        values = self.values.copy()
+        for channel in values[: self.n_targets]:
+            edges = np.flatnonzero(np.diff(channel == 0, prepend=False, append=False))
+            starts, lengths = edges[::2], edges[1::2] - edges[::2]
+            long, rows = lengths >= max(14, 3 * season), self.lengths.sum()
+            if lengths[~long].sum() < 0.01 * rows and lengths.sum() < 0.5 * rows:
+                channel[concatenated_ranges(starts[long], lengths[long])] = np.nan
+        return replace(self, values=values)
 
     def for_target(self, target: int) -> "Panel":
         """One target, with the others as observed covariates."""

@@ -56,8 +56,8 @@ def _reason(schema: Schema, raw: Panel, panel: Panel, series: int, lookback: int
     if raw.lengths[series] < lookback:
         return (
             f"The history is too short: {schema.place(raw, 0, end - 1)} is row "
-            f"{raw.lengths[series]}, and the model needs {lookback} rows. Pass more history, or "
-            "fit with a shorter lookback."
+            f"{raw.lengths[series]}, and the model needs {lookback} rows. Pass more history, "
+            "leave that series out, or fit with a shorter lookback."
         )
     if len(holes := _holes(panel.values, end - lookback, end)):
         channel, row = holes[0]
@@ -66,7 +66,8 @@ def _reason(schema: Schema, raw: Panel, panel: Panel, series: int, lookback: int
         return (
             f"Values are missing from {schema.place(raw, channel, row)} on, too many to fill, "
             f"within the {lookback} rows that the model reads. Supply them, or fit with a shorter "
-            "lookback. Rows that are still to be forecast belong in future= (--future)."
+            "lookback. Rows that are still to be forecast belong in future= (--future). If such "
+            "gaps recur by design, as closed hours do, drop the time column."
         )
     channel, row = _holes(raw.known, end, end + raw.horizon)[0]
     return (

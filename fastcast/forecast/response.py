@@ -135,6 +135,9 @@ def _within_blocks(y: Array, block: Array, scaled: bool) -> Array:
     def block_mean(values: Array) -> Array:
         return np.repeat(np.add.reduceat(values, heads) / counts[:, None], counts, axis=0)
 
+    # A glitch would otherwise be put down to its weekday or its hour.
+    low, high = np.quantile(y, [0.005, 0.995], axis=0, method="nearest")
+    y = np.where(high > low, np.clip(y, 2 * low - high, 2 * high - low), y)
     y = y - block_mean(y)
     return y / np.maximum(np.sqrt(block_mean(y**2)), 1e-9 * y.std(axis=0) + 1e-150) if scaled else y
 

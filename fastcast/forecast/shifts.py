@@ -12,7 +12,7 @@ from fastcast.records import expect, record
 from fastcast.windows import at_most, slices, take_windows
 
 _FEWEST_SEASONS = 3
-_LEAST_LIMIT = 4
+_LEAST_LIMIT, _ALWAYS_A_JUMP = 4, 25
 
 
 def jump_sizes(panel: Panel, origins: Array, lookback: int, season: int) -> Array:
@@ -48,7 +48,10 @@ class Wary:
             return model
         origins = at_most(split.windows(model.lookback), 5000)
         sizes = jump_sizes(split.panel, origins, model.lookback, split.season)
-        return cls(model, split.season, max(_LEAST_LIMIT, 2 * float(np.quantile(sizes, 0.999))))
+        usual, rare = np.quantile(sizes, [0.6, 0.999])
+        # One jump in the training rows does not teach a model to follow the next.
+        limit = min(2 * rare, max(_ALWAYS_A_JUMP, 4 * usual))
+        return cls(model, split.season, float(max(_LEAST_LIMIT, limit)))
 
     @property
     def lookback(self) -> int:

@@ -147,5 +147,5 @@ def nanoseconds(times: pd.DatetimeIndex) -> Array:
 def off_grid(time: Any, axis: TimeAxis, series: str = "") -> str:
     return (
         f"The time {time}{series} does not fit rows that are {axis} apart. Correct it, resample "
-        "the table to even steps, or state the step with freq= (--freq)."
+        "the table to even steps, state a fixed step with freq= (--freq), or drop the time column."
     )

@@ -16,7 +16,7 @@ from fastcast.forecast.validation import Split
 from fastcast.plans import RowPlan
 from fastcast.ridge.grouped import GroupedMoments
 from fastcast.ridge.rows import Block, Rows, standard_scaling
-from fastcast.windows import at_most, slices
+from fastcast.windows import at_most, slices, take_windows
 
 ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
 _BANDWIDTHS = (0.35, 1.0)
@@ -72,8 +72,22 @@ class Trainer:
             for group, rows in members_of(self._groups(target, origins)):
                 chosen = origins[rows]
                 groups[group] += [(target, chosen[p]) for p in slices(len(chosen), BLOCK_WINDOWS)]
-        blocks = [(self._block(framed, *part) for part in parts) for parts in groups]
-        return GroupedMoments.of(list(blocks), self.design.n_inputs(framed.framing), panel.horizon)
+        n_inputs, prior = (
+            self.design.n_inputs(framed.framing),
+            self.design.prior("season", framed.framing),
+        )
+
+        def moments_with(weights: Array) -> GroupedMoments:
+            blocks = [(self._block(*part, weights) for part in parts) for parts in groups]
+            return GroupedMoments.of(list(blocks), n_inputs, panel.horizon)
+
+        # A missing answer is replaced by the model's own, which pulls on nothing. Starting from
+        # seasonal naive, a few rounds come to the fit that leaves those answers out.
+        whole = self.split.raw.is_whole(range(panel.n_targets), origins, origins + panel.horizon)
+        moments = moments_with(prior)
+        for _ in range(0 if whole.all() else 2):
+            moments = moments_with(moments.shared(prior, 0.01))
+        return moments
 
     def best_shared(
         self, moments: GroupedMoments, alphas: tuple[float, ...], start: Shrinkage
@@ -140,15 +154,19 @@ class Trainer:
             [self.grouping.groups(panel, *pair) for pair in zip(parts, frames, strict=True)]
         )
 
-    def _block(self, framed: Framed, target: int, origins: Array) -> Block:
-        frame, panel = framed.frame(target, origins), framed.panel
+    def _block(self, target: int, origins: Array, readout: Array) -> Block:
+        framed, panel = self.framed, self.framed.panel
+        frame = framed.frame(target, origins)
         inputs, answers = (
             self.design.inputs(framed, origins, frame),
             framed.residuals(target, origins, frame),
         )
+        if len(self.split.raw.holes[target]):
+            missing = np.isnan(take_windows(self.split.raw.targets[target], origins, panel.horizon))
+            answers = np.where(missing, inputs @ readout[:-1] + readout[-1], answers)
         series = panel.series_of(origins)
         weight = _OLDEST_WEIGHT ** ((panel.ends[series] - origins) / panel.lengths[series])
         # Squared error would let one window, whose future dwarfs its past, decide the fit.
-        size = np.sqrt(np.mean(np.square(frame.past), axis=1)) + 1
+        size = np.sqrt(np.vecdot(frame.past, frame.past) / frame.past.shape[1]) + 1
         surprise = np.abs(answers).max(axis=1) / (8 * size)
         return Block(inputs, answers, weight / np.square(np.maximum(1, surprise)))

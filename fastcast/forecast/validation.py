@@ -60,11 +60,15 @@ class Split:
 
     @cached_property
     def _answered(self) -> Array:
-        """The origins whose targets are all there."""
+        """The origins whose targets are all there; or most of them, where holes are so scattered
+        that few horizons have none."""
         raw, horizon = self.raw, self.raw.horizon
         origins = concatenated_ranges(raw.starts + 1, np.maximum(raw.lengths - horizon, 0))
         origins = at_most(origins, 10**6)
-        return origins[raw.is_whole(range(raw.n_targets), origins, origins + horizon)]
+        holes = np.unique(np.concatenate(raw.holes[: raw.n_targets]))
+        missing = np.searchsorted(holes, origins + horizon) - np.searchsorted(holes, origins)
+        whole, mostly = missing == 0, missing <= horizon / 4
+        return origins[mostly if whole.sum() < 0.6 * mostly.sum() else whole]
 
     def windows(self, lookback: int) -> Array:
         return self._answered[self.panel.can_forecast(self._answered, lookback)]
@@ -91,7 +95,7 @@ class Split:
 
     def error(self, origins: Array, forecasts: Array) -> float:
         """The mean absolute error, with each series and target in units of its seasonal change."""
-        errors = np.abs(forecasts - self.actual(origins)).mean(axis=2)
+        errors = np.nanmean(np.abs(forecasts - self.actual(origins)), axis=2)
         return float(np.mean(errors / self._naive_error[:, self.raw.series_of(origins)]))
 
     def fit_error(self, fit: Fit) -> float:

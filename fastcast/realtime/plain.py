@@ -55,7 +55,8 @@ class PlainEngine:
         reduction = plan.reduction
         self._encoder = Runner(reduction.encoder) if reduction else None
         self._decoder = Runner(reduction.decoder) if reduction else None
-        self._triangle, self._next_floor = start.triangle, 0
+        self._triangle: Any = start.triangle
+        self._next_floor = 0
         self._weights: Array | None = None
         self._y: Array = np.empty(0)
         self._u: Array = np.empty(0)
@@ -85,7 +86,7 @@ class PlainEngine:
         floor = start.floor[(self._next_floor + np.arange(start.floor_rows)) % terms]
         steady = np.hstack([floor, floor @ self._solved().T])
         rows = np.vstack([np.sqrt(start.forgetting) * self._triangle, row, steady])
-        self._triangle = np.linalg.qr(rows, "r")[:terms]
+        self._triangle = np.linalg.qr(rows, mode="r")[:terms]
         self._weights, self._next_floor = self._solved(), self._next_floor + start.floor_rows
         self._simulator = PlainSimulator(with_learned(plan, self._weights, start.mean))
         self._commit(y, u)
@@ -144,7 +145,7 @@ def _through(runner: Runner | None, row: Array) -> Array:
 
 
 def _has_shape(values: Any, n: int) -> bool:
-    return isinstance(values, np.ndarray) and values.dtype == _DOUBLE and values.shape == (n,)
+    return type(values) is np.ndarray and values.dtype == _DOUBLE and values.shape == (n,)
 
 
 def _is_row(values: Any, n: int) -> bool:

@@ -28,13 +28,14 @@ class Stepper:
         plan: DynamicsPlan,
         factor: Factor,
         alpha: float,
+        names: tuple[list[str], list[str]],
         y_past: Any,
         u_past: Any = None,
         forgetting: float = 1.0,
     ) -> None:
         factor.expect_fit(plan.row)
         forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
-        self._plan = plan
+        self._plan, self._names = plan, names
         self._attach(runs.make_engine(plan, factor.learning_start(alpha, forgetting)))
         self.reset(y_past, u_past)
 
@@ -47,7 +48,8 @@ class Stepper:
         if file.kind != "NARX":
             raise ValueError(f"{path} holds a {file.kind}, but a Stepper needs a NARX.")
         plan, factor, alpha = map(file.decode, ("plan_", "factor_", "alpha_"))
-        return cls(plan, factor, alpha, y_past, u_past, forgetting)
+        names = file.decode("output_names_"), file.decode("input_names_")
+        return cls(plan, factor, alpha, names, y_past, u_past, forgetting)
 
     # Each call first hands its arguments over as they are, and looks at them only if that fails.
 
@@ -76,6 +78,7 @@ class Stepper:
     ) -> Array:
         """Free runs from the current state, which stays as it is: (candidates, steps, inputs) to
         (candidates, steps, outputs). `on_divergence="nan"` marks a lost run instead of raising."""
+        checks.require_same_order(u, self._names[1])
         y_past, u_past = self._engine.history()
         future = runs.future_inputs(self._plan, u, steps)
         start = y_past[None], u_past[None]
@@ -95,6 +98,8 @@ class Stepper:
 
     def reset(self, y_past: Any, u_past: Any = None) -> None:
         """Starts again from these histories, newest row last. What was learned is kept."""
+        for values, names in zip((y_past, u_past), self._names, strict=True):
+            checks.require_same_order(values, names)
         y, u = runs.start_of_runs(self._plan, y_past, u_past)
         if len(y) != 1 or len(u) != 1:
             raise ValueError(
@@ -105,11 +110,14 @@ class Stepper:
     def copy(self) -> Self:
         """An independent stepper with the same state and weights."""
         twin = object.__new__(type(self))
-        twin._plan = self._plan
+        twin._plan, twin._names = self._plan, self._names
         twin._attach(self._engine.copy())
         return twin
 
     __copy__ = copy
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A Stepper cannot be pickled. Save its NARX, and use Stepper.load.")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self.copy()
@@ -138,9 +146,11 @@ class Stepper:
 
     def _input(self, u: Any) -> Array:
         runs.require_inputs(self._plan, u)
+        checks.require_same_order(u, self._names[1])
         return np.empty(0) if u is None else _one_row(u, "u", self._plan.u_channels)
 
     def _output(self, y: Any) -> Array:
+        checks.require_same_order(y, self._names[0])
         return _one_row(y, "y", self._plan.full_channels)
 
 
@@ -154,4 +164,7 @@ def _one_row(values: Any, name: str, channels: int) -> Array:
 
 
 def _refuse_measurement() -> NoReturn:
-    raise ValueError("The measurement or its features overflow; the state is unchanged.")
+    raise ValueError(
+        "The measurement, or the features of those before it, overflow; the state is unchanged. "
+        "If an earlier one was wild, observe good ones or reset the stepper."
+    )

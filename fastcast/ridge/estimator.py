@@ -53,7 +53,10 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         self.standardize = standardize
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fits to these rows alone. y is (rows,) or (rows, outputs)."""
+        """Fits to these rows alone. y is (rows,) or (rows, outputs).
+
+        In choosing alpha, a whole-number weight counts as so many rows, and any other as one.
+        """
         candidates = alpha_candidates(self.alpha)
         matrix = self._training_matrix(X)
         rows, flat = training_rows(matrix, y, sample_weight)
@@ -75,6 +78,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         names = _target_names(y, rows.n_targets)
         if factor is not None:
             self._require_outputs(rows.n_targets, "y")
+            checks.require_same_order(names, self.target_names_)
             flat, names = self.flat_output_, self.target_names_
         features = self._frozen or self._feature_plan(rows, matrix.shape[1])
         require_room(features, rows)
@@ -99,7 +103,10 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         if not isinstance(other, FeatureRidge):
             raise TypeError(f"Can only merge another FeatureRidge, not {type(other).__name__}.")
         self._require_fitted()
+        if other._frozen is not None and not hasattr(other, "plan_"):
+            return self
         other._require_fitted()
+        checks.require_same_order(other.target_names_, self.target_names_)
         self._require_outputs(other.plan_.n_outputs, "The other model")
         names = [getattr(model, "feature_names_in_", None) for model in (self, other)]
         if all(name is not None for name in names) and not _same(*names):

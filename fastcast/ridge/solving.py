@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack, solve_triangular, svd
+from scipy.linalg import blas, eigh, lapack, qr, solve_triangular, svd
 
 from fastcast.checks import Array, real_number
 from fastcast.factor import Factor
@@ -45,6 +45,7 @@ class RidgeProblem:
         # An eigensolver would lose the small columns among the large ones.
         smallest = self._norms.min(where=self._norms > 0, initial=np.inf)
         self.squared = squared and self._norms.max() < 1e3 * smallest
+        self._is_graded = self._norms.max() > 1e5 * smallest
 
     def solve(self, alpha: float) -> tuple[Readout, float]:
         """The readout, and an estimate of the least eigenvalue of the regularised Gram matrix with
@@ -79,7 +80,7 @@ class RidgeProblem:
         if not len(values):
             return np.ones(1)
         low, high = 2 * np.log10(values.min()) - 14, 2 * np.log10(values.max()) + 3
-        low = max(low, high - 33)
+        low = max(low, high - 120 if self._is_graded else high - 33)
         return 10.0 ** (np.arange(round(low * per_decade), high * per_decade) / per_decade)
 
     def best_alpha(self, candidates: Array | None) -> float:
@@ -107,6 +108,10 @@ class RidgeProblem:
                 values, directions = np.sqrt(squares[kept]), right[:, kept]
                 projected = directions.T @ (R.T @ targets) / values[:, None]
                 missed = targets - R @ (directions @ (projected / values[:, None]))
+            elif self._is_graded:
+                values, directions, left = _graded_svd(R, self._norms)
+                projected = left @ targets
+                missed = targets - left.T @ projected
             else:
                 right, values, left = svd(R.T, full_matrices=False, check_finite=False)
                 kept = values > 10 * _EPS * np.sqrt(n) * values.max()
@@ -120,3 +125,18 @@ class RidgeProblem:
         weights[self._norms == 0] = 0
         intercept = mean[n:] - mean[:n] @ weights if self.fit_intercept else np.zeros_like(mean[n:])
         return Readout(np.ascontiguousarray(weights), intercept)
+
+
+def _graded_svd(R: Array, norms: Array) -> tuple[Array, Array, Array]:
+    """(values, right, left.T) for columns of very different sizes, where a plain SVD would take the
+    small ones for rounding. Rank is judged on unit columns; Jacobi's method does the rest."""
+    Q, unit, order = qr(R / np.where(norms > 0, norms, 1), mode="economic", pivoting=True)
+    rank = int((np.abs(np.diag(unit)) > 100 * _EPS * np.sqrt(len(norms))).sum())
+    # The rounding in a huge redundant column can outweigh a small one, so it is left out. With
+    # fewer rows than columns, though, the penalty needs them all.
+    used = order[: rank if len(R) == len(norms) else len(order)]
+    graded = (unit[:rank, : len(used)] * norms[used]).T
+    values, outer, inner, scale, _, _ = lapack.dgejsv(graded, joba=2, jobr=0, jobp=1)
+    right = np.zeros((len(norms), rank))
+    right[used] = outer
+    return values * scale[0] / scale[1], right, (Q[:, :rank] @ inner).T

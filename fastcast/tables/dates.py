@@ -57,6 +57,12 @@ def parse_dates(text: pd.Series, dayfirst: bool | None = None) -> pd.Series:
     return _in_their_zone(stamps, np.array([_offset(each) for each in offset_texts])[offsets])
 
 
+def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
+    """One timestamp, as strictly as in a table; or the text, if it does not look like one."""
+    cell = pd.Series([text.strip()], name="start")
+    return parse_dates(cell, dayfirst)[0] if looks_like_dates(cell)[0] else text
+
+
 def parse_clocks(texts: pd.Index) -> np.ndarray:
     """The time since midnight for each text, or NaT. 24:00 is the end of the day."""
 

@@ -30,7 +30,9 @@ def looks_numeric(text: pd.Series) -> pd.Series:
     return text.str.fullmatch("|".join(f"(?:{p})" for p in _PATTERNS.values()), na=False)
 
 
-def parse_numbers(columns: dict[int, pd.Series], decimal: str | None) -> dict[int, pd.Series]:
+def parse_numbers(
+    columns: dict[int, pd.Series], decimal: str | None, keep_codes: bool = True
+) -> dict[int, pd.Series]:
     """Those of the text columns that hold numbers, as numbers.
 
     "1,234" can be read in two ways. Another value in its column or its table usually settles it.
@@ -50,7 +52,9 @@ def parse_numbers(columns: dict[int, pd.Series], decimal: str | None) -> dict[in
                 "mark decimals or thousands. Pass decimal=',' (--decimal ,) or decimal='.'."
             )
         if found:
-            parsed[at] = _to_numbers(text, found[0])
+            numbers = _to_numbers(text, found[0])
+            if not (keep_codes and _is_code(text.dropna(), numbers)):
+                parsed[at] = numbers
     return parsed
 
 
@@ -58,8 +62,16 @@ def _possible_marks(text: pd.Series, decimal: str | None) -> list[str]:
     def fits(mark: str) -> bool:
         return all(part.str.fullmatch(_PATTERNS[mark]).all() for part in (text[:20], text))
 
-    is_code = text.str.fullmatch(r"0\d+|\d{19,}").any() and text.str.isdigit().all()
-    return [] if is_code else [mark for mark in decimal or ".," if fits(mark)]
+    return [mark for mark in decimal or ".," if fits(mark)]
+
+
+def _is_code(text: pd.Series, numbers: pd.Series) -> bool:
+    """Whether the cells are labels that would lose their zeros, digits or differences: 007 or,
+    each many times over, 1.1 and 1.10."""
+    if text.str.isdigit().all():
+        return bool(text.str.fullmatch(r"0\d+|\d{16,}").any())
+    counts = text.value_counts() if text[:1000].nunique() < 200 else None
+    return counts is not None and counts.min() >= 5 and numbers.nunique() < len(counts)
 
 
 def _to_numbers(text: pd.Series, mark: str) -> pd.Series:

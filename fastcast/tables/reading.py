@@ -1,6 +1,8 @@
 """Reading a table from a file."""
 
 import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import charset_normalizer
@@ -31,13 +33,24 @@ def read_table(
     path = Path(path)
     if not path.exists():
         raise FileNotFoundError(f"There is no file at {path}.")
-    try:
-        if path.suffix.lower() in PARQUET or path.is_dir():
+    if path.suffix.lower() in PARQUET or path.is_dir():
+        with _naming(path):
             return _read_parquet(path, dayfirst)
-        table = find_table(_read_cells(path))
+    return parse_cells(read_cells(path), dayfirst, decimal)
+
+
+def read_cells(path: Path) -> pd.DataFrame:
+    """The table in a text file or sheet, every cell as text."""
+    with _naming(path):
+        return _without_notes(find_table(_read_grid(path)))
+
+
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
     except (ValueError, csv.Error, CalamineError) as error:
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
-    return parse_cells(_without_footer(table), dayfirst, decimal)
 
 
 def parse_cells(table: pd.DataFrame, dayfirst: bool | None, decimal: str | None) -> pd.DataFrame:
@@ -55,9 +68,15 @@ def parse_cells(table: pd.DataFrame, dayfirst: bool | None, decimal: str | None)
     return pd.concat([columns[at] for at in text], axis=1)
 
 
-def _read_cells(path: Path) -> pd.DataFrame:
+def _read_grid(path: Path) -> pd.DataFrame:
     if path.suffix.lower() in SHEETS:
-        cells = pd.read_excel(path, header=None, dtype=object, na_filter=False, engine="calamine")
+        sheets = pd.read_excel(
+            path, None, header=None, dtype=object, na_filter=False, engine="calamine"
+        )
+        name = next((name for name, each in sheets.items() if len(each) > 5), next(iter(sheets)))
+        if len(sheets) > 1:
+            note(f"Read the sheet {name!r}, the first with a table, of {list(sheets)}.")
+        cells = sheets[name]
         # The exponent keeps a stored 1.234 from being taken for a grouped 1234.
         return cells.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else str(cell))
     return split_text(decode(path.read_bytes())[0])
@@ -86,8 +105,8 @@ def _holds_dates(text: pd.Series) -> bool:
     return bool(looks_like_dates(sample).sum() > 0.8 * len(sample))
 
 
-def _without_footer(table: pd.DataFrame) -> pd.DataFrame:
-    """Drops closing rows, such as totals or a source, that have no date where the others do."""
+def _without_notes(table: pd.DataFrame) -> pd.DataFrame:
+    """Drops a row of units, and closing rows such as totals, that have no date where others do."""
     body, ending = table[:-_MOST_FOOTER_ROWS], table[-_MOST_FOOTER_ROWS:]
     dated = [at for at in range(table.shape[1]) if _holds_dates(body.iloc[:100, at])]
     if not dated:
@@ -97,4 +116,10 @@ def _without_footer(table: pd.DataFrame) -> pd.DataFrame:
     footer = int(is_data[::-1].argmax())
     if footer:
         note(f"Left out {footer} closing row(s) with no date, from {ending.iloc[-footer, 0]!r} on.")
-    return table[: len(table) - footer]
+    has_units = (
+        not table.iloc[0].str.fullmatch(r"[-+]?[\d.,]+").any()
+        and not looks_like_dates(table.iloc[:1, dated[0]]).any()
+    )
+    if has_units:
+        note(f"Left out the row under the header, which has no date: {table.iloc[0].tolist()}.")
+    return table[int(has_units) : len(table) - footer].reset_index(drop=True)

@@ -56,9 +56,8 @@ def run_on_device(
         reads_nothing = getattr(runner.plan.expansion, "degree", 1) == 0
         if failed[0] or (reads_nothing and not cupy.isfinite(x).all()):
             row = int(cupy.argmin(cupy.isfinite(x).all(axis=1) & cupy.isfinite(result).all(axis=1)))
-            runner.explain_failure(
-                *(cupy.asnumpy(each[row : row + 1]) for each in (x, result)), first_row + row
-            )
+            bad_x, bad_result = (cupy.asnumpy(each[row : row + 1]) for each in (x, result))
+            runner.explain_failure(bad_x, bad_result, first_row + row)
         if not direct:
             target[...] = result
     return out
