@@ -9,12 +9,12 @@ import typer
 from threadpoolctl import threadpool_limits
 
 import fastcast as fc
-from bench import machine, report, timing
+from bench import machine, regression, report, timing
 from bench.case import CASES, Options, Race, Unavailable
 from bench.cases import select
 
 
-def run_case(name: str, options: Options) -> dict[str, Any]:
+def run_case(name: str, options: Options, rounds: int) -> dict[str, Any]:
     try:
         built = CASES[name].build(options)
     except Unavailable as reason:
@@ -24,7 +24,7 @@ def run_case(name: str, options: Options) -> dict[str, Any]:
     if options.quick:
         # The targets are for the full sizes.
         return timing.time_race(built, rounds=1, pause=0) | {"met": None}
-    return timing.time_race(built, rounds=7, pause=timing.PAUSE_SECONDS)
+    return timing.time_race(built, rounds=rounds, pause=timing.PAUSE_SECONDS)
 
 
 def main(
@@ -35,6 +35,10 @@ def main(
     data: Annotated[Path | None, typer.Option(help="The folder of public data sets.")] = None,
     threads: Annotated[int | None, typer.Option(help="Threads for fastcast and its peers.")] = None,
     output: Annotated[Path, typer.Option(help="Where results go.")] = Path("bench-results"),
+    rounds: Annotated[int, typer.Option(min=3, help="Interleaved samples of each side.")] = 7,
+    against: Annotated[
+        str | None, typer.Option(metavar="REV", help="Compare with a git revision, not with peers.")
+    ] = None,
     list_only: Annotated[bool, typer.Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Times fastcast beside its peers, and writes JSON, a table and a chart."""
@@ -45,10 +49,15 @@ def main(
     fc.set_num_threads(threads)
     threadpool_limits(fc.get_num_threads())
     output.mkdir(parents=True, exist_ok=True)
+    if against:
+        verdicts = regression.compare(against, chosen, Options(quick, data), rounds)
+        document = {"machine": machine.describe(), "against": against, "cases": verdicts}
+        (output / "against.json").write_text(json.dumps(document, indent=1))
+        raise typer.Exit(any(verdict["slower"] for verdict in verdicts.values()))
     results, lines = {}, [report.HEADER]
     print(report.HEADER)
     for name in chosen:
-        results[name] = run_case(name, Options(quick, data))
+        results[name] = run_case(name, Options(quick, data), rounds)
         rows = report.table_rows(name, results[name])
         print(*rows, sep="\n", flush=True)
         lines += rows

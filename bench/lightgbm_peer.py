@@ -29,7 +29,7 @@ def _features(y, known, local, origins, horizon, season, lookback):
 
 
 def backtest_lightgbm(load, known, local, horizon, season, lookback):
-    """MAPE over the last fifth, and the seconds of the final fit alone, without the tuning.
+    """MAPE over the last fifth, the seconds of the final fit, and those of the tuning.
 
     Size and number of trees are chosen on the last quarter of the training rows.
     """
@@ -42,6 +42,7 @@ def backtest_lightgbm(load, known, local, horizon, season, lookback):
 
     options = {"objective": "huber", "alpha": 0.05, "learning_rate": 0.05, "verbose": -1}
     options |= {"feature_fraction": 0.7, "min_data_in_leaf": 50, "seed": 0}
+    tuning_began = time.perf_counter()
     inner, trials = int(0.75 * start), []
     for leaves in _LEAVES:
         model = lightgbm.train(
@@ -58,4 +59,4 @@ def backtest_lightgbm(load, known, local, horizon, season, lookback):
     model = lightgbm.train(options | {"num_leaves": leaves}, data, trees)
     seconds = time.perf_counter() - began
     X, actual, _ = rows(start, n, horizon)
-    return 100 * np.abs(np.exp(model.predict(X) - actual) - 1).mean(), seconds
+    return 100 * np.abs(np.exp(model.predict(X) - actual) - 1).mean(), seconds, began - tuning_began

@@ -9,8 +9,6 @@ from fastcast.checks import Array, require_memory
 from fastcast.plans import RowPlan
 from fastcast.records import expect, expect_array, record
 
-_FLOOR = 0.1
-
 
 class LearningStart(NamedTuple):
     """Where recursive least squares takes over, on terms [1, features - mean].
@@ -19,7 +17,7 @@ class LearningStart(NamedTuple):
         triangle: (terms, terms + targets), with the penalty included.
         floor: (terms, terms). Forgetting would let the directions that the data stop exciting
             fade until noise decides them. So each step also adds `floor_rows` of these rows, in
-            turn, asking the weights to stay as they are; that keeps a tenth of a training
+            turn, asking the weights to stay as they are; that keeps about one training
             row's worth of every direction.
     """
 
@@ -76,7 +74,7 @@ class Factor:
         triangle = np.zeros((terms, len(self.mean) + 1))
         triangle[0, 0], triangle[1:, 1:] = np.sqrt(self.weight), np.linalg.qr(rows, "r")[:n]
         count = math.ceil(terms * (1 - forgetting))
-        share = (1 - forgetting ** (terms / count)) * _FLOOR / self.weight if count else 0
+        share = (1 - forgetting ** (terms / count)) / self.weight if count else 0
         return LearningStart(
             triangle, triangle[:, :terms] * share**0.5, self.mean, forgetting, count
         )

@@ -52,13 +52,13 @@ def test_learning_without_forgetting_equals_the_batch_fit(backend, name, alpha):
 def test_forgetting_follows_a_changed_plant_alike_on_every_back_end(backend):
     model, predictions = fitted({"features": fc.PolynomialFeatures(), "alpha": 1e-6}), []
     with fc.use_backend("reference"):
-        check = model.stepper(2 * Y[:2], U[:2], forgetting=0.95)
-    for stepper in (model.stepper(2 * Y[:2], U[:2], forgetting=0.95), check):
-        for t in range(2, 800):
+        check = model.stepper(2 * Y[:2], U[:2], forgetting=0.98)
+    for stepper in (model.stepper(2 * Y[:2], U[:2], forgetting=0.98), check):
+        for t in range(2, 1200):
             stepper.learn(2 * Y[t], U[t])
-        predictions.append(stepper.rollout(U[800:820]))
+        predictions.append(stepper.rollout(U[1200:1220]))
     assert_close(*predictions, 1e-7)
-    assert_close(predictions[0], 2 * Y[800:820], 1e-3)
+    assert_close(predictions[0], 2 * Y[1200:1220], 1e-3)
 
 
 def test_a_million_poorly_excited_steps_leave_the_model_sound(rng):
@@ -70,8 +70,8 @@ def test_a_million_poorly_excited_steps_leave_the_model_sound(rng):
     # The input never moved, so its effect must not have been forgotten.
     assert_close(stepper.jacobian(0.0)[1][0, 0], [0.5], 0.2)
     stepper.reset(Y[:100], U[:100])
-    assert np.abs(stepper.rollout(U[100:]) - Y[100:]).max() < np.abs(Y).max()
     for t in range(100, 1400):
+        assert np.abs(stepper.predict(U[t]) - Y[t]).max() < 0.1
         stepper.learn(Y[t], U[t])
     assert_close(stepper.rollout(U[1400:]), Y[1400:], 1e-3)
 

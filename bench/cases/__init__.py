@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 import typer
 
 from bench.case import CASES
-from bench.cases import accuracy, batch, dynamics, gpu, kernels, transformer  # noqa: F401
+from bench.cases import accuracy, batch, dynamics, gpu, kernels, sweep, transformer  # noqa: F401
 
 
 def select(patterns: list[str], quick: bool) -> list[str]:

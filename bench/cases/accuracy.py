@@ -34,7 +34,7 @@ def against_lightgbm(case: str, target: float, options: Options) -> list[Figure]
     times = pd.DatetimeIndex(table[settings["time"]])
     local = times.tz_convert(settings["tz"]) if "tz" in settings else times
     season = round(pd.Timedelta("1D") / (times[1] - times[0]))
-    peer_mape, peer_seconds = backtest_lightgbm(
+    peer_mape, peer_seconds, peer_tuning = backtest_lightgbm(
         table[settings["target"]].to_numpy(),
         table[settings["known"]].to_numpy(float),
         local,
@@ -47,6 +47,9 @@ def against_lightgbm(case: str, target: float, options: Options) -> list[Figure]
         Figure("MAPE of LightGBM", peer_mape),
         Figure("MAPE of seasonal naive", metrics["mape"][1]),
         Figure("seconds, with tuning and forecasts", seconds),
+        Figure(
+            "times faster than LightGBM with its tuning", (peer_tuning + peer_seconds) / seconds
+        ),
         Figure(
             "times faster than LightGBM's last fit",
             peer_seconds / seconds,

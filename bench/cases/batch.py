@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from functools import partial
 from pathlib import Path
 
@@ -39,6 +40,7 @@ def many_series_race(text_ids: bool, options: Options) -> Race:
     from mlforecast import MLForecast
     from sklearn.linear_model import Ridge
 
+    warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # raised inside mlforecast
     train, whole = meters(20, 600, text_ids), meters(options.rows(20_000), 224, text_ids)
     seen = whole["ds"] < whole["ds"].iloc[200]
     history, actual = whole[seen].reset_index(drop=True), whole["y"][~seen].to_numpy()

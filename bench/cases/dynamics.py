@@ -160,8 +160,8 @@ def tanks(options: Options) -> list[Figure]:
 
 
 def lorenz_forecast(options: Options) -> list[Figure]:
-    train, test, apart = 400, round(1.104 / 0.025), 800
-    run = lorenz(10 * apart, method="RK23")
+    train, test, apart = 400, round(1.104 / 0.025), 400
+    run = lorenz(11 * apart + test, method="RK23")
     unit, fits, forecasts = np.sqrt(run.var(axis=0).sum()), [], []
     for start in range(0, 10 * apart, apart):
         seen, future = np.split(run[start : start + train + 2 + test], [train + 2])

@@ -92,7 +92,7 @@ def score_race(shape: Shape, target, options: Options, share=None, arrange=np.as
     if shape.nodes:
         peers["blocked NumPy"] = _blocked_elm(shape, model, weights, intercept, X)
     flops = 2 * len(X) * (shape.inputs * shape.nodes + weights.size)
-    ceiling = None if options.quick else product_rate(flops, shape.dtype, share)
+    ceiling = None if options.quick or flops < 1e7 else product_rate(flops, shape.dtype, share)
     return Race(lambda: model.predict(X), peers, target, ceiling, shape.tolerance)
 
 

@@ -102,7 +102,7 @@ class Intervals:
 
 def _unit(ranges: Array, usual: Array, window: int) -> Array:
     """The shorter the window, the less its own range is trusted."""
-    trust = window / (window + 48)
+    trust = window / (window + 48) * np.where(usual > 0, 0.75, 1)[:, None, None]
     return trust * ranges + (1 - trust) * usual[:, None, None]
 
 

@@ -1,7 +1,7 @@
 """Fitting the readouts of a direct model with given settings."""
 
 from dataclasses import dataclass, replace
-from itertools import product
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from fastcast.ridge.rows import Block, Rows, standard_scaling
 from fastcast.windows import at_most, slices, take_windows
 
 ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
-_BANDWIDTHS = (0.35, 1.0)
+_BANDWIDTHS = (1.0, 0.35)
 _GROUP_ALPHAS = (0.01, 0.1, 1.0)
 _MOST_NODES = 256
 # The oldest window counts this much, and the newest 1.
@@ -37,6 +37,9 @@ class Trial(NamedTuple):
     error: float
     shrinkage: Shrinkage
     forecasts: Array
+
+
+_error = attrgetter("error")
 
 
 def with_expansion(design: Design, framed: Framed, origins: Array, features: FeatureMap) -> Design:
@@ -114,18 +117,25 @@ class Trainer:
             best = winner
 
     def best_grouped(self, moments: GroupedMoments, start: Shrinkage) -> Trial:
-        shared, trials = self._shared(moments, start), []
-        smoothed = {b: moments.smoothed(b, self.grouping.calendar is not None) for b in _BANDWIDTHS}
-        for bandwidth, alpha in product(_BANDWIDTHS, _GROUP_ALPHAS):
-            shrinkage = start._replace(bandwidth=bandwidth, group_alpha=alpha)
-            trials.append(self._trial(shrinkage, smoothed[bandwidth].separate(shared, alpha)))
-        return min(trials, key=lambda trial: trial.error)
+        """The penalty first, at the widest bandwidth, and then the bandwidth."""
+        shared, trials = self._shared(moments, start), list[Trial]()
+        for bandwidth in _BANDWIDTHS:
+            smoothed = moments.smoothed(bandwidth, self.grouping.calendar is not None)
+            alphas = [min(trials, key=_error).shrinkage.group_alpha] if trials else _GROUP_ALPHAS
+            for alpha, weights in zip(alphas, smoothed.separate(shared, alphas), strict=True):
+                trials.append(
+                    self._trial(start._replace(bandwidth=bandwidth, group_alpha=alpha), weights)
+                )
+        return min(trials, key=_error)
 
     def model(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Direct:
         weights, grouping = self._shared(moments, shrinkage)[None], Grouping()
         if shrinkage.bandwidth:
             smoothed = moments.smoothed(shrinkage.bandwidth, self.grouping.calendar is not None)
-            weights, grouping = smoothed.separate(weights[0], shrinkage.group_alpha), self.grouping
+            weights, grouping = (
+                smoothed.separate(weights[0], [shrinkage.group_alpha])[0],
+                self.grouping,
+            )
         return Direct(self.framed.framing, self.design, grouping, weights, shrinkage.alpha)
 
     def _shared(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Array:

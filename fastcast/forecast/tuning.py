@@ -20,7 +20,7 @@ from fastcast.forecast.training import ALPHAS, Shrinkage, Trainer, Trial, with_e
 from fastcast.forecast.validation import Fit, Split, seasonal_change
 from fastcast.windows import at_most
 
-_SEARCH_WINDOWS = 10_000
+_SEARCH_WINDOWS = 7000
 _FINAL_WINDOWS = 120_000
 _FEWEST_WINDOWS = 8
 _MOST_WEIGHTS = 3_000_000

@@ -3,7 +3,7 @@
 For inputs of about unit size and penalties well above rounding, where Cholesky is safe.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,8 +71,10 @@ class GroupedMoments:
         kernel /= kernel.sum(axis=1, keepdims=True)
         return GroupedMoments(*(np.tensordot(kernel, m, 1) for m in (self.squares, self.products)))
 
-    def separate(self, shared: Array, alpha: float) -> Array:
-        """(groups, inputs + 1, targets): a readout for each group, shrunk toward `shared`."""
-        penalty = alpha * self.squares[:, -1, -1].mean()
-        pairs = zip(self.squares, self.products, strict=True)
-        return shared + np.array([solve_penalised(s, p - s @ shared, penalty) for s, p in pairs])
+    def separate(self, shared: Array, alphas: Sequence[float]) -> Array:
+        """(alphas, groups, inputs + 1, targets): each group's readout, shrunk toward `shared`."""
+        weight, missed = self.squares[:, -1, -1].mean(), self.products - self.squares @ shared
+        pairs = list(zip(self.squares, missed, strict=True))
+        return shared + np.array(
+            [[solve_penalised(*pair, alpha * weight) for pair in pairs] for alpha in alphas]
+        )

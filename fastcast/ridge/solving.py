@@ -53,19 +53,31 @@ class RidgeProblem:
         n = self.factor.n_features
         if len(self._triangle) < n:
             return self.readout(alpha), 0.0
-        # A constant column gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
-        penalty = np.where(self._norms > 0, np.sqrt(alpha), 1.0)
-        rows = np.zeros((n, self._triangle.shape[1]), order="F")
+        weights, stability = self._by_qr(alpha, self._norms > 0)
+        if weights is None and self._is_graded:
+            used = np.zeros(n, bool)
+            used[_independent_columns(self._triangle[:n, :n], self._norms)[2]] = True
+            weights = self._by_qr(alpha, used)[0]
+        return self.readout(alpha) if weights is None else self._with_intercept(weights), stability
+
+    def _by_qr(self, alpha: float, used: Array) -> tuple[Array | None, float]:
+        """Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones. The
+        weights are None if the `used` columns are dependent."""
+        n, triangle = len(used), self._triangle.copy(order="F")
+        triangle[:, :n] *= used
+        # A column of zeros gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
+        penalty, rows = (
+            np.where(used, np.sqrt(alpha), 1.0),
+            np.zeros((n, triangle.shape[1]), order="F"),
+        )
         np.fill_diagonal(rows, penalty)
         with algebra_threads(n):
-            # Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones.
-            triangle = stack_rows(self._triangle, rows, triangular_rows=n)
+            triangle = stack_rows(triangle, rows, triangular_rows=n)
             R = triangle[:n, :n]
-            stability = float(lapack.dpocon(R / np.hypot(self._norms, penalty), 1.0)[0])
+            stability = float(lapack.dpocon(R / np.hypot(self._norms * used, penalty), 1.0)[0])
             if stability < (100 * _EPS) ** 2:
-                return self.readout(alpha), stability
-            weights = solve_triangular(R, triangle[:n, n:], check_finite=False)
-        return self._with_intercept(weights), stability
+                return None, stability
+            return solve_triangular(R, triangle[:n, n:], check_finite=False), stability
 
     def readout(self, alpha: float) -> Readout:
         """A point on the path. Alpha 0 gives the least-squares solution of least norm."""
@@ -127,16 +139,21 @@ class RidgeProblem:
         return Readout(np.ascontiguousarray(weights), intercept)
 
 
-def _graded_svd(R: Array, norms: Array) -> tuple[Array, Array, Array]:
-    """(values, right, left.T) for columns of very different sizes, where a plain SVD would take the
-    small ones for rounding. Rank is judged on unit columns; Jacobi's method does the rest."""
+def _independent_columns(R: Array, norms: Array) -> tuple[Array, Array, Array]:
+    """(Q, T, used), with R[:, used] = Q @ T * norms[used]. The rounding in a huge redundant column
+    can outweigh a small one, so it is left out; but with few rows, the penalty needs them all."""
     Q, unit, order = qr(R / np.where(norms > 0, norms, 1), mode="economic", pivoting=True)
     rank = int((np.abs(np.diag(unit)) > 100 * _EPS * np.sqrt(len(norms))).sum())
-    # The rounding in a huge redundant column can outweigh a small one, so it is left out. With
-    # fewer rows than columns, though, the penalty needs them all.
     used = order[: rank if len(R) == len(norms) else len(order)]
-    graded = (unit[:rank, : len(used)] * norms[used]).T
+    return Q[:, :rank], unit[:rank, : len(used)], used
+
+
+def _graded_svd(R: Array, norms: Array) -> tuple[Array, Array, Array]:
+    """(values, right, left.T) by Jacobi's method, for columns of very different sizes, where a
+    plain SVD would take the small ones for rounding."""
+    Q, unit, used = _independent_columns(R, norms)
+    graded = (unit * norms[used]).T
     values, outer, inner, scale, _, _ = lapack.dgejsv(graded, joba=2, jobr=0, jobp=1)
-    right = np.zeros((len(norms), rank))
+    right = np.zeros((len(norms), len(unit)))
     right[used] = outer
-    return values * scale[0] / scale[1], right, (Q[:, :rank] @ inner).T
+    return values * scale[0] / scale[1], right, (Q @ inner).T
