@@ -58,6 +58,7 @@ class Network:
         positions: _Array,
         layers: list[tuple[_Array, _Array]],
         epsilon: float,
+        folded: bool,
         /,
     ) -> None: ...
     def run(self, past: _Array, future: _Array, out: _Array, threads: int, /) -> bool: ...

@@ -40,11 +40,13 @@ def as_numbers(values: Any, name: str) -> Array:
 
 
 def _unwrap(values: Any, name: str) -> Array:
-    if hasattr(values, "toarray"):
+    if hasattr(type(values), "toarray"):
         raise TypeError(f"{name} is sparse, and dense data is required. Pass {name}.toarray().")
     if isinstance(values, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(values), np.nan, values.data)
-    if hasattr(values, "iloc") and values.ndim == 2:
+    if hasattr(type(values), "iloc") and values.ndim == 2:
+        if len(values) < 1000 and (small := values.to_numpy()).dtype.kind == "f":
+            return small  # asking for the dtypes would cost more than the rest of the call
         dtypes = set(values.dtypes)
         if dtypes != {np.dtype(np.float32)} and all(dtype.kind in "biuf" for dtype in dtypes):
             # NumPy would box every cell of a frame that mixes booleans or nullable columns in.

@@ -7,21 +7,35 @@
 namespace fastcast {
 namespace {
 
-Architecture architecture(py::handle from) {
+Architecture architecture(py::handle from, bool folded) {
   const auto size = [&](const char* name) { return from.attr(name).cast<Index>(); };
   const auto flag = [&](const char* name) { return from.attr(name).cast<bool>(); };
-  return {size("lookback"),       size("horizon"),       size("n_channels"), size("n_targets"),
-          size("n_known"),        size("d_model"),       size("n_heads"),    size("encoder_layers"),
-          size("decoder_layers"), size("d_feedforward"), size("patch"),      size("past_tokens"),
-          size("future_tokens"),  flag("norm_first"),    flag("flat_head"),  flag("relative")};
+  return {size("lookback"),
+          size("horizon"),
+          size("n_channels"),
+          size("n_targets"),
+          size("n_known"),
+          size("d_model"),
+          size("n_heads"),
+          size("encoder_layers"),
+          size("decoder_layers"),
+          size("d_feedforward"),
+          size("patch"),
+          size("past_tokens"),
+          size("future_tokens"),
+          flag("norm_first"),
+          flag("flat_head"),
+          flag("relative"),
+          folded};
 }
 
 // TransformerPlan has checked every layer against the architecture.
 std::unique_ptr<NetworkProgram> create(
     const std::string& isa, py::handle from, const Contiguous<double>& mean,
     const Contiguous<double>& scale, const Contiguous<float>& positions,
-    const std::vector<std::pair<Contiguous<float>, Contiguous<float>>>& layers, float epsilon) {
-  const Architecture shape = architecture(from);
+    const std::vector<std::pair<Contiguous<float>, Contiguous<float>>>& layers, float epsilon,
+    bool folded) {
+  const Architecture shape = architecture(from, folded);
   require(mean.size() == shape.channels && scale.size() == shape.channels &&
               positions.size() == (shape.past_tokens + shape.future_tokens) * shape.width,
           "the arrays do not fit the architecture");

@@ -105,10 +105,9 @@ constexpr Index attention_scratch(Index width, Index keys) {
 
 // One window. Lanes span the queries, so that the softmax never adds across a vector.
 inline void attend(Tokens q, Index queries, Tokens k, Tokens v, Index keys, Index width,
-                   Index heads, Tokens out, float* scratch) {
+                   Index heads, float scale, Tokens out, float* scratch) {
   constexpr Index panel = kPanel<float>, lanes = kLanes<float>;
   const Index size = width / heads;
-  const float scale = static_cast<float>(1 / std::sqrt(static_cast<double>(size)));
   float *across = scratch, *odds = scratch + width * panel;
   alignas(64) const float zeros[panel]{};
   for (Index first = 0; first < queries; first += panel) {

@@ -87,11 +87,15 @@ void score_polynomial_lanes(const RowModel<T>& model, const T* x, T* y, T* scrat
 // Scores one row, with lanes across the outputs. y has room for whole vectors.
 template <class T>
 FASTCAST_INLINE void score_polynomial_row(const RowModel<T>& model, const T* x, T* y, T* scratch) {
-  for (Index first = 0; first < model.outputs; first += kLanes<T>) {
-    horner<1, 1>(
-        model, model.readout + first, scratch, [](const T* row, int) { return load(row); },
-        [=](Index j, int) { return Vector<T>(x[j]); },
-        [=](int, int, Vector<T> sum) { store(y + first, sum); });
+  constexpr Index lanes = kLanes<T>;
+  for (Index first = 0; first < model.outputs; first += kTileRows * lanes) {
+    with_constant<kTileRows>(divide_up(model.outputs - first, lanes), [&](auto vectors) {
+      horner<vectors(), 1>(
+          model, model.readout + first, scratch,
+          [](const T* row, int k) { return load(row + k * kLanes<T>); },
+          [=](Index j, int) { return Vector<T>(x[j]); },
+          [=](int k, int, Vector<T> sum) { store(y + first + k * lanes, sum); });
+    });
   }
 }
 

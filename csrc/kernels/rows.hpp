@@ -8,13 +8,50 @@
 namespace fastcast {
 namespace {
 
+constexpr Index kNarrowFeatures = 128;
+
+// With few inputs a run fills no vector, so the products are formed in lane form and turned back.
+template <class T>
+bool transform_narrow(const RowModel<T>& model, const Matrix<const T>& x, T* out, Index out_step) {
+  constexpr Index width = kPanel<T>;
+  const Polynomial& polynomial = model.polynomial;
+  alignas(64) T tile[kNarrowFeatures * width];
+  T* const monomials = tile + polynomial.has_bias * width;
+  for (Index at = 0; at < width; ++at) tile[at] = 1;
+  Watch<T> watch;
+  for (Index row = 0; row < x.rows; row += width) {
+    prefetch(x, row + 2 * width, width);
+    prefetch<T>({out, x.rows, model.features, out_step, 1}, row + width, width);
+    copy_block(transposed(row_block(x, row, width)), monomials, width);
+    for (Index j = 0; j < model.inputs; ++j) {
+      scale_lanes<kTileVectors>(model.scaling, j, monomials + j * width, monomials + j * width);
+    }
+    for (Index at = 0; at < model.inputs * width; at += kLanes<T>) watch(load(monomials + at));
+    for (const Run* run = polynomial.runs; run < polynomial.runs + polynomial.run_count; ++run) {
+      const T *factor = monomials + run->factor * width, *from = monomials + run->source * width;
+      T* to = monomials + run->target * width;
+      for (Index left = run->length; left > 0; --left, from += width, to += width) {
+        FASTCAST_UNROLL
+        for (Index at = 0; at < width; at += kLanes<T>) {
+          store(to + at, watch(load(factor + at) * load(from + at)));
+        }
+      }
+    }
+    copy_block<T>({tile, width, model.features, 1, width}, out + row * out_step, out_step);
+  }
+  return watch.all_finite();
+}
+
 template <class T>
 bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step) {
+  const bool narrow = model.is_polynomial && model.features <= kNarrowFeatures &&
+                      model.features < (model.polynomial.run_count + 1) * kLanes<T>;
+  const Index tiled = narrow ? x.rows / kPanel<T> * kPanel<T> : 0;
   // A polynomial block should stay in the first-level cache; an ELM block reuses its weights.
   const Index block = model.is_polynomial ? (model.features > 256 ? 4 : 16) : 3 * kStripRows;
   const Index bias = model.is_polynomial && model.polynomial.has_bias;
-  bool finite = true;
-  for (Index row = 0; row < x.rows; row += block) {
+  bool finite = !tiled || transform_narrow(model, row_block(x, 0, tiled), out, out_step);
+  for (Index row = tiled; row < x.rows; row += block) {
     const Matrix<const T> part = row_block(x, row, block);
     prefetch(x, row + block, block);
     T* to = out + row * out_step + bias;

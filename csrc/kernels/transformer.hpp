@@ -10,7 +10,7 @@ namespace {
 // Carves up a workspace, or with none only measures it.
 struct Activations {
   Index size = 0;
-  Tokens memory, decoded, normed, mixed, wide, queries;
+  Tokens memory, decoded, normed, mixed, wide, queries, folded, recalled;
   float *steps, *history, *last, *baseline, *outputs, *scratch;
 
   Activations(const Architecture& s, Index windows, float* workspace) {
@@ -29,6 +29,8 @@ struct Activations {
     mixed = tokens(most, s.width);
     wide = tokens(most, larger(3 * s.width, s.feedforward));
     queries = tokens(s.future_tokens, s.width);
+    folded = tokens(s.folded * s.future_tokens * s.heads, s.width);
+    recalled = tokens(s.folded * s.future_tokens * s.heads, s.width);
     steps = take(windows * most * larger(s.patch * s.channels, s.width));
     history = take(series * s.lookback);
     last = take(series);
@@ -115,10 +117,32 @@ class ForwardPass {
     for (Index w = 0; w < io_.count; ++w) {
       float* k = pairs[w * keys];
       attend({q[w * queries], q.step}, queries, {k, pairs.step}, {k + s_.width, pairs.step}, keys,
-             s_.width, s_.heads, {a_.mixed[w * queries], a_.mixed.step}, a_.scratch);
+             s_.width, s_.heads, scale(), {a_.mixed[w * queries], a_.mixed.step}, a_.scratch);
     }
     linear(a_.mixed, io_.count * queries, a_.normed);
   }
+
+  // Each head of each query attends to the memory itself, as one query of the full width.
+  void folded_attention() {
+    const Index rows = io_.count * s_.future_tokens, size = s_.width / s_.heads;
+    const Index step = a_.folded.step, queries = s_.future_tokens * s_.heads;
+    for (Index head = 0; head < s_.heads; ++head) {
+      linear({a_.queries.data + head * size, a_.queries.step}, rows,
+             {a_.folded[head], s_.heads * step});
+    }
+    for (Index w = 0; w < io_.count; ++w) {
+      const Tokens memory{a_.memory[w * s_.past_tokens], a_.memory.step};
+      attend({a_.folded[w * queries], step}, queries, memory, memory, s_.past_tokens, s_.width, 1,
+             scale(), {a_.recalled[w * queries], step}, a_.scratch);
+    }
+    for (Index head = 0; head < s_.heads; ++head) {
+      linear({a_.recalled[head], s_.heads * step}, rows,
+             {a_.mixed.data + head * size, a_.mixed.step});
+    }
+    linear(a_.mixed, rows, a_.normed);
+  }
+
+  float scale() const { return static_cast<float>(std::sqrt(1.0 * s_.heads / s_.width)); }
 
   void stack(Tokens x, Index tokens, Index position, Index depth, bool reads_memory) {
     const Index rows = io_.count * tokens;
@@ -134,6 +158,7 @@ class ForwardPass {
       if (reads_memory) {
         residual(x, rows, [&](Tokens input) {
           linear(input, rows, a_.queries);
+          if (s_.folded) return folded_attention();
           linear(a_.memory, io_.count * s_.past_tokens, a_.wide);
           attention(a_.queries, tokens, a_.wide, s_.past_tokens);
         });

@@ -98,6 +98,7 @@ struct Architecture {
   Index width, heads, encoder_layers, decoder_layers, feedforward, patch;
   Index past_tokens, future_tokens;
   bool norm_first, flat_head, relative;
+  bool folded;  // see folded_cross_attention in fastcast/backends/operands.py
 };
 
 // `layers` come in the order that they run. A layer norm keeps its gain in `panels`.

@@ -7,7 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcast import monomials
-from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.operands import (
+    folded_cross_attention,
+    folding_pays,
+    readout_rows,
+    scaling_rows,
+)
 from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, WindowKernel
 from fastcast.checks import one_of
 from fastcast.dynamics_plan import DynamicsPlan
@@ -58,12 +63,14 @@ class NativeBackend:
         return _core.Simulator(program, *plan.taps(), *sizes, plan.difference, plan.limit)
 
     def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
-        shape, weights = plan.architecture, plan.weights
-        layers = [
-            (weights[f"{name}.weight"].T, weights[f"{name}.bias"]) for name, _ in shape.layers()
-        ]
-        scaling = plan.scaling.mean, plan.scaling.scale
-        return _core.Network(self.isa, shape, *scaling, shape.positions(), layers, NORM_EPSILON).run
+        shape, folded = plan.architecture, folding_pays(plan.architecture)
+        layers = []
+        for name, _ in shape.layers():
+            layer = plan.weights[f"{name}.weight"].T, plan.weights[f"{name}.bias"]
+            is_folded = folded and name.endswith("cross.kv")
+            layers += folded_cross_attention(*layer, shape.n_heads) if is_folded else [layer]
+        constants = plan.scaling.mean, plan.scaling.scale, shape.positions()
+        return _core.Network(self.isa, shape, *constants, layers, NORM_EPSILON, folded).run
 
     def _program(self, plan: RowPlan, dtype: np.dtype) -> Any:
         kind = _core.RowProgram32 if dtype == np.float32 else _core.RowProgram64

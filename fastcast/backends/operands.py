@@ -4,6 +4,7 @@ import numpy as np
 
 from fastcast.checks import Array
 from fastcast.plans import Polynomial, RowPlan
+from fastcast.transformer_plan import Architecture
 
 
 def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:
@@ -24,3 +25,17 @@ def readout_rows(plan: RowPlan, dtype: np.dtype) -> Array:
     if isinstance(plan.expansion, Polynomial) and plan.expansion.include_bias:
         weights, constant = weights[1:], constant + weights[0]
     return np.ascontiguousarray(np.vstack([constant, weights]), dtype)
+
+
+def folding_pays(shape: Architecture) -> bool:
+    folded = shape.future_tokens * (shape.d_model + shape.n_heads * shape.past_tokens)
+    return folded < 0.7 * shape.d_model * shape.past_tokens
+
+
+def folded_cross_attention(weights: Array, bias: Array, heads: int) -> list[tuple[Array, Array]]:
+    """With few queries, it is cheaper to move them to the memory than to project all of that to
+    keys and values. Gives each head's layer for its queries, then each head's for its results. The
+    keys' bias drops out of the softmax."""
+    keys, values = (np.hsplit(half, heads) for half in np.hsplit(weights, 2))
+    for_queries = [(each.T, np.zeros(len(each))) for each in keys]
+    return for_queries + list(zip(values, np.split(bias[len(weights) :], heads), strict=True))
