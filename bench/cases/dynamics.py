@@ -112,33 +112,41 @@ def run_error(model, y, u, lead=50) -> float:
     return float(np.nan_to_num(np.sqrt(np.mean((run - y[lead:]) ** 2)), nan=np.inf))
 
 
-def best_of(models, y, u, overdrive=1.0):
-    """By the free-run error on the last quarter of the training data; refitted on all of it."""
+def best_of(models, y, u, within=1.0):
+    """By the free-run error on the last quarter of the training data; refitted on all of it.
+
+    Each trial sees only the stretches where y stays `within` this share of its peak.
+    """
     cut = 3 * len(y) // 4
-
-    def error(model):
-        model.fit(y[:cut], u[:cut])
-        stays_finite = np.isfinite(run_error(model, y, overdrive * u))
-        return run_error(model, y[cut - 50 :], u[cut - 50 :]) if stays_finite else np.inf
-
-    return min(models, key=error).fit(y, u)
+    peaks = np.flatnonzero(np.abs(y[:cut]) > within * np.abs(y).max())
+    calm = [[part[1:] for part in np.split(each[:cut], peaks) if len(part) > 1] for each in (y, u)]
+    return min(models, key=lambda m: run_error(m.fit(*calm), y[cut - 50 :], u[cut - 50 :])).fit(
+        y, u
+    )
 
 
 def silverbox(options: Options) -> list[Figure]:
-    """The benchmark is known to test beyond its training amplitude, so a candidate must also stay
-    finite on the training input made 1.3 times as large."""
+    """The benchmark is known to test beyond its training amplitude, so the lags are chosen by how
+    well they extrapolate within the training data."""
     u, y = pd.read_csv(options.file("silverbox_SNLS80mV.csv"))[["V1", "V2"]].dropna().to_numpy().T
     models = [fc.NARX(lags, features=fc.PolynomialFeatures(3)) for lags in range(2, 7)]
-    model = best_of(models, y[40_650:105_712], u[40_650:105_712], overdrive=1.3)
+    model = best_of(models, y[40_650:105_712], u[40_650:105_712], within=0.6)
     tests = {
         "multisine": (105_712, 127_400, 0.30),
         "arrow": (100, 40_575, 0.80),
         "arrow within range": (100, 32_100, 0.32),
     }
-    return [Figure("lags chosen", model.lags)] + [
-        Figure(f"{name}, RMSE in mV", 1000 * run_error(model, y[a:b], u[a:b]), target)
-        for name, (a, b, target) in tests.items()
-    ]
+    three = fc.NARX(3, features=fc.PolynomialFeatures(3)).fit(y[40_650:105_712], u[40_650:105_712])
+    figures = [Figure("lags chosen", model.lags)]
+    for name, (first, last, target) in tests.items():
+        chosen, fixed = (
+            1000 * run_error(each, y[first:last], u[first:last]) for each in (model, three)
+        )
+        figures += [
+            Figure(f"{name}, RMSE in mV", chosen, target),
+            Figure(f"{name}, with 3 lags", fixed),
+        ]
+    return figures
 
 
 def tanks(options: Options) -> list[Figure]:

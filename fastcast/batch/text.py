@@ -19,7 +19,7 @@ from fastcast.tables.reading import SHEETS, decode, parse_cells, read_cells
 # Smaller files are read whole, with all of read_table's repairs.
 _STREAMED_BYTES = 2**24
 _HEAD_BYTES = 2**18
-_WHOLE_NUMBER = r"^(0|-?[1-9]\d{0,17})?$"
+_WHOLE_NUMBER = r"(?:0|-?[1-9]\d{0,17})?"
 
 
 @dataclass(frozen=True)
@@ -44,57 +44,44 @@ class TextFile:
         rows = csv.reader(
             io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
         )
-        any(named <= {cell.strip() for cell in row} for row in rows)
+        for row in rows:
+            if named <= {cell.strip() for cell in row}:
+                break
         return cls(path, cells, encoding, separator, rows.line_num)
 
     def batches(self, labels: list[str], measured: list[str], id: str | None) -> Iterator[pa.Table]:
         """Columns that are not `measured` are keys, and keep every distinction in their text."""
-        cells = self.cells[labels]
-        numbers = parse_numbers(
-            {at: cells[name] for at, name in enumerate(labels) if name != id}, None
-        )
-        numbers |= {
-            at: parsed[0]
-            for at, name in enumerate(labels)
-            if name in measured
-            and at not in numbers
-            and (parsed := parse_numbers({0: cells[name]}, None, keep_codes=False))
-        }
-        fractions = {
-            each.name
-            for each in numbers.values()
-            if each.name in measured or each.dtype.kind == "f"
-        }
-        types = {name: pa.float64() if name in fractions else pa.string() for name in labels}
-        keys = [
-            name
-            for name in labels
-            if name not in measured and cells[name].str.fullmatch(_WHOLE_NUMBER[1:-1]).all()
-        ]
+        keys = [name for name in labels if name not in measured]
+        counters = [name for name in keys if self.cells[name].str.fullmatch(_WHOLE_NUMBER).all()]
+        numbers = self._numbers(measured, keep_codes=False)
+        numbers |= self._numbers([name for name in keys if name not in (id, *counters)], True)
         if self.encoding is None:
-            columns = {
-                name: _short_column(cells[name], numbers.get(at), name in measured or name == id)
-                for at, name in enumerate(labels)
-            }
-            yield pa.table(
-                columns
-                | {
-                    name: pa.array(cells[name].mask(cells[name] == "")).cast(pa.int64())
-                    for name in keys
-                }
-            )
+            columns = {name: self._whole_column(name, numbers, name == id) for name in labels}
+            yield pa.table(columns | {name: columns[name].cast(pa.int64()) for name in counters})
             return
-        # A key is a number only if it is one all the way down.
-        for table in self._stream(dict.fromkeys(keys, pa.string()), ".") if keys else ():
-            keys = [
-                name
-                for name in keys
-                if pc.all(pc.match_substring_regex(table[name], _WHOLE_NUMBER)).as_py()
-            ]
-        has_commas = self.separator != "," and any(
-            cells[name].str.contains(",").any() for name in fractions
+        # A key is a whole number only if it is one all the way down.
+        for table in self._stream(dict.fromkeys(counters, pa.string()), ".") if counters else ():
+            counters = [name for name in counters if _all_whole(table[name])]
+        types = dict.fromkeys(labels, pa.string()) | dict.fromkeys(numbers, pa.float64())
+        commas = self.separator != "," and any(
+            self.cells[n].str.contains(",").any() for n in numbers
         )
-        yield from self._stream(types | dict.fromkeys(keys, pa.int64()), "," if has_commas else ".")
+        yield from self._stream(types | dict.fromkeys(counters, pa.int64()), "," if commas else ".")
+
+    def _numbers(self, names: list[str], keep_codes: bool) -> dict[str, pd.Series]:
+        parsed = parse_numbers(
+            {at: self.cells[name] for at, name in enumerate(names)}, None, keep_codes
+        )
+        return {names[at]: values for at, values in parsed.items()}
+
+    def _whole_column(self, name: str, numbers: dict[str, pd.Series], is_id: bool) -> pa.Array:
+        cells = self.cells[name]
+        if name in numbers:
+            return pa.array(numbers[name])
+        if not (is_id or cells.str.fullmatch(_WHOLE_NUMBER).all()):
+            with suppress(ValueError):  # dates that cannot be told apart stay text
+                return pa.array(parse_cells(cells.to_frame(), None, None)[name])
+        return pa.array(cells.mask(cells == ""))
 
     def _stream(self, types: dict[str, pa.DataType], decimal: str) -> Iterator[pa.Table]:
         reader = pyarrow.csv.open_csv(
@@ -116,8 +103,5 @@ class TextFile:
         yield from map(pa.table, reader)
 
 
-def _short_column(cells: pd.Series, numbers: pd.Series | None, as_written: bool) -> pa.Array:
-    if numbers is None and not as_written:
-        with suppress(ValueError):  # dates that cannot be told apart stay text
-            return pa.array(parse_cells(cells.to_frame(), None, None).iloc[:, 0])
-    return pa.array(cells.mask(cells == "") if numbers is None else numbers)
+def _all_whole(cells: pa.ChunkedArray) -> bool:
+    return pc.all(pc.match_substring_regex(cells, f"^{_WHOLE_NUMBER}$")).as_py()

@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from fastcast.checks import Array, require_memory, whole_number
+from fastcast.forecast.assembly import build_panel
 from fastcast.forecast.forecaster import Forecaster
 from fastcast.forecast.intervals import checked_levels
 from fastcast.forecast.metrics import coverage, pointwise, summarise
@@ -104,7 +105,7 @@ def backtest(
         for tick in fits:
             fitted = clone(forecaster).fit(df[ticks < tick])
             fitted.schema_ = replace(fitted.schema_, axis=schema.axis)
-            raw = fitted.schema_.panel(df, keys)
+            raw = build_panel(fitted.schema_, df, keys)
             origins = _origins(raw, tick, stride, once=refit)
             planned += len(origins)
             parts += _run(fitted, raw, origins, levels, first)

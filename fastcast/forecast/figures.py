@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from fastcast.checks import Array
+from fastcast.forecast.keys import match_ids
 from fastcast.forecast.panel import Panel
-from fastcast.forecast.schema import Schema, match_ids
+from fastcast.forecast.schema import Schema
 from fastcast.plots import (
     ACTUAL,
     MOST_PANELS,

@@ -7,10 +7,12 @@ import pandas as pd
 
 from fastcast.checks import Array, one_of, require_memory, whole_number
 from fastcast.estimators import Estimator
+from fastcast.forecast.assembly import build_panel, with_future
 from fastcast.forecast.columns import Covariate, column, find_time
 from fastcast.forecast.framing import TRANSFORMS
 from fastcast.forecast.frequency import infer_axis
 from fastcast.forecast.intervals import Intervals, checked_levels
+from fastcast.forecast.keys import Keys, read_keys
 from fastcast.forecast.models import Model
 from fastcast.forecast.panel import Panel, longest_fill
 from fastcast.forecast.presets import configured, name_of
@@ -22,7 +24,7 @@ from fastcast.forecast.problems import (
     unready,
 )
 from fastcast.forecast.response import TooFewRows
-from fastcast.forecast.schema import Keys, Schema, read_keys
+from fastcast.forecast.schema import Schema
 from fastcast.forecast.seasons import Calendar, find_season
 from fastcast.forecast.selection import fit_model
 from fastcast.forecast.timeaxis import TimeAxis
@@ -97,7 +99,7 @@ class Forecaster(Estimator):
         lookback = None if self.lookback == "auto" else whole_number(self.lookback, "lookback")
         transform = one_of(self.transform or "none", "transform", ("auto", *TRANSFORMS))
         schema, keys = self.read_schema(df)
-        raw = schema.panel(df, keys)
+        raw = build_panel(schema, df, keys)
         require_learnable(schema, raw, transform)
         raw = raw.since_started()
         season = find_season(raw, schema.axis)
@@ -260,7 +262,7 @@ class Forecaster(Estimator):
     def _prepared(
         self, history: pd.DataFrame | None, future: pd.DataFrame | None
     ) -> tuple[Panel, Panel]:
-        raw = self._schema.with_future(self._history(history), future)
+        raw = with_future(self._schema, self._history(history), future)
         panel = raw.filled(self.season_)
         note_filled(raw, panel)
         return raw, panel
@@ -269,7 +271,7 @@ class Forecaster(Estimator):
         schema = self._schema
         if history is None:
             return self.history_
-        panel = schema.panel(history, schema.keys(history, "the history"))
+        panel = build_panel(schema, history, schema.keys(history, "the history"))
         return (
             panel.select(last=self._rows_used) if panel.lengths.max() > self._rows_used else panel
         )

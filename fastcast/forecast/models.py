@@ -5,8 +5,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastcast.checks import Array
+from fastcast.forecast.keys import match_ids
 from fastcast.forecast.panel import Panel
-from fastcast.forecast.schema import match_ids
 from fastcast.records import expect, record
 from fastcast.windows import take_windows
 
