@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.machine import peak_memory
+from fastcast.atomic import replacing
 from fastcast.batch.pipeline import open_writer
 
 COLUMNS = [f"x{i}" for i in range(8)]
@@ -70,9 +71,9 @@ def write_rows(path: Path, rows: int) -> None:
 
 
 def copy_one_column(source: Path, target: Path) -> float:
-    """The floor: reading every column and writing one, with fastcast's own writer settings."""
+    """The floor: reading every column and writing one, as durably as fastcast does."""
     began, file = time.perf_counter(), pq.ParquetFile(source, pre_buffer=False)
-    with open_writer(target, pa.schema({"x0": pa.float64()})) as writer:
+    with replacing(target) as draft, open_writer(draft, pa.schema({"x0": pa.float64()})) as writer:
         for batch in file.iter_batches(2**18):
             writer.write_batch(batch.select([0]))
     return time.perf_counter() - began
@@ -118,10 +119,14 @@ def file_figures(options: Options) -> list[Figure]:
             for _ in range(3)
         ]
         floor, seconds, memory, tenth_seconds, tenth_memory = np.median(rounds, axis=0)
+        began = time.perf_counter()
+        fc.score_files(folder / "model", large, folder / "scores")
+        in_process = time.perf_counter() - began
         on_workers = [run_command(folder, large, "--workers", n)[0] for n in "12"]
     return [
         Figure("seconds, start-up included", seconds),
         Figure("times reading and writing alone", seconds / floor, at_most=1.5),
+        Figure("the same from Python, with no start-up", in_process / floor),
         Figure("peak MB", memory, at_most=1000),
         Figure("seconds at a tenth of the rows", tenth_seconds),
         Figure("peak MB at a tenth of the rows", tenth_memory),

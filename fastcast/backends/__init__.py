@@ -2,7 +2,7 @@
 
 from fastcast.backends.runner import Runner
 from fastcast.backends.selection import current_backend, get_backend, use_backend
-from fastcast.backends.threads import blas_threads, get_num_threads, set_num_threads
+from fastcast.backends.threads import blas_threads, get_num_threads, on_threads, set_num_threads
 
 __all__ = [
     "Runner",
@@ -10,6 +10,7 @@ __all__ = [
     "current_backend",
     "get_backend",
     "get_num_threads",
+    "on_threads",
     "set_num_threads",
     "use_backend",
 ]

@@ -2,13 +2,16 @@
 
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from fastcast.checks import whole_number
 
+T = TypeVar("T")
 _count = 0
 _limiting = threading.Lock()
 
@@ -36,6 +39,17 @@ def _default_count() -> int:
 
 def usable_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`work` on each item, with this thread's back end. For work that mostly releases the GIL."""
+    items = list(items)
+    threads = min(len(items), get_num_threads())
+    if threads < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(threads) as pool:
+        running = [pool.submit(copy_context().run, work, item) for item in items]
+        return [each.result() for each in running]
 
 
 @cache

@@ -15,7 +15,7 @@ from fastcast.batch.text import TextFile
 from fastcast.tables.names import find_column
 from fastcast.tables.reading import PARQUET
 
-BATCH_VALUES = 2**21
+BATCH_VALUES = 2**20
 
 
 class Span(NamedTuple):

@@ -25,7 +25,9 @@ def column(table: pd.DataFrame, name: Hashable, where: str = "the table") -> pd.
     label = find_column([*table.columns, *levels], name, where)
     if label in levels:
         return pd.Series(table.index.get_level_values(label), name=name)
-    return table[label].rename(name)
+    values = table[label].copy(deep=False)
+    values.name = name
+    return values
 
 
 def numbers(values: pd.Series) -> Array:

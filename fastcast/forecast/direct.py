@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
 
-from fastcast.backends import Runner
+from fastcast.backends import Runner, on_threads
 from fastcast.checks import Array
 from fastcast.forecast.design import Design
 from fastcast.forecast.framing import Frame, Framing
@@ -84,13 +85,16 @@ class Direct:
     def forecast(self, panel: Panel, origins: Array) -> Array:
         framed = self.framing.bind(panel)
         forecasts = np.empty((panel.n_targets, len(origins), panel.horizon))
-        for target, result in enumerate(forecasts):
-            for part in slices(len(origins), BLOCK_WINDOWS):
-                frame = framed.frame(target, origins[part])
-                inputs, residuals = self.design.inputs(framed, origins[part], frame), result[part]
-                for group, rows in members_of(self.grouping.groups(panel, origins[part], frame)):
-                    residuals[rows] = self._runners[group].run(inputs[rows])
-                result[part] = framed.restore(frame, residuals)
+
+        def block(job: tuple[int, slice]) -> None:
+            target, part = job
+            frame, residuals = framed.frame(target, origins[part]), forecasts[job]
+            inputs = self.design.inputs(framed, origins[part], frame)
+            for group, rows in members_of(self.grouping.groups(panel, origins[part], frame)):
+                residuals[rows] = self._runners[group].run(inputs[rows])
+            forecasts[job] = framed.restore(frame, residuals)
+
+        on_threads(block, product(range(panel.n_targets), slices(len(origins), BLOCK_WINDOWS)))
         return forecasts
 
     def describe(self) -> dict[str, Any]:

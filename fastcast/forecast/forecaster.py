@@ -273,7 +273,9 @@ class Forecaster(Estimator):
             return self.history_
         panel = build_panel(schema, history, schema.keys(history, "the history"))
         return (
-            panel.select(last=self._rows_used) if panel.lengths.max() > self._rows_used else panel
+            panel.select(last=self._rows_used)
+            if panel.lengths.max() > 2 * self._rows_used
+            else panel
         )
 
     def _saved_params(self) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from fastcast.backends import on_threads
 from fastcast.checks import Array
 from fastcast.forecast.models import Model, SeasonalNaive
 from fastcast.forecast.panel import Panel
@@ -20,13 +21,16 @@ def jump_sizes(panel: Panel, origins: Array, lookback: int, season: int) -> Arra
     from one season to the next."""
     block = max(season, 4)
     length, sizes = lookback // block * block, np.empty((panel.n_targets, len(origins)))
-    for part in slices(len(origins), 512):
+
+    def measure(part: slice) -> None:
         window = take_windows(panel.targets, origins[part] - length, length)
         seasons, ones = window.reshape(*window.shape[:2], -1, block), np.ones(block)
         changes = np.diff(seasons, axis=2)
         changes = np.sort(np.abs(changes, out=changes) @ ones, axis=2)
         jump = np.ptp(seasons @ ones, axis=2)
         sizes[:, part] = jump / (changes[..., (changes.shape[2] - 1) // 2] + 1e-3 * jump + 1e-300)
+
+    on_threads(measure, slices(len(origins), 1024))
     return sizes
 
 

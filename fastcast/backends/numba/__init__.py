@@ -5,7 +5,6 @@ pool does not survive a fork.
 """
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -16,11 +15,12 @@ from fastcast.backends.numba import kernels
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel
 from fastcast.backends.reference import ReferenceBackend
-from fastcast.backends.threads import blas_threads
+from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.checks import Array
 from fastcast.plans import ACTIVATIONS, Polynomial, RowPlan
+from fastcast.windows import slices
 
-_VALUES_PER_TASK = 2**20
+_VALUES_PER_TASK = 2**21
 # OpenBLAS starts no threads for a product with fewer multiplications than this.
 _SERIAL_PRODUCT = 2**18
 
@@ -50,15 +50,8 @@ class NumbaBackend(ReferenceBackend):
         def kernel(X: Array, out: Array, threads: int) -> bool:
             if len(X) * cost_per_row < _SERIAL_PRODUCT:
                 return task(X, out)
-            starts = range(0, len(X), step)
-
-            def run_share(share: Array) -> list[bool]:
-                return [task(X[at : at + step], out[at : at + step]) for at in share]
-
-            mine, *others = np.array_split(starts, min(threads, len(starts)))
-            with blas_threads(1), ThreadPoolExecutor(threads) as pool:
-                running = pool.map(run_share, others)
-                return all(map(all, [run_share(mine), *running]))
+            with blas_threads(1):
+                return all(on_threads(lambda part: task(X[part], out[part]), slices(len(X), step)))
 
         return kernel
 
