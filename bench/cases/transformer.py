@@ -72,33 +72,37 @@ def training_race(precision: str, target: float, options: Options, device: str =
 
 
 @cache
-def onnx_sessions(preset: str, quick: bool):
-    """Of fastcast's export and, for the classic preset, of the same network in torch.nn layers."""
-    import onnxruntime
-
+def onnx_graphs(preset: str, quick: bool) -> list[bytes]:
+    """fastcast's export and, for the classic preset, that of its twin in torch.nn layers."""
     from bench.torch_peer import export_torch_classic
 
-    model, options = trained(preset, quick), onnxruntime.SessionOptions()
-    options.intra_op_num_threads = fc.get_num_threads()
-    exports = {"ONNX Runtime": model.export_onnx}
+    model, graphs = trained(preset, quick), []
+    exports = [model.export_onnx]
     if preset == "classic" and not quick:
-        exports["ONNX Runtime on torch.nn"] = partial(export_torch_classic, model.module_)
-    sessions = {}
+        exports.append(partial(export_torch_classic, model.module_))
     with tempfile.TemporaryDirectory() as folder:
-        for name, export in exports.items():
+        for export in exports:
             export(Path(folder) / "model.onnx")
-            sessions[name] = onnxruntime.InferenceSession(Path(folder) / "model.onnx", options)
-    return sessions
+            graphs.append((Path(folder) / "model.onnx").read_bytes())
+    return graphs
 
 
 def scorers(preset: str, batch: int, options: Options):
-    model = trained(preset, options.quick)
+    """The peer is the faster graph, alone: two live sessions slow each other by half."""
+    import onnxruntime
+
+    model, settings = trained(preset, options.quick), onnxruntime.SessionOptions()
+    settings.intra_op_num_threads = fc.get_num_threads()
     past, _, future = windows(min(batch, 64) if options.quick else batch)
-    feed = {"past": past, "future": future}
-    return lambda: model.predict(past, future), {
-        name: lambda session=session: session.run(None, feed)[0]
-        for name, session in onnx_sessions(preset, options.quick).items()
-    }
+
+    def peer_on(graph: bytes):
+        session = onnxruntime.InferenceSession(graph, settings)
+        return lambda: session.run(None, {"past": past, "future": future})[0]
+
+    fastest = min(
+        onnx_graphs(preset, options.quick), key=lambda graph: min(latencies(peer_on(graph), 5))
+    )
+    return lambda: model.predict(past, future), {"ONNX Runtime": peer_on(fastest)}
 
 
 def window_flops(shape) -> int:

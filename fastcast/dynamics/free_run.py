@@ -18,6 +18,8 @@ _LONG_RUN = 20_000
 # Errors are scored by their log. A model that escapes must be this much better to be chosen, as
 # it is when the system itself grows without bound.
 _ESCAPE_PENALTY = np.log(100)
+# Coming to rest is less sure a fault: the system may be lightly damped.
+_REST_PENALTY = np.log(5)
 
 
 class FreeRunJudge:
@@ -53,12 +55,15 @@ class FreeRunJudge:
                 scores[at] = self._score(trial(alphas[at]), segments)
         # Among equals, the larger penalty is the safer.
         order = np.lexsort((-alphas, np.round(scores, 3)))
+        best_score, choice = np.inf, None
         for at in order:
-            if not scores[at] <= scores[order[0]] + _ESCAPE_PENALTY:
+            if not scores[at] < best_score:
                 break
-            if self._survives(plan := refit(alphas[at])):
-                return float(alphas[at]), plan
-        return float(alphas[order[0]]), refit(alphas[order[0]])
+            plan = refit(alphas[at])
+            if (score := scores[at] + self._long_run_penalty(plan)) < best_score:
+                best_score, choice = score, (float(alphas[at]), plan)
+        assert choice
+        return choice
 
     def _segments(self) -> list[Array]:
         """(runs, length) rows for lengths from all that is held back down to a few steps. Chaos
@@ -89,9 +94,9 @@ class FreeRunJudge:
             logs.append(np.log(errors.mean() + 1e-28) / 2)
         return float(np.mean(logs))
 
-    def _survives(self, plan: DynamicsPlan) -> bool:
-        """Whether runs far longer than the data, from all over it, stay near its range. Inputs
-        play forward and then backward, so that they never jump."""
+    def _long_run_penalty(self, plan: DynamicsPlan) -> float:
+        """Runs far longer than the data, from all over it, should stay near its range, and keep
+        moving if it does. Inputs play forward and then backward, so that they never jump."""
         data = self._data
         rows = at_most(data.rows_after(self._depth), 8)
         which = np.searchsorted(data.ends, rows, "right")
@@ -102,6 +107,9 @@ class FreeRunJudge:
         runs, lasted = raw_runs(make_simulator(plan), plan.y_channels, *start, u)
         low, high = data.y.min(axis=0), data.y.max(axis=0)
         slack = 2 * (high - low) + 1e-6 * (np.abs(data.y).max() + 1e-300)
-        return bool(
-            (lasted == _LONG_RUN).all() and ((runs >= low - slack) & (runs <= high + slack)).all()
-        )
+        if lasted.min() < _LONG_RUN or not ((runs >= low - slack) & (runs <= high + slack)).all():
+            return _ESCAPE_PENALTY
+        lately = data.y[self.held_rows].std(axis=0)
+        keeps_moving = (lately > 0.8 * data.y.std(axis=0)) & (not plan.u_channels)
+        rests = runs[:, -_LONG_RUN // 4 :].std(axis=1) < 0.3 * lately
+        return _REST_PENALTY if (rests & keeps_moving).any() else 0.0
