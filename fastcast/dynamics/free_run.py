@@ -18,7 +18,7 @@ _LONG_RUN = 20_000
 # Errors are scored by their log. A model that escapes must be this much better to be chosen, as
 # it is when the system itself grows without bound.
 _ESCAPE_PENALTY = np.log(100)
-# Coming to rest is less sure a fault: the system may be lightly damped.
+# Settling on a smaller orbit, or at rest, is less sure a fault: the system may be damped.
 _REST_PENALTY = np.log(5)
 
 
@@ -111,5 +111,5 @@ class FreeRunJudge:
             return _ESCAPE_PENALTY
         lately = data.y[self.held_rows].std(axis=0)
         keeps_moving = (lately > 0.8 * data.y.std(axis=0)) & (not plan.u_channels)
-        rests = runs[:, -_LONG_RUN // 4 :].std(axis=1) < 0.3 * lately
+        rests = runs[:, -_LONG_RUN // 4 :].std(axis=1) < 0.7 * data.y.std(axis=0)
         return _REST_PENALTY if (rests & keeps_moving).any() else 0.0
