@@ -88,7 +88,7 @@ def onnx_graphs(preset: str, quick: bool) -> list[bytes]:
 
 
 def scorers(preset: str, batch: int, options: Options):
-    """The peer is the faster graph, alone: two live sessions slow each other by half."""
+    """The peer is whichever graph ONNX Runtime runs faster at this batch size."""
     import onnxruntime
 
     model, settings = trained(preset, options.quick), onnxruntime.SessionOptions()
