@@ -98,9 +98,8 @@ def test_hour_ending_stamps_with_and_without_a_zone():
 
 def test_midnight_that_closes_its_day():
     table = load_table(96 * 12, "15min", start="2023-01-02 00:15")
-    closing = table.assign(
-        time=table["time"] - pd.Timedelta("1D") * (table["time"].dt.time == pd.Timestamp(0).time())
-    )
+    time = table["time"]
+    closing = table.assign(time=time.mask(time == time.dt.normalize(), time - pd.Timedelta("1D")))
     with pytest.warns(fc.DataWarning, match="Read 12 rows stamped 00:00 as 24:00"):
         pd.testing.assert_frame_equal(fitted(closing).predict(), fitted(table).predict())
 
