@@ -59,7 +59,8 @@ class Tuner:
         if not (self.lookbacks and len(self.held_back)):
             raise TooFewRows
         self.transforms = [wishes.transform] if wishes.transform else [*self._curved(), "none"]
-        self._z = {t: transformed(self.panel.targets, t) for t in {"none", *self.transforms}}
+        self._z = {t: transformed(self.panel.targets, t) for t in ("none", *self.transforms)}
+        self._anchor = "window" if len(self.panel.ids) > 1 else "level"
         self._scaling = channel_scaling(self.panel)
         self._trials: dict[Settings, Trial] = {}
 
@@ -67,8 +68,7 @@ class Tuner:
         """The best linear model of windows measured from their own level, from this lookback."""
         panel, driven = self.panel, self._responses is not None
         usual = self._nearest_lookback(lookback or 8 * max(self.split.season, 4))
-        anchor = "window" if len(panel.ids) > 1 else "level"
-        best = Settings(usual, self.transforms[0], anchor, driven, known=panel.n_known > 0)
+        best = Settings(usual, self.transforms[0], self._anchor, driven, known=panel.n_known > 0)
         for transform in self.transforms:
             best = self._better(best, transform=transform)
         best = self._better(best, response=False)
@@ -104,11 +104,10 @@ class Tuner:
     def glance(self, like: Settings) -> Array:
         """The held-back forecasts of a quick fit with about these settings."""
         transform = like.transform if like.transform in self.transforms else "none"
-        anchor = "window" if len(self.panel.ids) > 1 else "level"
         settings = like._replace(
             lookback=self._nearest_lookback(like.lookback),
             transform=transform,
-            anchor=anchor,
+            anchor=self._anchor,
             response=self._responses is not None,
         )
         settings = self._better(settings, observed=self.panel.n_past > self.panel.n_targets)
