@@ -4,7 +4,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from functools import partial
 from pathlib import Path
 
@@ -18,46 +17,21 @@ import pyarrow.parquet as pq
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.machine import peak_memory
+from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
 from fastcast.atomic import replacing
 from fastcast.batch.pipeline import open_writer
 
 COLUMNS = [f"x{i}" for i in range(8)]
 
 
-def meters(count: int, length: int, text_ids: bool) -> pd.DataFrame:
-    rng, hours = np.random.default_rng(0), np.arange(length)
-    daily = np.sin(2 * np.pi * (hours / 24 + rng.random((count, 1))))
-    values = rng.uniform(1, 50, (count, 1)) * (3 + daily + rng.normal(0, 0.2, (count, length)))
-    ids = (
-        np.array([f"meter-{i:06d}" for i in range(count)], object) if text_ids else np.arange(count)
-    )
-    times = pd.date_range("2024-01-01", periods=length, freq="h")
-    return pd.DataFrame(
-        {"unique_id": ids.repeat(length), "ds": np.tile(times, count), "y": values.ravel()}
-    )
-
-
 def many_series_race(text_ids: bool, options: Options) -> Race:
-    from mlforecast import MLForecast
-    from sklearn.linear_model import Ridge
-
-    warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # raised inside mlforecast
-    train, whole = meters(20, 600, text_ids), meters(options.rows(20_000), 224, text_ids)
-    seen = whole["ds"] < whole["ds"].iloc[200]
-    history, actual = whole[seen].reset_index(drop=True), whole["y"][~seen].to_numpy()
-    ours = fc.Forecaster(
-        24, target="y", time="ds", id="unique_id", lookback=168, model="linear"
-    ).fit(train)
-    peer = MLForecast(Ridge(), "h", lags=range(1, 169), num_threads=fc.get_num_threads())
-    peer.fit(train, max_horizon=24)
-    peer_error = np.abs(peer.predict(24, new_df=history)["Ridge"].to_numpy() - actual).mean()
-    # The two fit differently, so fastcast must be as accurate rather than equal.
+    train = meters(20, 600, text_ids)
+    history, actual = split_off(meters(options.rows(20_000), 224, text_ids), 24)
+    ours = forecaster(24, "linear").fit(train)
+    peer = partial(direct_ridge().fit(train, max_horizon=24).predict, 24, new_df=history)
+    check = as_accurate(peer(), actual, slack=0.02)
     return Race(
-        lambda: ours.predict(history),
-        {"mlforecast": lambda: peer.predict(24, new_df=history)},
-        30,
-        tolerance=None,
-        check=lambda table: np.abs(table["y"].to_numpy() - actual).mean() < 1.02 * peer_error,
+        lambda: ours.predict(history), {"mlforecast": peer}, 30, tolerance=None, check=check
     )
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 import fastcast as fc
 from bench.case import Ceiling, Options, Race, Unavailable, register
-from bench.cases.kernels import Shape
 from bench.cases.transformer import training_race
+from bench.row_races import Shape
 from fastcast.backends.selection import named_backend
 
 

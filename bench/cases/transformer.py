@@ -87,16 +87,21 @@ def onnx_graphs(preset: str, quick: bool) -> list[bytes]:
     return graphs
 
 
-def scorers(preset: str, batch: int, options: Options):
-    """The peer is whichever graph ONNX Runtime runs faster at this batch size."""
+def onnx_runtime(graph: bytes):
     import onnxruntime
 
-    model, settings = trained(preset, options.quick), onnxruntime.SessionOptions()
+    settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = fc.get_num_threads()
+    return onnxruntime.InferenceSession(graph, settings)
+
+
+def scorers(preset: str, batch: int, options: Options):
+    """The peer is whichever graph ONNX Runtime runs faster at this batch size."""
+    model = trained(preset, options.quick)
     past, _, future = windows(min(batch, 64) if options.quick else batch)
 
     def peer_on(graph: bytes):
-        session = onnxruntime.InferenceSession(graph, settings)
+        session = onnx_runtime(graph)
         return lambda: session.run(None, {"past": past, "future": future})[0]
 
     fastest = min(

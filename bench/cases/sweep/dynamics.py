@@ -1,0 +1,180 @@
+"""NARX, its Stepper and its C export."""
+
+import ctypes
+import math
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from scipy.signal import lfilter
+
+import fastcast as fc
+from bench.case import Options, Race
+from bench.cases.sweep.draws import register_draws
+from bench.machine import ROOT
+from bench.numpy_narx import NumpyNARX
+from bench.row_races import UFUNCS, Shape
+
+ALPHA = 1.0
+
+
+@dataclass(frozen=True)
+class Plant:
+    """Filtered noise, and a model of it. The shape's rows are steps, and its outputs channels."""
+
+    shape: Shape
+    lags: int
+
+    @cached_property
+    def data(self):
+        rng = np.random.default_rng(0)
+        u = rng.uniform(-1, 1, (max(self.shape.rows, 3000), self.shape.inputs))
+        drive = np.tanh(u @ rng.normal(size=(self.shape.inputs, self.shape.outputs)))
+        return lfilter([0.5], [1, -0.5], drive + rng.normal(0, 0.1, drive.shape), axis=0), u
+
+    def fitted(self, rows=3000):
+        y, u = self.data
+        return fc.NARX(self.lags, 1, features=self.shape.features(), alpha=ALPHA).fit(
+            y[:rows], u[:rows]
+        )
+
+    def rivals(self):
+        """The model, its NumPy twin, and the twin's state at the end of the data."""
+        model = self.fitted()
+        twin = NumpyNARX(model)
+        return model, twin, twin.state_after(self.data[0])
+
+
+def fit_race(plant: Plant, options: Options) -> Race:
+    rows, twin = options.rows(plant.shape.rows), plant.rivals()[1]
+    y, u = (each[:rows] for each in plant.data)
+    peers = {"NumPy": lambda: twin.fit(y, u, ALPHA).weights}
+    return Race(lambda: plant.fitted(rows).plan_.row.readout.weights, peers, 1, tolerance=1e-6)
+
+
+def predict_race(plant: Plant, options: Options) -> Race:
+    model, twin, _ = plant.rivals()
+    y, u = (each[: plant.lags + options.rows(plant.shape.rows)] for each in plant.data)
+    peers = {"NumPy": lambda: twin.output(twin.taps(y, u))}
+    return Race(lambda: model.predict(y, u)[plant.lags :], peers, 2)
+
+
+def simulate_race(plant: Plant, options: Options) -> Race:
+    (model, twin, state), (y, u) = plant.rivals(), plant.data
+    u = u[: options.rows(plant.shape.rows)]
+    return Race(lambda: model.simulate(y, u), {"NumPy": lambda: twin.run(state, u)}, 2)
+
+
+def rollout_race(plant: Plant, options: Options) -> Race:
+    """Of 20 steps, for as many candidates as the shape has rows."""
+    model, twin, state = plant.rivals()
+    size = options.rows(plant.shape.rows), 20, plant.shape.inputs
+    stepper, u = model.stepper(plant.data[0]), np.random.default_rng(1).uniform(-1, 1, size)
+    return Race(lambda: stepper.rollout(u), {"NumPy": lambda: twin.run(state, u)}, 2)
+
+
+def step_race(plant: Plant, options: Options) -> Race:
+    (model, twin, state), (y, u) = plant.rivals(), plant.data
+    stepper, held = model.stepper(y), u[0]
+
+    def peer():
+        nonlocal state
+        output, state = twin.step(state, held)
+        return output
+
+    return Race(lambda: stepper.step(held), {"NumPy": peer}, 2)
+
+
+def jacobian_race(plant: Plant, options: Options) -> Race:
+    (model, twin, state), (y, u) = plant.rivals(), plant.data
+    stepper, held = model.stepper(y), u[0]
+    expected = twin.slopes(np.append(state, held))
+
+    def agrees(slopes):
+        return np.allclose(
+            np.hstack([each.reshape(len(each), -1) for each in slopes]), expected, atol=1e-6
+        )
+
+    peers = {"NumPy": lambda: twin.slopes(np.append(state, held))}
+    return Race(lambda: stepper.jacobian(held), peers, 2, tolerance=None, check=agrees)
+
+
+def learn_race(plant: Plant, options: Options) -> Race:
+    """reservoirpy starts from nothing and fastcast from its fit, so the answers differ."""
+    from reservoirpy.nodes import RLS
+
+    (model, twin, _), (y, u) = plant.rivals(), plant.data
+    stepper, taps = model.stepper(y), twin.taps(y, u)
+    readout = RLS()
+    readout.partial_fit(twin.features(taps[:2]), y[:2])
+    ours, theirs = (cycle(range(plant.lags, len(y))) for _ in range(2))
+
+    def learn():
+        t = next(ours)
+        stepper.learn(y[t], u[t])
+
+    def peer():
+        t = next(theirs)
+        readout._learning_step(twin.features(taps[t - plant.lags]), y[t])
+
+    def has_learned(_):
+        untaught = model.stepper(y)
+        untaught.observe(y[plant.lags], u[plant.lags])
+        return 0 < np.abs(stepper.predict(u[0]) - untaught.predict(u[0])).max() < 1
+
+    return Race(learn, {"reservoirpy": peer}, 2, tolerance=None, check=has_learned)
+
+
+def exported_race(plant: Plant, options: Options) -> Race:
+    """Per step, compiled with -O2 alone."""
+    (model, twin, state), (y, u) = plant.rivals(), plant.data
+    past, u = y[-plant.lags :].copy(), u[:100]
+    with tempfile.TemporaryDirectory() as folder:
+        source, library = fc.export_c(model, folder)[1], Path(folder, "model.so")
+        flags = ["-O2", "-shared", "-fPIC", "-I", folder, "-o", library]
+        subprocess.run(["cc", *flags, source, ROOT / "bench/run_exported.c", "-lm"], check=True)
+        run = ctypes.CDLL(library).run
+
+    def exported():
+        out = np.empty((len(u), y.shape[1]))
+        assert not run(past.ctypes, u.ctypes, ctypes.c_long(len(u)), out.ctypes)
+        return out
+
+    return Race(exported, {"NumPy": lambda: twin.run(state, u)}, 2, per=len(u))
+
+
+RACES = {
+    "narx-fit": (fit_race, (300, 10_000, 300_000)),
+    "narx-predict": (predict_race, (1, 7, 300, 10_000, 300_000)),
+    "simulate": (simulate_race, (1, 7, 300)),
+    "rollout": (rollout_race, (1, 7, 300, 10_000)),
+    "step": (step_race, (1,)),
+    "jacobian": (jacobian_race, (1,)),
+    "learn": (learn_race, (1,)),
+    "c": (exported_race, (1,)),
+}
+
+
+def draw_plant(kind: str, pick):
+    race, lengths = RACES[kind]
+    size = pick({"degree": pick(1, 2, 3)}, {"nodes": pick(10, 70, 500)})
+    shape = Shape(
+        pick(*lengths), pick(1, 3), outputs=pick(1, 3, 12), activation=pick(*UFUNCS), **size
+    )
+    lags = pick(1, 2, 8)
+    taps = lags * shape.outputs + shape.inputs
+    width = shape.nodes + taps if shape.nodes else math.comb(taps + shape.degree, taps)
+    if width > 700 or shape.rows * width > (3e6 if kind == "rollout" else 3e7):
+        return None
+    name = f"{kind}/{shape}" + f"/{shape.activation}" * bool(shape.nodes)
+    return f"{name}/{shape.outputs}-channels/{lags}-lags", lambda options: race(
+        Plant(shape, lags), options
+    )
+
+
+for _kind in RACES:
+    register_draws(partial(draw_plant, _kind), 5)

@@ -1,0 +1,76 @@
+"""A fitted NARX as one would write it in NumPy, which is faster than derrom and reservoirpy."""
+
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from bench.row_races import UFUNCS
+from fastcast.plans import ELM
+
+
+class NumpyNARX:
+    """For lags 1 to n and the current input. A state is the last n outputs, newest first."""
+
+    def __init__(self, model) -> None:
+        row = model.plan_.row
+        self.lags, self.channels = model.lags, model.plan_.y_channels
+        self.mean, self.gain = row.scaling.mean, 1 / row.scaling.scale
+        self.weights, self.intercept = row.readout.weights, row.readout.intercept
+        self.layer = row.expansion if isinstance(row.expansion, ELM) else None
+        if self.layer is None:
+            # Input 0 is the constant, so each monomial is a product of `degree` factors.
+            terms = combinations_with_replacement(range(row.n_inputs + 1), row.expansion.degree)
+            self.factors = np.array(list(terms)).T.copy()
+
+    def features(self, taps):
+        x = (taps - self.mean) * self.gain
+        if self.layer:
+            hidden = UFUNCS[self.layer.activation](x @ self.layer.weights + self.layer.bias)
+            return np.concatenate([x, hidden], axis=-1)
+        x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
+        product = x.take(self.factors[0], axis=-1)
+        for factor in self.factors[1:]:
+            product *= x.take(factor, axis=-1)
+        return product
+
+    def output(self, taps):
+        return self.features(taps) @ self.weights + self.intercept
+
+    def state_after(self, y):
+        return y[: -self.lags - 1 : -1].ravel()
+
+    def step(self, state, u):
+        """The output and the next state."""
+        y = self.output(np.concatenate([state, u], axis=-1))
+        return y, np.concatenate([y, state[..., : -self.channels]], axis=-1)
+
+    def run(self, state, u):
+        """u is (steps, inputs), or (runs, steps, inputs)."""
+        state = np.broadcast_to(state, (*u.shape[:-2], len(state)))
+        outputs = np.empty((*u.shape[:-1], self.channels))
+        for t in range(u.shape[-2]):
+            outputs[..., t, :], state = self.step(state, u[..., t, :])
+        return outputs
+
+    def taps(self, y, u):
+        return np.hstack(
+            [*(y[self.lags - lag : -lag] for lag in range(1, self.lags + 1)), u[self.lags :]]
+        )
+
+    def fit(self, y, u, alpha):
+        """The readout from the normal equations, with the scaling found anew."""
+        taps, targets = self.taps(y, u), y[self.lags :]
+        self.mean, self.gain = taps.mean(axis=0), 1 / taps.std(axis=0)
+        features = self.features(taps)
+        center = features.mean(axis=0)
+        features -= center
+        gram = features.T @ features + alpha * np.eye(len(center))
+        self.weights = np.linalg.solve(gram, features.T @ targets)
+        self.intercept = targets.mean(axis=0) - center @ self.weights
+        return self
+
+    def slopes(self, taps, nudge=1e-6):
+        """(outputs, taps), by central differences in one batch."""
+        nudges = nudge * np.eye(len(taps))
+        ahead, behind = np.split(self.output(taps + np.vstack([nudges, -nudges])), 2)
+        return ((ahead - behind) / (2 * nudge)).T
