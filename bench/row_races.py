@@ -86,9 +86,16 @@ class Shape:
 def transform_race(shape: Shape, target, options: Options, share=None, arrange=np.asarray) -> Race:
     X = arrange(shape.data(options.rows(shape.rows))[0])
     ours, (name, peer) = shape.features().fit(X), shape.peer_transform(X)
-    ceiling = fill_rate((len(X), ours.n_output_features_), shape.dtype, share)
+    ceiling = _transform_ceiling(shape, (len(X), ours.n_output_features_), share)
     peers = {name: lambda: peer(X)}
     return Race(lambda: ours.transform(X), peers, target, ceiling, shape.tolerance)
+
+
+def _transform_ceiling(shape: Shape, size: tuple[int, int], share):
+    """A core does some 80 operations in float64 in the time that it takes to write one value."""
+    if 2 * shape.inputs * shape.nodes > 80 * size[1]:
+        return product_rate(2 * size[0] * shape.inputs * shape.nodes, shape.dtype, share)
+    return fill_rate(size, shape.dtype, share)
 
 
 def score_race(shape: Shape, target, options: Options, share=None, arrange=np.asarray) -> Race:
@@ -165,6 +172,6 @@ def adaptor_race(shape: Shape, target, options: Options, share=None, arrange=np.
     ours, peer = (
         shape.derrom_features(module) for module in (fastcast.derrom, derrom.transformers)
     )
-    ceiling = fill_rate(ours.transform(X).shape, shape.dtype, share)
+    ceiling = _transform_ceiling(shape, ours.transform(X).shape, share)
     peers = {"derrom": lambda: peer.transform(X)}
     return Race(lambda: ours.transform(X), peers, target, ceiling, shape.tolerance)

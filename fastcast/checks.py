@@ -11,12 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 OVERLAP = "out overlaps X in memory. Pass a separate array, or leave out unset."
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
 
 
 def is_on_gpu(values: Any) -> bool:
-    if not hasattr(type(values), "__dlpack_device__"):
+    if type(values) is np.ndarray or not hasattr(type(values), "__dlpack_device__"):
         return False
     return values.__dlpack_device__()[0] in (_DLPACK_CUDA, _DLPACK_CUDA_MANAGED)
 
@@ -63,7 +64,7 @@ def _unwrap(values: Any, name: str) -> Array:
 
 def float_type(dtype: np.dtype) -> np.dtype:
     """float32 stays float32; all else computes in float64."""
-    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize == 4 else np.float64)
+    return SINGLE if dtype.kind == "f" and dtype.itemsize == 4 else DOUBLE
 
 
 def as_floats(values: Any, name: str) -> Array:

@@ -86,3 +86,19 @@ def test_calls_after_a_fork(name):
     expected = fit_and_score(name)
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert_close(pool.apply_async(fit_and_score, [name]).get(60), expected, 1e-10)
+
+
+def test_helper_threads_end_when_the_work_does():
+    output = run_python("""
+        import time, numpy as np, psutil, fastcast as fc
+        fc.set_num_threads(3)
+        X, count = np.ones((20_000, 30)), psutil.Process().num_threads
+        features = fc.ELMFeatures(100).fit(X)
+        before, seen = count(), set()
+        for _ in range(50):
+            features.transform(X)
+            seen.add(count() - before)
+        time.sleep(1)
+        print(max(seen) > 0, count() - before)
+    """)
+    assert output == "True 0"

@@ -179,6 +179,38 @@ def test_threads_change_no_bit(backend, dtype, rng):
             np.testing.assert_array_equal(runner.run(X), expected)
 
 
+@pytest.mark.parametrize("rows", [1, 2, 4, 7, 25, 47])
+def test_threads_share_a_large_model_among_few_rows(native, dtype, rng, rows):
+    X, nodes = rng.normal(size=(rows, 30)).astype(dtype), random_elm(rng, 30, 3001)
+    for expansion, outputs in ((nodes, 0), (nodes, 1), (nodes, 37), (Polynomial(30, 3), 37)):
+        runner = Runner(random_plan(rng, expansion, outputs))
+        fc.set_num_threads(1)
+        expected = runner.run(X)
+        assert_close(expected, reference.evaluate(runner.plan, X), TOLERANCE[dtype])
+        fc.set_num_threads(3)
+        canvas = np.full((rows, expected.shape[1] + 2), 7, dtype)
+        for _ in range(30):  # helpers start once calls follow closely
+            np.testing.assert_array_equal(runner.run(X, canvas[:, 1:-1]), expected)
+        assert (canvas[:, [0, -1]] == 7).all()
+        with pytest.raises(ValueError, match=f"NaN at row {rows - 1}, column 0"):
+            runner.run(np.vstack([X[1:], np.full_like(X[:1], np.nan)]))
+
+
+def test_a_later_call_is_checked_as_the_first_is(native, rng):
+    runner, X = Runner(four_plans(rng)[3]), rng.normal(size=(2, 5))
+    expected = runner.run(X)
+    np.testing.assert_array_equal(runner.run(X), expected)
+    assert runner.run(X.astype(np.float32)).dtype == np.float32
+    np.testing.assert_array_equal(runner.run(X.astype(">f8")), expected)
+    for wrong, message in [
+        (X[0], "2-D"),
+        (X[:, :4], "4 features"),
+        (np.ma.masked_less(X, 0), "NaN"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            runner.run(wrong)
+
+
 @pytest.mark.parametrize("columns", [1, 7, 22, 23, 24, 48, 101])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gram_sums(backend, rng, columns, weighted):

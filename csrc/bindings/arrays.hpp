@@ -31,6 +31,27 @@ bool holds_aligned(py::handle value) {
          (py::detail::array_proxy(value.ptr())->flags & py::detail::npy_api::NPY_ARRAY_ALIGNED_);
 }
 
+// The array, if it is aligned, of T and of so many dimensions; else null. A subclass, such as a
+// masked array, may mean something else by its elements.
+template <class T>
+const py::detail::PyArray_Proxy* plain_array(py::handle value, int dimensions) {
+  const bool plain = Py_TYPE(value.ptr()) == py::detail::npy_api::get().PyArray_Type_;
+  if (!plain || !holds_aligned<T>(value)) return nullptr;
+  const auto* array = py::detail::array_proxy(value.ptr());
+  return array->nd == dimensions ? array : nullptr;
+}
+
+// pybind11's array constructors build their shape on the heap, which doubles the cost of a step.
+template <class T>
+py::object new_array(std::initializer_list<Py_intptr_t> shape) {
+  const auto& api = py::detail::npy_api::get();
+  PyObject* array = api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<T>().release().ptr(),
+                                              static_cast<int>(shape.size()), shape.begin(),
+                                              nullptr, nullptr, 0, nullptr);
+  if (!array) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(array);
+}
+
 // T is const for an input. An axis of length 1 gets the step that keeps kernels on their fast path.
 template <class T>
 Matrix<T> matrix_view(py::handle value, Index columns) {

@@ -27,7 +27,7 @@ void simulate(const Simulator& s, py::handle y_past, py::handle u_past, py::hand
   const auto fits = [&](const auto& m) { return m.rows == count && m.column_step == 1; };
   require(fits(runs.y_past) && fits(runs.u_past) && fits(runs.u) && fits(runs.out),
           "the runs have the wrong layout");
-  const ReleaseGilFor release(count * steps * s.program.cycles_per_row());
+  const ReleaseGilFor release(steps * s.program.cycles(count));
   s.run(runs, threads);
 }
 
@@ -50,11 +50,8 @@ Stepper make_stepper(const Simulator& simulator, const std::optional<Stepper::Pr
 
 // The elements of a float64 array that is one row of n, or null.
 char* row_data(py::handle value, Index n, Index& stride) {
-  // A subclass, such as a masked array, may mean something else by its elements.
-  const bool plain = Py_TYPE(value.ptr()) == py::detail::npy_api::get().PyArray_Type_;
-  if (!plain || !holds_aligned<double>(value)) return nullptr;
-  const auto* array = py::detail::array_proxy(value.ptr());
-  if (array->nd != 1 || array->dimensions[0] != n) return nullptr;
+  const auto* array = plain_array<double>(value, 1);
+  if (!array || array->dimensions[0] != n) return nullptr;
   stride = array->strides[0];
   return array->data;
 }
@@ -81,20 +78,10 @@ bool read(py::handle value, Index n, double* to) {
   return std::all_of(to, to + n, [](double each) { return std::isfinite(each); });
 }
 
-// pybind11's array constructors build their shape on the heap, which doubles the cost of a step.
-py::object new_row(Py_intptr_t n) {
-  const auto& api = py::detail::npy_api::get();
-  PyObject* row =
-      api.PyArray_NewFromDescr_(api.PyArray_Type_, py::dtype::of<double>().release().ptr(), 1, &n,
-                                nullptr, nullptr, 0, nullptr);
-  if (!row) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(row);
-}
-
 template <bool Commit>
 py::object predict(Stepper& stepper, py::handle u, py::object out) {
   const Index n = stepper.channels();
-  if (out.is_none()) out = new_row(n);
+  if (out.is_none()) out = new_array<double>({n});
   Index stride;
   char* data = row_data(out, n, stride);
   if (!data || !py::reinterpret_borrow<py::array>(out).writeable() ||

@@ -12,7 +12,7 @@ void add(GramSum& sum, const py::array& left, const py::array& right,
   const GramBlock block{matrix_view<const double>(left, left.shape(1)),
                         matrix_view<const double>(right, shift.size() - left.shape(1)),
                         shift.data(), root_weight ? root_weight->data() : nullptr};
-  require(block.left.column_step == 1 && block.right.rows == block.left.rows &&
+  require(block.right.rows == block.left.rows &&
               (!root_weight || root_weight->size() == block.left.rows),
           "the block has the wrong layout");
   const py::gil_scoped_release release;

@@ -26,12 +26,9 @@ RowProgram<T> scaling_only(const std::string& isa, const Contiguous<T>& scaling)
 template <class T>
 void set_readout(RowProgram<T>& program, const std::optional<Contiguous<T>>& readout) {
   if (!readout) return;
-  const int terms_axis = program.is_polynomial ? 0 : 1;
-  require(
-      readout->ndim() == 2 && readout->shape(terms_axis) == program.features + !program.has_bias,
-      "the readout does not fit the features");
-  program.outputs = readout->shape(1 - terms_axis);
-  program.readout = padded(readout->data(), readout->size());
+  require(readout->ndim() == 2 && readout->shape(0) == program.terms() && readout->shape(1) > 0,
+          "the readout does not fit the features");
+  program.set_readout(readout->data(), readout->shape(1));
 }
 
 template <class T>
@@ -70,8 +67,21 @@ bool run(const RowProgram<T>& program, py::handle inputs, py::handle outputs, In
   const auto x = matrix_view<const T>(inputs, program.inputs);
   const auto out = matrix_view<T>(outputs, program.width());
   require(out.rows == x.rows && out.column_step == 1, "the output has the wrong layout");
-  const ReleaseGilFor release(x.rows * program.cycles_per_row());
+  const ReleaseGilFor release(program.cycles(x.rows));
   return program.run(x, out.data, out.row_step, threads);
+}
+
+// A new array of the result; or None, unless the inputs are a short, sound array as they stand.
+template <class T>
+py::object try_run(const RowProgram<T>& program, py::handle inputs, Index threads) {
+  constexpr Index kMostValues = 1 << 16;
+  const auto* x = plain_array<T>(inputs, 2);
+  if (!x || x->dimensions[1] != program.inputs ||
+      x->dimensions[0] > kMostValues / program.width()) {
+    return py::none();
+  }
+  py::object out = new_array<T>({x->dimensions[0], program.width()});
+  return run(program, inputs, out, threads) ? out : py::none();
 }
 
 template <class T>
@@ -79,7 +89,8 @@ void bind(py::module_& module, const char* name) {
   py::class_<RowProgram<T>>(module, name)
       .def_static("polynomial", polynomial<T>)
       .def_static("elm", elm<T>)
-      .def("run", run<T>);
+      .def("__call__", run<T>)
+      .def("try_run", try_run<T>);
 }
 
 }  // namespace

@@ -14,10 +14,12 @@ void score_elm_lanes(const RowModel<T>& model, const T* x, T* y) {
   constexpr Index width = Vectors * kLanes<T>;
   static_assert(kPanel<T> % kTileRows == 0 && kNodeBlock % kTileRows == 0);
   const Dense<T>& layer = model.hidden;
-  const Index inputs = model.inputs, step = 1 + model.features;
+  const Index inputs = model.inputs, step = model.terms;
+  const T* node_readout = model.readout + 1 + inputs + model.first_node;
   multiply<Vectors>(
-      Factors<T>{model.readout + 1, step, 1, x, width, inputs}, model.outputs,
-      [&](Index k, int) { return Vector<T>(model.readout[k * step]); },
+      Factors<T>{model.readout + 1, step, 1, x, width, model.first_node ? 0 : inputs},
+      model.outputs,
+      [&](Index k, int) { return Vector<T>(model.first_node ? 0 : model.readout[k * step]); },
       [=](Index k, int v, Vector<T> sum) { store(y + k * width + v * kLanes<T>, sum); });
 
   alignas(64) T hidden[kNodeBlock * width];
@@ -28,24 +30,30 @@ void score_elm_lanes(const RowModel<T>& model, const T* x, T* y) {
       const T* weights = layer.panels + (node - within) * inputs + within;
       const T* bias = layer.bias + node;
       T* to = hidden + at * width;
-      multiply_tile<kTileRows, Vectors>(
-          Factors<T>{weights, 1, kPanel<T>, x, width, inputs},
-          [=](int i, int) { return Vector<T>(bias[i]); },
-          [=](int i, int v, Vector<T> sum) { store(to + i * width + v * kLanes<T>, sum); });
+      multiply<Vectors>(
+          Factors<T>{weights, 1, kPanel<T>, x, width, inputs}, smaller(kTileRows, nodes - at),
+          [=](Index i, int) { return Vector<T>(bias[i]); },
+          [=](Index i, int v, Vector<T> sum) { store(to + i * width + v * kLanes<T>, sum); });
     }
     activate(model.activation, hidden, 0, 1, nodes * Vectors);
-    multiply_add<T>({model.readout + 1 + inputs + first, step, 1, hidden, width, nodes},
-                    model.outputs, Vectors, y, width, y, width);
+    multiply_add<T>({node_readout + first, step, 1, hidden, width, nodes}, model.outputs, Vectors,
+                    y, width, y, width);
   }
 }
 
-// Scores one row, with lanes across the nodes. x has room for the nodes after the inputs.
+// Scores a few rows, with lanes across the nodes. Each row of x has room for them after its inputs.
 template <class T>
-void score_elm_row(const RowModel<T>& model, T* x, T* y) {
-  dense(model.hidden, model.activation, x, 0, 1, x + model.inputs, 0);
+void score_elm_rows(const RowModel<T>& model, T* x, Index rows, T* y) {
+  const Index inputs = model.inputs, nodes = model.hidden.outputs, step = inputs + nodes;
+  dense(model.hidden, model.activation, x, step, rows, x + inputs, step);
   for (Index k = 0; k < model.outputs; ++k) {
-    const T* readout = model.readout + k * (1 + model.features);
-    y[k] = readout[0] + dot(readout + 1, x, model.features);
+    const T* readout = model.readout + k * model.terms;
+    for (Index i = 0; i < rows; ++i) {
+      const T* row = x + i * step;
+      y[i * model.outputs + k] =
+          model.first_node ? dot(readout + 1 + inputs + model.first_node, row + inputs, nodes)
+                           : readout[0] + dot(readout + 1, row, step);
+    }
   }
 }
 

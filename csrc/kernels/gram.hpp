@@ -1,6 +1,7 @@
 // The Gram matrix of a block of rows, in two passes: pack, then multiply.
 #pragma once
 
+#include "kernels/layout.hpp"
 #include "kernels/multiply.hpp"
 
 namespace fastcast {
@@ -9,24 +10,29 @@ namespace {
 // Writes rows [first, last) of the block, with a last column of ones, as panels of columns.
 // `packed` is (panels, block rows, panel width) and starts as zeros.
 inline void pack_gram_rows(const GramBlock& block, Index first, Index last, double* packed) {
-  constexpr Index panel = kPanel<double>, lanes = kLanes<double>;
-  const Index rows = block.left.rows, split = block.left.columns;
-  const Index columns = split + block.right.columns, whole = split / panel * panel;
-  for (Index i = first; i < last; ++i) {
-    const double weight = block.root_weight ? block.root_weight[i] : 1;
-    const double* left = block.left.data + i * block.left.row_step;
-    const double* right = block.right.data + i * block.right.row_step;
-    double* to = packed + i * panel;
-    for (Index start = 0; start < whole; start += panel, to += rows * panel) {
-      for (Index j = 0; j < panel; j += lanes) {
-        store(to + j, (load(left + start + j) - load(block.shift + start + j)) * weight);
+  constexpr Index panel = kPanel<double>, strip = 16;
+  const Index rows = block.left.rows;
+  const auto place = [&](Index row, Index column) {
+    return packed + (column / panel * rows + row) * panel + column % panel;
+  };
+  for (Index row = first; row < last; row += strip) {
+    const Index height = smaller(strip, last - row);
+    const double* root_weight = block.root_weight ? block.root_weight + row : nullptr;
+    Index column = 0;
+    const Matrix<const double> sides[]{block.left, block.right};
+    for (const Matrix<const double>& side : sides) {
+      for (Index j = 0, width; j < side.columns; j += width, column += width) {
+        width = smaller(side.columns - j, panel - column % panel);
+        const double* from = side.data + row * side.row_step + j * side.column_step;
+        const double* shift = block.shift + column;
+        map_block<double>({from, height, width, side.row_step, side.column_step},
+                          place(row, column), panel, [=](Index i, Index k, Vector<double> value) {
+                            value -= load_first(shift + k, width - k);
+                            return root_weight ? value * root_weight[i] : value;
+                          });
       }
     }
-    for (Index j = whole, within = 0; j <= columns; ++j, ++within) {
-      if (within == panel) within = 0, to += rows * panel;
-      const double* value = j < split ? left + j : right + (j - split) * block.right.column_step;
-      to[within] = j < columns ? (*value - block.shift[j]) * weight : weight;
-    }
+    for (Index i = 0; i < height; ++i) *place(row + i, column) = root_weight ? root_weight[i] : 1;
   }
 }
 
@@ -42,7 +48,7 @@ inline void add_gram_panel(const double* packed, Index rows, Index columns, Inde
     for (Index other = 0; other <= which; ++other) {
       const double* a = packed + (other * rows + row) * panel;
       double* c = sums + other * panel * panel;
-      const Index height = round_up(smaller(panel, columns - other * panel), kTileRows);
+      const Index height = smaller(panel, columns - other * panel);
       multiply_add<double>({a, 1, panel, b, panel, smaller(slice, rows - row)}, height, vectors, c,
                            panel, c, panel);
     }

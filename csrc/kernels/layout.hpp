@@ -18,14 +18,20 @@ FASTCAST_INLINE Matrix<T> transposed(Matrix<T> m) {
   return {m.data, m.columns, m.rows, m.column_step, m.row_step};
 }
 
-// Asks for rows that will be needed soon, if they lie end to end. The processor's own prefetcher
-// stops while a kernel computes on what it already has.
+// Asks for rows that will be needed soon. The processor's own prefetcher stops while a kernel
+// computes on what it already has, and follows only a few columns at once.
 template <class T>
 FASTCAST_INLINE void prefetch(const Matrix<T>& m, Index first, Index most) {
-  if (first >= m.rows || m.row_step != m.columns) return;
-  const auto* start = reinterpret_cast<const char*>(m.data + first * m.row_step);
-  const Index bytes = smaller(smaller(most, m.rows - first) * m.columns * sizeof(T), 8192);
-  for (Index at = 0; at < bytes; at += 64) FASTCAST_PREFETCH(start + at);
+  const auto fetch = [](const T* start, Index count) {
+    for (Index at = 0; at < count; at += 64 / sizeof(T)) FASTCAST_PREFETCH(start + at);
+  };
+  const Index rows = smaller(most, m.rows - first);
+  if (rows <= 0) return;
+  if (m.row_step == m.columns) {
+    fetch(m.data + first * m.row_step, smaller(rows * m.columns, 8192 / sizeof(T)));
+  } else if (m.row_step == 1 && m.columns > 8) {
+    for (Index j = 0; j < m.columns; ++j) fetch(m.data + j * m.column_step + first, rows);
+  }
 }
 
 #if XSIMD_WITH_AVX512F
@@ -61,10 +67,10 @@ FASTCAST_INLINE void transpose_square(Vector<T>* square) {
 #endif
 }
 
-// Transposes at most a vector's worth of rows and columns.
-template <class T>
+// Reads at most a vector's worth of rows and columns, and calls write(j, column j as a vector).
+template <class T, class Write>
 FASTCAST_INLINE void transpose_block(const T* from, Index from_step, Index rows, Index columns,
-                                     T* to, Index to_step) {
+                                     Write write) {
   Vector<T> square[kLanes<T>];
   FASTCAST_UNROLL
   for (Index i = 0; i < kLanes<T>; ++i) {
@@ -73,46 +79,56 @@ FASTCAST_INLINE void transpose_block(const T* from, Index from_step, Index rows,
   transpose_square(square);
   FASTCAST_UNROLL
   for (Index j = 0; j < kLanes<T>; ++j) {
-    if (j < columns) store_first(to + j * to_step, rows, square[j]);
+    if (j < columns) write(j, square[j]);
   }
 }
 
-// to[i * to_step + j] = block(i, j), whatever its strides.
-template <class T>
-void copy_block(const Matrix<const T>& block, T* to, Index to_step) {
+// Stores adjust(i, j, the vector from block(i, j) on) at to[i * to_step + j], whatever the strides.
+template <class T, class Adjust>
+FASTCAST_INLINE void map_block(const Matrix<const T> block, T* to, Index to_step, Adjust&& adjust) {
   constexpr Index lanes = kLanes<T>;
   const T* data = block.data;
   const Index rows = block.rows, columns = block.columns;
   const Index row_step = block.row_step, column_step = block.column_step;
+  const auto write = [&](Index i, Index j, Index count, Vector<T> value) FASTCAST_INLINE_LAMBDA {
+    store_first(to + i * to_step + j, count, adjust(i, j, value));
+  };
+  const Index whole = columns / lanes * lanes, rest = columns - whole;
   if (column_step == 1) {
-    for (Index i = 0; i < rows; ++i) {
-      for (Index j = 0; j < columns; j += lanes) {
-        const Vector<T> value = load_first(data + i * row_step + j, columns - j);
-        store_first(to + i * to_step + j, columns - j, value);
-      }
+    for (Index i = 0; whole && i < rows; ++i) {
+      for (Index j = 0; j < whole; j += lanes) write(i, j, lanes, load(data + i * row_step + j));
+    }
+    for (Index i = 0; rest && i < rows; ++i) {
+      write(i, whole, rest, load_first(data + i * row_step + whole, rest));
     }
   } else if (row_step == 1 && smaller(rows, columns) > 1) {
-    for (Index j = 0; j < columns; j += lanes) {
-      for (Index i = 0; i < rows; i += lanes) {
-        const T* source = data + j * column_step + i;
-        T* target = to + i * to_step + j;
-        // The three calls differ in which sizes the compiler knows.
-        if (columns - j >= lanes && rows - i >= lanes) {
-          transpose_block(source, column_step, lanes, lanes, target, to_step);
-        } else if (columns - j >= lanes) {
-          transpose_block(source, column_step, lanes, rows - i, target, to_step);
-        } else {
-          transpose_block(source, column_step, columns - j, rows - i, target, to_step);
-        }
-      }
+    const auto square = [&](Index i, Index j, Index height, Index width) FASTCAST_INLINE_LAMBDA {
+      transpose_block(data + j * column_step + i, column_step, width, height,
+                      [&](Index k, Vector<T> row)
+                          FASTCAST_INLINE_LAMBDA { write(i + k, j, width, row); });
+    };
+    // The three calls differ in which sizes the compiler knows.
+    for (Index j = 0; j < whole; j += lanes) {
+      Index i = 0;
+      for (; i + lanes <= rows; i += lanes) square(i, j, lanes, lanes);
+      if (i < rows) square(i, j, rows - i, lanes);
     }
+    for (Index i = 0; rest && i < rows; i += lanes) square(i, whole, rows - i, rest);
   } else {
     for (Index i = 0; i < rows; ++i) {
-      for (Index j = 0; j < columns; ++j) {
-        to[i * to_step + j] = data[i * row_step + j * column_step];
+      for (Index j = 0; j < columns; j += lanes) {
+        T values[lanes]{};
+        const Index count = smaller(lanes, columns - j);
+        for (Index k = 0; k < count; ++k) values[k] = data[i * row_step + (j + k) * column_step];
+        write(i, j, count, load(values));
       }
     }
   }
+}
+
+template <class T>
+void copy_block(const Matrix<const T>& block, T* to, Index to_step) {
+  map_block(block, to, to_step, [](Index, Index, Vector<T> value) { return value; });
 }
 
 template <class T>
@@ -122,21 +138,20 @@ FASTCAST_INLINE Vector<T> scaled(Vector<T> x, Vector<T> center, Vector<T> gain, 
 
 // Writes the scaled rows of x in row form, and says whether all are finite.
 template <class T>
-FASTCAST_INLINE bool load_rows(const Scaling<T>& s, Matrix<const T> x, T* to, Index to_step) {
-  if (x.column_step != 1) {
-    copy_block(x, to, to_step);
-    x = {to, x.rows, x.columns, to_step, 1};
-  }
+bool load_rows(const Scaling<T> s, const Matrix<const T>& x, T* to, Index to_step) {
   Watch<T> watch;
-  for (Index j = 0; j < x.columns; j += kLanes<T>) {
-    const Vector<T> center = load(s.center + j), gain = load(s.gain + j);
-    const Vector<T> offset = load(s.offset + j);
-    for (Index i = 0; i < x.rows; ++i) {
-      const Vector<T> value = load_first(x.data + i * x.row_step + j, x.columns - j);
-      store_first(to + i * to_step + j, x.columns - j, watch(scaled(value, center, gain, offset)));
-    }
-  }
+  map_block(x, to, to_step, [&](Index, Index j, Vector<T> value) {
+    return watch(scaled(value, load(s.center + j), load(s.gain + j), load(s.offset + j)));
+  });
   return watch.all_finite();
+}
+
+// Writes the scaled rows of x in lane form, (columns, width).
+template <class T>
+void load_lanes(const Scaling<T> s, const Matrix<const T>& x, T* to, Index width) {
+  map_block(transposed(x), to, width, [&](Index j, Index, Vector<T> value) {
+    return scaled<T>(value, s.center[j], s.gain[j], s.offset[j]);
+  });
 }
 
 // Scales input j of a tile in lane form.

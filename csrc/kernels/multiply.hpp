@@ -42,15 +42,19 @@ FASTCAST_INLINE void multiply_tile(Factors<T> f, Start start, Finish finish) {
   }
 }
 
-// The same for any number of rows, in tiles of halving height.
-template <int Vectors, int Rows = kTileRows, class T, class Start, class Finish>
-FASTCAST_INLINE void multiply(Factors<T> f, Index rows, Start start, Finish finish, Index row = 0) {
-  for (; row + Rows <= rows; row += Rows, f.a += Rows * f.a_row) {
-    multiply_tile<Rows, Vectors>(
+// The same for any number of rows.
+template <int Vectors, class T, class Start, class Finish>
+FASTCAST_INLINE void multiply(Factors<T> f, Index rows, Start start, Finish finish) {
+  Index row = 0;
+  const auto tile = [&](auto height) FASTCAST_INLINE_LAMBDA {
+    multiply_tile<height(), Vectors>(
         f, [&](int i, int v) { return start(row + i, v); },
         [&](int i, int v, Vector<T> sum) { finish(row + i, v, sum); });
+  };
+  for (; row + kTileRows <= rows; row += kTileRows, f.a += kTileRows * f.a_row) {
+    tile(std::integral_constant<int, kTileRows>{});
   }
-  if constexpr (Rows > 1) multiply<Vectors, Rows / 2>(f, rows, start, finish, row);
+  if (row < rows) with_constant<kTileRows - 1>(rows - row, tile);
 }
 
 // c = start + a b, for `rows` rows of at most a panel of whole vectors. A `start_step` of 0 gives

@@ -36,9 +36,10 @@ bool expand_polynomial(const Polynomial& polynomial, T* monomials, Index step, I
 template <int Outputs, int Vectors, class T, class Coefficient, class Input, class Finish>
 FASTCAST_INLINE void horner(const RowModel<T>& model, const T* readout, T* values,
                             Coefficient coefficient, Input input, Finish finish) {
-  const Index inputs = model.inputs, outputs = model.outputs, stems = model.polynomial.stem_count;
+  const Index inputs = model.inputs, step = model.readout_width,
+              stems = model.polynomial.stem_count;
   const Stem* stem = model.polynomial.stems;
-  const T* top = readout + stems * outputs;
+  const T* top = readout + stems * step;
   Vector<T> total[Outputs][Vectors], inner[Outputs][Vectors], x[Vectors];
   const auto each = [](auto body) {
     FASTCAST_UNROLL
@@ -48,9 +49,9 @@ FASTCAST_INLINE void horner(const RowModel<T>& model, const T* readout, T* value
     }
   };
   each([&](int k, int v) { total[k][v] = Vector<T>(T(0)); });
-  for (Index s = 0; s < stems; ++s, ++stem, readout += outputs) {
+  for (Index s = 0; s < stems; ++s, ++stem, readout += step) {
     each([&](int k, int v) { inner[k][v] = coefficient(readout, k); });
-    for (Index j = stem->first; j < inputs; ++j, top += outputs) {
+    for (Index j = stem->first; j < inputs; ++j, top += step) {
       FASTCAST_UNROLL
       for (int v = 0; v < Vectors; ++v) x[v] = input(j, v);
       each([&](int k, int v) { inner[k][v] = xsimd::fma(coefficient(top, k), x[v], inner[k][v]); });
@@ -69,12 +70,13 @@ FASTCAST_INLINE void horner(const RowModel<T>& model, const T* readout, T* value
 // Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
 template <int Vectors, class T>
 void score_polynomial_lanes(const RowModel<T>& model, const T* x, T* y, T* scratch) {
-  constexpr int group = kTileRows / 2;
+  constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kTileRows / 2);
   constexpr Index width = Vectors * kLanes<T>;
   for (Index first = 0; first < model.outputs; first += group) {
     with_constant<group>(model.outputs - first, [&](auto count) {
+      const Index within = first % kLanes<T>;
       horner<count(), Vectors>(
-          model, model.readout + first, scratch,
+          model, model.readout + (first - within) * model.terms + within, scratch,
           [](const T* row, int k) { return Vector<T>(row[k]); },
           [=](Index j, int v) { return load(x + j * width + v * kLanes<T>); },
           [=](int k, int v, Vector<T> sum) {
@@ -88,11 +90,12 @@ void score_polynomial_lanes(const RowModel<T>& model, const T* x, T* y, T* scrat
 template <class T>
 FASTCAST_INLINE void score_polynomial_row(const RowModel<T>& model, const T* x, T* y, T* scratch) {
   constexpr Index lanes = kLanes<T>;
+  const Index panel_size = model.terms * lanes;
   for (Index first = 0; first < model.outputs; first += kTileRows * lanes) {
     with_constant<kTileRows>(divide_up(model.outputs - first, lanes), [&](auto vectors) {
       horner<vectors(), 1>(
-          model, model.readout + first, scratch,
-          [](const T* row, int k) { return load(row + k * kLanes<T>); },
+          model, model.readout + first * model.terms, scratch,
+          [=](const T* row, int k) { return load(row + k * panel_size); },
           [=](Index j, int) { return Vector<T>(x[j]); },
           [=](int k, int, Vector<T> sum) { store(y + first + k * lanes, sum); });
     });

@@ -22,10 +22,7 @@ bool transform_narrow(const RowModel<T>& model, const Matrix<const T>& x, T* out
   for (Index row = 0; row < x.rows; row += width) {
     prefetch(x, row + 2 * width, width);
     prefetch<T>({out, x.rows, model.features, out_step, 1}, row + width, width);
-    copy_block(transposed(row_block(x, row, width)), monomials, width);
-    for (Index j = 0; j < model.inputs; ++j) {
-      scale_lanes<kTileVectors>(model.scaling, j, monomials + j * width, monomials + j * width);
-    }
+    load_lanes(model.scaling, row_block(x, row, width), monomials, width);
     for (Index at = 0; at < model.inputs * width; at += kLanes<T>) watch(load(monomials + at));
     for (const Run* run = polynomial.runs; run < polynomial.runs + polynomial.run_count; ++run) {
       const T *factor = monomials + run->factor * width, *from = monomials + run->source * width;
@@ -42,8 +39,15 @@ bool transform_narrow(const RowModel<T>& model, const Matrix<const T>& x, T* out
   return watch.all_finite();
 }
 
+// `workspace` is needed only past the first node, and holds a copy of x.
 template <class T>
-bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step) {
+bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step,
+                    T* workspace) {
+  if (model.first_node) {
+    load_rows(model.scaling, x, workspace, model.inputs);
+    return dense(model.hidden, model.activation, workspace, model.inputs, x.rows,
+                 out + model.inputs + model.first_node, out_step);
+  }
   const bool narrow = model.is_polynomial && model.features <= kNarrowFeatures &&
                       model.features < (model.polynomial.run_count + 1) * kLanes<T>;
   const Index tiled = narrow ? x.rows / kPanel<T> * kPanel<T> : 0;
@@ -64,7 +68,16 @@ bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index o
   return finite;
 }
 
-// Where a score keeps its scaled inputs, its outputs and its intermediate values.
+// Up to this many rows are scored in row form rather than in mostly empty lanes.
+constexpr Index kFewRows = 2;
+
+template <class T>
+FASTCAST_INLINE Index few_rows(const RowModel<T>& model) {
+  const bool nodes_dominate = model.hidden.outputs >= larger(kLanes<T>, model.outputs);
+  return nodes_dominate ? larger(kFewRows, kLanes<T> / 2) : kFewRows;
+}
+
+// Where a score of `width` rows keeps its scaled inputs, its outputs and its intermediate values.
 template <class T>
 struct ScoreSpace {
   T *x, *y, *scratch;
@@ -73,8 +86,8 @@ struct ScoreSpace {
 
 template <class T>
 FASTCAST_INLINE ScoreSpace<T> score_space(const RowModel<T>& model, Index width, T* workspace) {
-  const Index x =
-      round_up(larger(model.inputs * width, model.is_polynomial ? 0 : model.features), kLanes<T>);
+  const Index hidden = model.hidden.outputs * smaller(width, larger(kFewRows, kLanes<T> / 2));
+  const Index x = round_up(model.inputs * width + hidden, kLanes<T>);
   const Index y = round_up(model.outputs * width, kLanes<T>);
   const Index size = x + y + model.polynomial.stem_count * larger(width, kLanes<T>);
   if (!workspace) return {nullptr, nullptr, nullptr, size};
@@ -84,7 +97,7 @@ FASTCAST_INLINE ScoreSpace<T> score_space(const RowModel<T>& model, Index width,
 template <class T>
 FASTCAST_INLINE void score_row(const RowModel<T>& model, const ScoreSpace<T>& space) {
   if (model.is_polynomial) return score_polynomial_row(model, space.x, space.y, space.scratch);
-  score_elm_row(model, space.x, space.y);
+  score_elm_rows(model, space.x, 1, space.y);
 }
 
 template <int Vectors, class T>
@@ -100,21 +113,15 @@ void score_tile(const RowModel<T>& model, const Matrix<const T>& x, T* out, Inde
   if (x.rows < width) {
     for (Index at = 0; at < model.inputs * width; ++at) space.x[at] = 0;
   }
-  copy_block(transposed(x), space.x, width);
-  for (Index j = 0; j < model.inputs; ++j) {
-    scale_lanes<Vectors>(model.scaling, j, space.x + j * width, space.x + j * width);
-  }
+  load_lanes(model.scaling, x, space.x, width);
   score_lanes<Vectors>(model, space);
   if (model.outputs == 1 && out_step == 1) return copy_block<T>({space.y, 1, x.rows, 0, 1}, out, 0);
   copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out, out_step);
 }
 
-// Up to this many rows are scored one at a time rather than in mostly empty lanes.
-constexpr Index kFewRows = 2;
-
 template <class T>
 Index score_workspace(const RowModel<T>& model, Index rows) {
-  return score_space<T>(model, rows <= kFewRows ? 1 : kPanel<T>, nullptr).size;
+  return score_space<T>(model, rows <= kFewRows ? rows : kPanel<T>, nullptr).size;
 }
 
 // Every input has a term of degree 1, so a NaN or infinity among them reaches the output, where
@@ -122,7 +129,7 @@ Index score_workspace(const RowModel<T>& model, Index rows) {
 template <class T>
 bool score_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step, T* workspace) {
   bool finite = true;
-  const Index tiled = x.rows % kPanel<T> <= kFewRows ? x.rows / kPanel<T> * kPanel<T> : x.rows;
+  const Index rest = x.rows % kPanel<T>, tiled = rest <= few_rows(model) ? x.rows - rest : x.rows;
   for (Index row = 0; row < tiled; row += kPanel<T>) {
     const Matrix<const T> part = row_block(x, row, kPanel<T>);
     const ScoreSpace<T> space = score_space(model, kPanel<T>, workspace);
@@ -136,12 +143,19 @@ bool score_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_s
     }
     finite &= all_finite(space.y, narrow ? kLanes<T> : kPanel<T>, model.outputs, part.rows);
   }
-  for (Index row = tiled; row < x.rows; ++row) {
-    const ScoreSpace<T> space = score_space(model, 1, workspace);
-    load_rows(model.scaling, row_block(x, row, 1), space.x, 0);
-    score_row(model, space);
-    copy_block<T>({space.y, 1, model.outputs, 0, 1}, out + row * out_step, 0);
-    finite &= all_finite(space.y, 0, 1, model.outputs);
+  const Index together = model.is_polynomial ? 1 : rest;
+  for (Index row = tiled; row < x.rows; row += together) {
+    const ScoreSpace<T> space = score_space(model, together, workspace);
+    load_rows(model.scaling, row_block(x, row, together), space.x,
+              model.inputs + model.hidden.outputs);
+    if (model.is_polynomial) {
+      score_polynomial_row(model, space.x, space.y, space.scratch);
+    } else {
+      score_elm_rows(model, space.x, together, space.y);
+    }
+    copy_block<T>({space.y, together, model.outputs, model.outputs, 1}, out + row * out_step,
+                  out_step);
+    finite &= all_finite(space.y, 0, 1, together * model.outputs);
   }
   return finite;
 }

@@ -10,11 +10,13 @@
 
 #if defined(_MSC_VER)
 #define FASTCAST_INLINE __forceinline
+#define FASTCAST_INLINE_LAMBDA
 #define FASTCAST_COLD __declspec(noinline)
 #define FASTCAST_UNROLL
 #define FASTCAST_PREFETCH(address) static_cast<void>(address)
 #else
 #define FASTCAST_INLINE inline __attribute__((always_inline))
+#define FASTCAST_INLINE_LAMBDA __attribute__((always_inline))
 #define FASTCAST_COLD __attribute__((noinline, cold))
 #define FASTCAST_UNROLL _Pragma("GCC unroll 16")
 #define FASTCAST_PREFETCH(address) __builtin_prefetch(address)

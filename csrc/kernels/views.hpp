@@ -57,9 +57,13 @@ struct RowModel {
   Polynomial polynomial;
   Dense<T> hidden;
   Activation activation;
-  // For a polynomial (1 + monomials, outputs), the constant first; for an ELM
-  // (outputs, 1 + features), likewise. Followed by a vector of padding.
+  // Above 0, `hidden` holds only the nodes from this one on, and the inputs' own columns or terms
+  // are left out.
+  Index first_node;
+  // (panels, terms, panel width) for panels of consecutive outputs, then a vector of padding. The
+  // constant is the first term. An ELM's panels are 1 wide, and a polynomial's at most a vector.
   const T* readout;
+  Index terms, readout_width;
 };
 
 // The columns [left | right] of a block of rows, less `shift`, each row times its `root_weight`.

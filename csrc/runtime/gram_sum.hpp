@@ -23,13 +23,13 @@ class GramSum {
     if (rows != packed_rows_) packed_.assign(panels_ * rows * panel_, 0);
     packed_rows_ = rows;
     const double values = 1.0 * rows * columns_;
-    parallel_ranges<double>(rows, 16, threads_worth(values, threads), 0,
-                            [&](Index first, Index last, double*) {
-                              kernels_.pack(block, first, last, packed_.data());
-                              return true;
-                            });
+    parallel_ranges<double>(rows, 16, {values, threads}, 0, [&](Index first, Index last, double*) {
+      kernels_.pack(block, first, last, packed_.data());
+      return true;
+    });
     std::atomic<Index> remaining{panels_};
-    on_threads(std::min(panels_, threads_worth(values * columns_ / panel_, threads)), [&] {
+    const Effort effort{values * columns_ / panel_, threads};
+    on_threads(effort.threads(panels_), effort.cycles, [&] {
       for (Index which; (which = --remaining) >= 0;) {
         kernels_.add_panel(packed_.data(), rows, columns_, which, sums_.data() + start_of(which));
       }

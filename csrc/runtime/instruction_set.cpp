@@ -10,7 +10,7 @@ namespace fastcast {
 namespace {
 
 template <class T>
-constexpr RowKernels<T> kRowKernels{kPanel<T>, transform_rows<T>, score_rows<T>,
+constexpr RowKernels<T> kRowKernels{kLanes<T>, kPanel<T>, transform_rows<T>, score_rows<T>,
                                     score_workspace<T>};
 
 }  // namespace

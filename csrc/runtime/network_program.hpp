@@ -45,10 +45,11 @@ class NetworkProgram {
     const Network network{shape_,       mean_.data(),      scale_.data(),
                           gain_.data(), positions_.data(), layers_.data(),
                           epsilon_};
-    threads = std::min(all.count, threads_worth(all.count * cycles_, threads));
+    const Effort effort{all.count * cycles_, threads};
+    threads = effort.threads(all.count);
     Ranges ranges(all.count, std::min(group_, all.count / threads), 2 * threads);
     std::atomic<bool> finite{true};
-    on_threads(threads, [&] {
+    on_threads(threads, effort.cycles, [&] {
       const Lease workspace(*this);
       for (Index first, last; ranges.next(first, last);) {
         for (Index w = first; w < last; w += group_) {

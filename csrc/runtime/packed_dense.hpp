@@ -7,6 +7,20 @@
 
 namespace fastcast {
 
+// (rows, columns) in C order, as panels of consecutive columns and then a vector of padding.
+template <class T>
+Buffer<T> in_panels(const T* values, Index rows, Index columns, Index panel) {
+  Buffer<T> packed((columns + panel - 1) / panel * panel * rows + kWidestVector);
+  for (Index first = 0; first < columns; first += panel) {
+    for (Index i = 0; i < rows; ++i) {
+      T* to = packed.data() + first * rows + i * panel;
+      for (Index j = first; j < std::min(first + panel, columns); ++j)
+        *to++ = values[i * columns + j];
+    }
+  }
+  return packed;
+}
+
 template <class T>
 class PackedDense {
  public:
@@ -14,19 +28,18 @@ class PackedDense {
 
   // `weights` is (inputs, outputs), in C order.
   PackedDense(const T* weights, const T* bias, Index inputs, Index outputs, Index panel)
-      : panels_((outputs + panel - 1) / panel * panel * inputs),
+      : panels_(in_panels(weights, inputs, outputs, panel)),
         bias_(padded(bias, outputs, panel)),
         inputs_(inputs),
-        outputs_(outputs) {
-    for (Index first = 0; first < outputs; first += panel) {
-      for (Index i = 0; i < inputs; ++i) {
-        std::copy_n(weights + i * outputs + first, std::min(panel, outputs - first),
-                    panels_.data() + first * inputs + i * panel);
-      }
-    }
-  }
+        outputs_(outputs) {}
 
-  Dense<T> view() const { return {panels_.data(), bias_.data(), inputs_, outputs_}; }
+  Dense<T> view() const { return view(0, outputs_); }
+
+  // At most so many outputs, from the start of a panel.
+  Dense<T> view(Index first, Index most) const {
+    return {panels_.data() + first * inputs_, bias_.data() + first, inputs_,
+            std::min(most, outputs_ - first)};
+  }
 
  private:
   Buffer<T> panels_, bias_;

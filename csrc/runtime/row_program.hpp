@@ -1,6 +1,7 @@
 // Owns the arrays of a RowModel, and runs it over threads.
 #pragma once
 
+#include <cmath>
 #include <vector>
 
 #include "runtime/dispatch.hpp"
@@ -17,7 +18,7 @@ Matrix<T> rows_of(const Matrix<T>& m, Index first, Index last) {
 template <class T>
 struct RowProgram {
   const Table* table = nullptr;
-  Index inputs = 0, features = 0, outputs = 0;
+  Index inputs = 0, features = 0, outputs = 0, readout_width = 1;
   Buffer<T> center, gain, offset, readout;
   bool is_polynomial = false, has_bias = false;
   std::vector<Run> runs;
@@ -31,32 +32,102 @@ struct RowProgram {
     const Polynomial polynomial{runs.data(), stems.data(), static_cast<Index>(runs.size()),
                                 static_cast<Index>(stems.size()), has_bias};
     const Scaling<T> scaling{center.data(), gain.data(), offset.data()};
-    return {inputs,     features,      outputs,    scaling,       is_polynomial,
-            polynomial, hidden.view(), activation, readout.data()};
+    return {inputs,        features,   outputs, scaling,        is_polynomial, polynomial,
+            hidden.view(), activation, 0,       readout.data(), terms(),       readout_width};
   }
 
   Index width() const { return outputs ? outputs : features; }
+  Index terms() const { return features + !has_bias; }
 
-  // A rough cost, which only decides whether threads are worth starting.
-  double cycles_per_row() const {
-    const double nodes = is_polynomial ? 0 : features - inputs;
-    const double products = nodes * (inputs + 16) + 1.0 * features * outputs;
-    return (products * 1.5 / kernels().panel) + (inputs + width()) * sizeof(T) / 8.0;
+  // `weights` is (terms, outputs), in C order.
+  void set_readout(const T* weights, Index count) {
+    outputs = count;
+    readout_width = is_polynomial ? std::min(outputs, kernels().lanes) : 1;
+    readout = in_panels(weights, terms(), outputs, readout_width);
   }
 
-  // Says whether all that it wrote is finite. Ranges start on tile boundaries, so that the number
-  // of threads changes no bit.
+  T& weight(Index term, Index output) {
+    const Index within = output % readout_width;
+    return readout[(output - within) * terms() + term * readout_width + within];
+  }
+
+  // A rough cost, which only decides how the work is shared. A few rows wait for the weights.
+  double cycles(Index rows) const {
+    const double nodes = is_polynomial ? 0 : features - inputs;
+    const double products = nodes * (inputs + 16) + 1.0 * features * outputs;
+    return products * 1.5 / kernels().panel * (rows + 3) +
+           rows * (inputs + width()) * sizeof(T) / 8.0;
+  }
+
+  // Says whether all that it wrote is finite. The shapes alone decide where the work may be cut, so
+  // the number of threads changes no bit.
   bool run(Matrix<const T> x, T* out, Index out_step, Index threads) const {
     const RowModel<T> model = view();
-    const auto some_rows = [&](Index first, Index last, T* workspace) {
-      const Matrix<const T> part = rows_of(x, first, last);
-      T* to = out + first * out_step;
-      return outputs ? kernels().score(model, part, to, out_step, workspace)
-                     : kernels().transform(model, part, to, out_step);
+    const Effort effort{cycles(x.rows), threads};
+    if (x.rows < 2 * kernels().panel && effort.cycles > 2 * kCyclesPerThread) {
+      if (is_polynomial && outputs > readout_width) return by_outputs(x, out, out_step, effort);
+      if (model.hidden.outputs > 2 * kernels().panel) return by_nodes(x, out, out_step, effort);
+    }
+    // A score depends on its row's place in a tile. A feature does not.
+    const Index grain = outputs || x.rows > 8 * kernels().panel ? kernels().panel : 4;
+    return parallel_ranges<T>(x.rows, grain, effort, workspace_for(model, x.rows),
+                              [&](Index first, Index last, T* workspace) {
+                                return apply(model, rows_of(x, first, last), out + first * out_step,
+                                             out_step, workspace);
+                              });
+  }
+
+ private:
+  static constexpr Index kMostSlices = 8;
+
+  bool apply(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step,
+             T* workspace) const {
+    return (outputs ? kernels().score : kernels().transform)(model, x, out, out_step, workspace);
+  }
+
+  Index workspace_for(const RowModel<T>& model, Index rows) const {
+    return outputs ? kernels().score_workspace(model, rows) : 0;
+  }
+
+  // Too few rows to share out: each thread scores some of a polynomial's outputs.
+  bool by_outputs(Matrix<const T> x, T* out, Index out_step, Effort effort) const {
+    return parallel_ranges<T>(outputs, readout_width, effort, workspace_for(view(), x.rows),
+                              [&](Index first, Index last, T* workspace) {
+                                RowModel<T> slice = view();
+                                slice.outputs = last - first;
+                                slice.readout += first * slice.terms;
+                                return apply(slice, x, out + first, out_step, workspace);
+                              });
+  }
+
+  // Likewise, each thread takes some of an ELM's nodes. Their scores are added up in order.
+  bool by_nodes(Matrix<const T> x, T* out, Index out_step, Effort effort) const {
+    const Index nodes = features - inputs, panel = kernels().panel, scores = x.rows * outputs;
+    const Index most = std::min(kMostSlices, static_cast<Index>(effort.cycles / kCyclesPerThread));
+    const Index size = (nodes / most / panel + 1) * panel, slices = (nodes + size - 1) / size;
+    Scratch<T> partial(slices * scores);
+    const auto run_slices = [&](Index first, Index last, T* workspace) {
+      bool finite = true;
+      for (Index at = first; at < last; ++at) {
+        RowModel<T> slice = view();
+        slice.first_node = at * size;
+        slice.hidden = hidden.view(at * size, size);
+        finite &= outputs ? apply(slice, x, partial.data() + at * scores, outputs, workspace)
+                          : apply(slice, x, out, out_step, workspace);
+      }
+      return finite;
     };
-    return parallel_ranges<T>(x.rows, kernels().panel,
-                              threads_worth(x.rows * cycles_per_row(), threads),
-                              outputs ? kernels().score_workspace(model, x.rows) : 0, some_rows);
+    const Index room = outputs ? workspace_for(view(), x.rows) : x.rows * inputs;
+    bool finite = parallel_ranges<T>(slices, 1, effort, room, run_slices);
+    for (Index row = 0; row < x.rows; ++row) {
+      for (Index k = 0; k < outputs; ++k) {
+        T sum = 0;
+        for (Index at = 0; at < slices; ++at)
+          sum += partial.data()[at * scores + row * outputs + k];
+        finite &= std::isfinite(out[row * out_step + k] = sum);
+      }
+    }
+    return finite;
   }
 };
 

@@ -23,9 +23,9 @@ struct Simulator {
   void run(const Runs& all, Index threads) const {
     const Dynamics dynamics = view();
     const Index count = all.out.rows;
-    threads = threads_worth(2.0 * count * all.steps * program.cycles_per_row(), threads);
+    const Effort effort{2 * all.steps * program.cycles(count), threads};
     parallel_ranges<double>(
-        count, program.kernels().panel, threads, kernels().workspace(dynamics, count),
+        count, program.kernels().panel, effort, kernels().workspace(dynamics, count),
         [&](Index first, Index last, double* workspace) {
           const auto some = [&](auto matrix) { return rows_of(matrix, first, last); };
           kernels().simulate(dynamics,

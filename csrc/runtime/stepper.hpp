@@ -127,7 +127,7 @@ class Stepper {
     for (const Index offset : simulator_.y_taps) *tap++ = y[offset];
     for (const Index offset : simulator_.u_taps) *tap++ = input()[offset];
     program.kernels().transform(program.view(), {taps_.data(), 1, program.inputs, 0, 1}, &row_[1],
-                                0);
+                                0, nullptr);
     row_[0] = 1;
     for (Index k = 0; k < targets(); ++k) {
       row_[terms() + k] = simulator_.difference ? y[k] - y[k - targets()] : y[k];
@@ -144,11 +144,12 @@ class Stepper {
     const double* mean = learning_.mean.data();
     for (Index k = 0; k < targets(); ++k) {
       const double* weights = &weights_[k * terms()];
-      const Index step = program.is_polynomial ? targets() : 1;
-      double* readout = program.readout.data() + (program.is_polynomial ? k : k * terms());
+      double* readout = &program.weight(0, k);
       readout[0] = weights[0] + mean[features + k] -
                    std::inner_product(mean + skipped, mean + features, weights + 1 + skipped, 0.0);
-      for (Index j = 1; j < terms() - skipped; ++j) readout[j * step] = weights[j + skipped];
+      for (Index j = 1; j < program.terms(); ++j) {
+        readout[j * program.readout_width] = weights[j + skipped];
+      }
     }
   }
 

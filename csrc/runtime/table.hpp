@@ -7,8 +7,8 @@ namespace fastcast {
 
 template <class T>
 struct RowKernels {
-  Index panel;
-  bool (*transform)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step);
+  Index lanes, panel;
+  bool (*transform)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
   bool (*score)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
   Index (*score_workspace)(const RowModel<T>&, Index rows);
 };

@@ -1,30 +1,45 @@
-// Threads that live for one call. With no pool there is nothing to repair after a fork, and
-// nothing that concurrent callers share.
+// Sharing a call's work among as many threads as it is worth.
 #pragma once
 
 #include <algorithm>
-#include <atomic>
 #include <exception>
-#include <mutex>
-#include <system_error>
-#include <thread>
-#include <vector>
-
-#ifdef __linux__
-#include <pthread.h>
-#include <sched.h>
-#endif
 
 #include "runtime/buffer.hpp"
+#include "runtime/helpers.hpp"
 
 namespace fastcast {
 
-// Starting and joining a thread costs tens of microseconds; this is several times that.
-constexpr double kCyclesPerThread = 3e5;
+// Handing work to a running helper costs about a microsecond, and starting one costs tens.
+constexpr double kCyclesPerThread = 1.2e4, kCyclesPerStart = 5e5;
 
-inline Index threads_worth(double cycles, Index most) {
-  return std::max<Index>(1, static_cast<Index>(std::min<double>(most, cycles / kCyclesPerThread)));
-}
+// A rough cost, and the most threads that may share it.
+struct Effort {
+  double cycles;
+  Index most_threads;
+
+  // For work that comes in so many pieces.
+  Index threads(Index pieces) const {
+    const double worth = std::min<double>(most_threads, cycles / kCyclesPerThread);
+    return std::max<Index>(1, std::min(pieces, static_cast<Index>(worth)));
+  }
+};
+
+// Calls that follow closely on one another count as one in deciding whether to start helpers. Those
+// from several threads may blur the count, which does no harm.
+class Streak {
+ public:
+  explicit Streak(double cycles)
+      : cycles_(cycles + (Clock::now() - ended_.load() < kLinger ? total_.load() : 0)) {
+    total_ = cycles_;
+  }
+  ~Streak() { ended_ = Clock::now(); }
+  Index starts_worth() const { return static_cast<Index>(cycles_ / kCyclesPerStart); }
+
+ private:
+  const double cycles_;
+  static inline std::atomic<double> total_{0};
+  static inline std::atomic<Clock::time_point> ended_{};
+};
 
 // Hands out [0, count) in shrinking ranges that start on multiples of `grain`. Long ranges keep
 // threads off each other's pages; short ones let them finish together.
@@ -46,56 +61,34 @@ class Ranges {
   std::atomic<Index> taken_{0};
 };
 
-// Linux may queue a new thread behind its creator for milliseconds while other CPUs sleep, above
-// all in a virtual machine. Briefly barring the creator's CPU moves the thread at once.
-inline void move_off_this_cpu([[maybe_unused]] std::thread& thread) {
-#ifdef __linux__
-  cpu_set_t allowed;
-  const int here = sched_getcpu();
-  if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
-  cpu_set_t others = allowed;
-  CPU_CLR(here, &others);
-  if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others)) return;
-  pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
-#endif
-}
-
-// Runs work() on `threads` threads, this one among them.
+// Runs work() on this thread and on as many as `threads - 1` others, so it must take its pieces
+// from a common source.
 template <class Work>
-void on_threads(Index threads, Work work) {
+void on_threads(Index threads, double cycles, Work work) {
   if (threads <= 1) return work();
   std::exception_ptr failure;
-  std::mutex failure_lock;
-  const auto guarded = [&] {
+  std::atomic<bool> failed{false};
+  auto guarded = [&] {
     try {
       work();
     } catch (...) {
-      const std::lock_guard hold(failure_lock);
-      failure = std::current_exception();
+      if (!failed.exchange(true)) failure = std::current_exception();
     }
   };
-  std::vector<std::thread> helpers;
-  helpers.reserve(threads - 1);
-  try {
-    while (static_cast<Index>(helpers.size()) < threads - 1) {
-      move_off_this_cpu(helpers.emplace_back(guarded));
-    }
-  } catch (const std::system_error&) {
-    // At the process's limit on threads, those that did start take all the work.
-  }
-  guarded();
-  for (std::thread& helper : helpers) helper.join();
+  Task task{[](void* context) { (*static_cast<decltype(guarded)*>(context))(); }, &guarded};
+  const Streak streak(cycles);
+  run_with_helpers(task, threads - 1, streak.starts_worth());
   if (failure) std::rethrow_exception(failure);
 }
 
 // Calls body(first, last, workspace) over [0, count), and says whether every call returned true.
 template <class T, class Body>
-bool parallel_ranges(Index count, Index grain, Index threads, Index workspace_size, Body body) {
-  threads = std::min(threads, (count + grain - 1) / grain);
-  if (threads <= 1) return body(Index{0}, count, Scratch<T>(workspace_size).data());
+bool parallel_ranges(Index count, Index grain, Effort effort, Index workspace_size, Body body) {
+  const Index threads = effort.threads((count + grain - 1) / grain);
+  if (threads == 1) return body(Index{0}, count, Scratch<T>(workspace_size).data());
   Ranges ranges(count, grain, 2 * threads);
   std::atomic<bool> succeeded{true};
-  on_threads(threads, [&] {
+  on_threads(threads, effort.cycles, [&] {
     Scratch<T> workspace(workspace_size);
     for (Index first, last; ranges.next(first, last);) {
       if (!body(first, last, workspace.data())) succeeded = false;

@@ -14,7 +14,7 @@ from fastcast.backends.operands import (
     scaling_rows,
 )
 from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, WindowKernel
-from fastcast.checks import one_of
+from fastcast.checks import DOUBLE, one_of
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.factor import LearningStart
 from fastcast.plans import Polynomial, RowPlan
@@ -43,7 +43,7 @@ class NativeBackend:
         self.isa = [name for name in _core.instruction_sets() if _RANKS[name] <= rank][-1]
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        return self._program(plan, dtype).run
+        return self._program(plan, dtype)
 
     def gram_sum(self, columns: int) -> GramSum:
         return _core.GramSum(self.isa, columns)
@@ -52,13 +52,13 @@ class NativeBackend:
         return self._simulator(plan).run
 
     def engine(self, plan: DynamicsPlan, start: LearningStart) -> Engine:
-        double, reduction = np.dtype(np.float64), plan.reduction
-        encoder = self._program(reduction.encoder, double) if reduction else None
-        decoder = self._program(reduction.decoder, double) if reduction else None
+        reduction = plan.reduction
+        encoder = self._program(reduction.encoder, DOUBLE) if reduction else None
+        decoder = self._program(reduction.decoder, DOUBLE) if reduction else None
         return _core.Stepper(self._simulator(plan), encoder, decoder, *start)
 
     def _simulator(self, plan: DynamicsPlan) -> _core.Simulator:
-        program = self._program(plan.row, np.dtype(np.float64))
+        program = self._program(plan.row, DOUBLE)
         sizes = plan.u_channels, plan.y_depth, plan.u_depth
         return _core.Simulator(program, *plan.taps(), *sizes, plan.difference, plan.limit)
 
@@ -80,5 +80,4 @@ class NativeBackend:
             tables = monomials.runs(expansion), monomials.stems(expansion)
             return kind.polynomial(self.isa, scaling, *tables, expansion.include_bias, readout)
         activation = getattr(_core.Activation, str(expansion.activation))
-        readout = None if readout is None else readout.T
         return kind.elm(self.isa, scaling, expansion.weights, expansion.bias, activation, readout)

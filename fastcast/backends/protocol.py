@@ -13,6 +13,8 @@ RowKernel = Callable[[Array, Array, int], bool]
 """(X, out, threads) fills out, and says whether X and out are finite.
 
 Both are aligned and of the kernel's dtype. X has any strides; out's rows are contiguous.
+
+It may also have `try_run(X, threads)`, which gives the result for a short, sound X, and else None.
 """
 
 WindowKernel = Callable[[Array, Array, Array, int], bool]

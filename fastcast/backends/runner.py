@@ -4,7 +4,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy import empty, ndarray
 
 from fastcast import checks
 from fastcast.backends.protocol import Backend, RowKernel
@@ -24,30 +23,29 @@ class Runner:
         self._n_inputs, self._n_outputs = plan.n_inputs, plan.n_outputs
         self._rows_worth_checking = 2**25 // self._n_outputs
         self._kernels: dict[tuple[Backend | None, np.dtype], RowKernel] = {}
+        self._shortcuts: dict[Backend | None, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Runner, (self.plan, self.owner)
 
     def run(self, X: Any, out: Array | None = None, first_row: int = 0) -> Array:
         """`first_row` is where X starts in the caller's data, for error messages."""
-        # One row takes about a microsecond, so the usual case skips every call that it can.
-        kernel = None
-        if type(X) is ndarray and X.ndim == 2 and X.flags.aligned:
-            kernel = self._kernels.get((chosen_backend.get(), X.dtype))
-        if kernel is None:
-            if checks.is_on_gpu(X):
-                gpu: Any = named_backend("cuda")
-                return gpu.run_on_device(self, X, out, first_row)
-            X = checks.as_floats(X, "X")
-            checks.require_matrix(X, self.owner)
-            kernel = self.kernel(X.dtype)
-        rows, columns = X.shape
-        if columns != self._n_inputs:
-            checks.require_matrix(X, self.owner, self._n_inputs)
+        # One row takes under a microsecond, so it goes to the kernel unchecked if that allows.
+        if out is None and (try_run := self._shortcuts.get(chosen_backend.get())):
+            result = try_run(X, get_num_threads())
+            if result is not None:
+                return result
+        if checks.is_on_gpu(X):
+            gpu: Any = named_backend("cuda")
+            return gpu.run_on_device(self, X, out, first_row)
+        X = checks.as_floats(X, "X")
+        checks.require_matrix(X, self.owner, self._n_inputs)
+        kernel, rows = self.kernel(X.dtype), len(X)
+        self._shortcuts[chosen_backend.get()] = getattr(kernel, "try_run", None)
         if out is None:
             if rows > self._rows_worth_checking:
                 self.require_room(rows, X.itemsize)
-            out = empty((rows, self._n_outputs), X.dtype)
+            out = np.empty((rows, self._n_outputs), X.dtype)
         else:
             checks.require_out(out, (rows, self._n_outputs), X.dtype)
             checks.require_apart(out, X)

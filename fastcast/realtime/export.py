@@ -15,7 +15,7 @@ from fastcast import monomials
 from fastcast.atomic import PathLike, replacing
 from fastcast.backends import Runner
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.checks import Array, one_of
+from fastcast.checks import DOUBLE, Array, one_of
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.plans import ELM, Polynomial
 from fastcast.realtime.plain import tapped
@@ -102,14 +102,13 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
 
 def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
     row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps()
-    double = np.dtype(np.float64)
     taps = np.append(
         y_taps + plan.y_depth * plan.y_channels, u_taps + plan.u_depth * plan.u_channels
     )
     tables = {
         "TAP": taps,
         "SCALING": scaling_rows(row, real),
-        "READOUT": readout_rows(row, double).T,
+        "READOUT": readout_rows(row, DOUBLE).T,
     }
     if isinstance(expansion, Polynomial):
         runs = monomials.runs(expansion)
@@ -119,8 +118,8 @@ def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
     else:
         tables["HIDDEN"] = np.vstack([expansion.bias, expansion.weights]).T
     if plan.reduction:
-        tables["ENCODER"] = readout_rows(plan.reduction.encoder, double).T
-        tables["DECODER"] = readout_rows(plan.reduction.decoder, double).T
+        tables["ENCODER"] = readout_rows(plan.reduction.encoder, DOUBLE).T
+        tables["DECODER"] = readout_rows(plan.reduction.decoder, DOUBLE).T
     return "\n\n".join(_table(name, values, real) for name, values in tables.items() if values.size)
 
 

@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import Runner
-from fastcast.checks import Array
+from fastcast.checks import DOUBLE, Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.factor import LearningStart
 from fastcast.plans import Readout
-
-_DOUBLE = np.dtype(np.float64)
 
 
 def with_learned(plan: DynamicsPlan, weights: Array, mean: Array) -> DynamicsPlan:
@@ -24,7 +22,7 @@ def with_learned(plan: DynamicsPlan, weights: Array, mean: Array) -> DynamicsPla
 
 class PlainSimulator:
     def __init__(self, plan: DynamicsPlan) -> None:
-        self.plan, self._kernel, self._taps = plan, Runner(plan.row).kernel(_DOUBLE), plan.taps()
+        self.plan, self._kernel, self._taps = plan, Runner(plan.row).kernel(DOUBLE), plan.taps()
 
     def __call__(
         self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
@@ -51,7 +49,7 @@ class PlainEngine:
 
     def __init__(self, plan: DynamicsPlan, start: LearningStart) -> None:
         self._plan, self._start, self._simulator = plan, start, PlainSimulator(plan)
-        self._expand = Runner(replace(plan.row, readout=None)).kernel(_DOUBLE)
+        self._expand = Runner(replace(plan.row, readout=None)).kernel(DOUBLE)
         reduction = plan.reduction
         self._encoder = Runner(reduction.encoder) if reduction else None
         self._decoder = Runner(reduction.decoder) if reduction else None
@@ -145,7 +143,7 @@ def _through(runner: Runner | None, row: Array) -> Array:
 
 
 def _has_shape(values: Any, n: int) -> bool:
-    return type(values) is np.ndarray and values.dtype == _DOUBLE and values.shape == (n,)
+    return type(values) is np.ndarray and values.dtype == DOUBLE and values.shape == (n,)
 
 
 def _is_row(values: Any, n: int) -> bool:

@@ -133,7 +133,7 @@ class Stepper:
 
     def _checked(self, call: Any, u: Any, out: Any) -> Array:
         if out is not None:
-            checks.require_out(out, (self._plan.full_channels,), np.dtype(np.float64))
+            checks.require_out(out, (self._plan.full_channels,), checks.DOUBLE)
         result = call(self._input(u), None)
         if result is None:
             raise runs.DivergenceError(
