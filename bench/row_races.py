@@ -6,6 +6,7 @@ import derrom.transformers
 import numpy as np
 import scipy.special
 from sklearn import preprocessing
+from sklearn.base import clone
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.pipeline import make_pipeline
 
@@ -130,28 +131,24 @@ def _blocked_elm(shape, model, weights, intercept, X):
 
 
 def fit_race(shape: Shape, target, options: Options, alphas=None, arrange=np.asarray) -> Race:
-    """With `alphas`, each side picks its own by cross-validation, so only the errors compare."""
-    X, y = shape.data(options.rows(shape.rows))
-    X, probe = arrange(X), arrange(X[:10])
-    ours = fc.FeatureRidge(shape.features(), alphas or 1.0)
-    peer = shape.peer_pipeline(RidgeCV(alphas) if alphas else Ridge(1.0))
-    sides = (
-        lambda: ours.fit(X, y).predict(probe),
-        {"scikit-learn": lambda: peer.fit(X, y).predict(probe)},
-    )
-    if not alphas:
-        # scikit-learn solves in the dtype that it is given.
-        return Race(*sides, target, tolerance=1e-7 if shape.dtype == "float64" else 1e-2)
-    unseen, truth = (each[-200:] for each in shape.data(len(X) + 200))
+    """Answers are compared with the peer's in float64, since in float32 it may be far off."""
+    rows = options.rows(shape.rows)
+    (X, unseen), (y, truth) = (np.split(each, [rows]) for each in shape.data(rows + 200))
+    exact = shape.peer_pipeline(RidgeCV(alphas) if alphas else Ridge(1.0))
+    peer, ours = clone(exact), fc.FeatureRidge(shape.features(), alphas or 1.0)
+    expected = exact.fit(X.astype(float), y).predict(unseen.astype(float)).reshape(truth.shape)
 
-    def error(model):
-        return np.mean(
-            np.square(model.fit(X, y).predict(arrange(unseen)).reshape(truth.shape) - truth)
-        )
+    def agrees(model) -> bool:
+        answer = model.predict(arrange(unseen.astype(float)))
+        if alphas:  # each side cross-validates in its own way
+            return (
+                np.square(answer - truth).mean() < 1.1 * np.square(expected - truth).mean() + 1e-6
+            )
+        return np.abs(answer - expected).max() < max(1e-7, shape.tolerance) * np.abs(expected).max()
 
-    return Race(
-        *sides, target, tolerance=None, check=lambda _: error(ours) < 1.1 * error(peer) + 1e-6
-    )
+    X = arrange(X)
+    peers = {"scikit-learn": lambda: peer.fit(X, y)}
+    return Race(lambda: ours.fit(X, y), peers, target, tolerance=None, check=agrees)
 
 
 def pipeline_race(shape: Shape, target, options: Options, fused: bool, arrange=np.asarray) -> Race:

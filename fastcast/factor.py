@@ -33,7 +33,7 @@ class Factor:
     """With Z = sqrt(row weight) * ([features, targets] - mean), triangle.T @ triangle = Z.T @ Z.
 
     Attributes:
-        triangle: Upper triangular; cut short while there are fewer rows than columns.
+        triangle: Upper triangular once it is square. Until then, any rows with that product.
         weight: The sum of the rows' weights.
         count: The rows behind it, for cross-validation.
     """

@@ -15,7 +15,7 @@ from fastcast.atomic import PathLike, replacing
 from fastcast.checks import Array
 from fastcast.records import RECORD_TYPES
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # A file can name these classes and the records that they define, and nothing else.
 MODEL_HOMES = {

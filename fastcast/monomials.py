@@ -3,6 +3,8 @@
 Monomials are sorted by degree, then by their sorted input indices, as in scikit-learn.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
 from fastcast.checks import Array
@@ -17,10 +19,14 @@ def runs(polynomial: Polynomial) -> Array:
     Those of a degree that start with input i are input i times the tail of the degree before,
     from where input i starts: the upper triangle of an outer product.
     """
-    n, skip = polynomial.n_inputs, int(polynomial.interaction_only)
+    return _runs(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
+
+
+@lru_cache(8)  # building a table takes longer than a small fit
+def _runs(n: int, degree: int, skip: int) -> Array:
     starts = np.arange(n + 1)
     table = [np.empty((0, 4), np.int64)]
-    for _ in range(1, polynomial.top_degree):
+    for _ in range(1, degree):
         sources = starts[skip : skip + n]
         lengths = starts[-1] - sources
         starts = starts[-1] + np.append(0, np.cumsum(lengths))
@@ -34,10 +40,14 @@ def stems(polynomial: Polynomial) -> Array:
     A stem is its parent times input `factor`. The monomials of the top degree are, in order, each
     stem times each input from `first` on; `first` is past the inputs for a stem of lower degree.
     """
-    n, skip = polynomial.n_inputs, int(polynomial.interaction_only)
+    return _stems(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
+
+
+@lru_cache(8)
+def _stems(n: int, degree: int, skip: int) -> Array:
     level = np.zeros((1, 3), np.int64)
     table, count = [level], 0
-    for _ in range(1, polynomial.top_degree):
+    for _ in range(1, degree):
         children = n - level[:, 2]
         parent = np.repeat(np.arange(len(level)), children)
         factor = np.arange(len(parent)) - (np.cumsum(children) - n)[parent]

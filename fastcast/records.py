@@ -28,10 +28,9 @@ def expect(holds: Any, what: str) -> None:
 def expect_array(array: Array, name: str, *shape: int | None) -> None:
     """Expects finite floats of this shape, None being any length, and freezes them."""
     expect(isinstance(array, np.ndarray) and array.dtype.kind == "f", f"{name} must hold floats")
-    fits = array.ndim == len(shape) and all(
-        wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
-    )
-    expect(fits, f"{name} has shape {array.shape}, not {shape}")
+    pairs = zip(shape, array.shape, strict=False)
+    if array.ndim != len(shape) or any(wanted not in (None, length) for wanted, length in pairs):
+        expect(False, f"{name} has shape {array.shape}, not {shape}")
     expect(np.isfinite(array).all(), f"{name} contains NaN or infinity")
     # Kernels keep packed copies, which an edit in place would silently miss.
     array.flags.writeable = False

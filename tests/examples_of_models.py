@@ -41,6 +41,7 @@ MAKERS = {
     "elm": lambda: fc.ELMFeatures(4, activation=np.sin).fit(X),
     "delay": lambda: fc.DelayEmbedding([0, 3]).fit(X),
     "ridge": lambda: fc.FeatureRidge(fc.ELMFeatures(5), [0.1, 1]).fit(X, TABLE["load"]),
+    "ridge-wide": lambda: fc.FeatureRidge(fc.ELMFeatures(9), 0.1).fit(X[:6], STEPS[:6]),
     "narx": lambda: fc.NARX(features=fc.PolynomialFeatures(), reducer=PCA(1)).fit(
         *driven_plant(200)
     ),

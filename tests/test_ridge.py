@@ -100,6 +100,20 @@ def test_unscaled_lorenz_at_degree_three(alpha):
     assert np.sqrt(np.mean(error**2)) < 1e-5
 
 
+@pytest.mark.parametrize("rows", [2, 30, 44, 45, 46, 47])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_about_as_many_rows_as_features_or_fewer(backend, rng, rows, fit_intercept):
+    (X, y), weight = problem(rng, 90), rng.uniform(0.5, 2, 90)
+    weight[:: rows + 1] = rows % 2
+    options = {"standardize": False, "fit_intercept": fit_intercept}
+    ours = fc.FeatureRidge(fc.ELMFeatures(40), 0.1, **options)
+    theirs = pipeline(fc.ELMFeatures(40), 0.1, **options)
+    for learn, first, last in ((ours.fit, 0, rows), (ours.partial_fit, rows, 90)):
+        learn(X[first:last], y[first:last], weight[first:last])
+        theirs.fit(X[:last], y[:last], ridge__sample_weight=weight[:last])
+        assert_close(ours.predict(X), theirs.predict(X), 1e-9)
+
+
 def test_qr_runs_only_when_the_gram_matrix_will_not_do(rng, monkeypatch):
     calls, qr_factor = [], fitting.qr_factor
     monkeypatch.setattr(fitting, "qr_factor", lambda *a: calls.append(1) or qr_factor(*a))

@@ -19,7 +19,7 @@ void add(GramSum& sum, const py::array& left, const py::array& right,
   sum.add(block, threads);
 }
 
-py::array_t<double> total(const GramSum& sum) {
+py::array_t<double> total(GramSum& sum) {
   py::array_t<double> out({sum.columns(), sum.columns()});
   sum.copy_to(out.mutable_data());
   return out;

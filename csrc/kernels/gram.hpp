@@ -7,10 +7,13 @@
 namespace fastcast {
 namespace {
 
+// So many rows of one panel stay in the first-level cache while the others stream past.
+constexpr Index kGramSlice = 24 * 1024 / (kPanel<double> * sizeof(double));
+
 // Writes rows [first, last) of the block, with a last column of ones, as panels of columns.
-// `packed` is (panels, block rows, panel width) and starts as zeros.
+// `packed` is (panels, block rows, panel width). What lies past the last column affects no result.
 inline void pack_gram_rows(const GramBlock& block, Index first, Index last, double* packed) {
-  constexpr Index panel = kPanel<double>, strip = 16;
+  constexpr Index panel = kPanel<double>, strip = 8;
   const Index rows = block.left.rows;
   const auto place = [&](Index row, Index column) {
     return packed + (column / panel * rows + row) * panel + column % panel;
@@ -40,17 +43,15 @@ inline void pack_gram_rows(const GramBlock& block, Index first, Index last, doub
 inline void add_gram_panel(const double* packed, Index rows, Index columns, Index which,
                            double* sums) {
   constexpr Index panel = kPanel<double>;
-  // The panel's share of a slice stays in the first-level cache while the others stream past.
-  constexpr Index slice = 24 * 1024 / (panel * sizeof(double));
   const Index vectors = divide_up(smaller(panel, columns - which * panel), kLanes<double>);
-  for (Index row = 0; row < rows; row += slice) {
+  for (Index row = 0; row < rows; row += kGramSlice) {
     const double* b = packed + (which * rows + row) * panel;
     for (Index other = 0; other <= which; ++other) {
       const double* a = packed + (other * rows + row) * panel;
       double* c = sums + other * panel * panel;
       const Index height = smaller(panel, columns - other * panel);
-      multiply_add<double>({a, 1, panel, b, panel, smaller(slice, rows - row)}, height, vectors, c,
-                           panel, c, panel);
+      multiply_add<double>({a, 1, panel, b, panel, smaller(kGramSlice, rows - row)}, height,
+                           vectors, c, panel, c, panel);
     }
   }
 }

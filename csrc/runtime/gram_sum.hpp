@@ -1,39 +1,36 @@
-// A running Gram matrix. Threads split its columns, so their number changes no bit.
+// A running Gram matrix.
 #pragma once
+
+#include <functional>
 
 #include "runtime/table.hpp"
 #include "runtime/threads.hpp"
 
 namespace fastcast {
 
-class GramSum {
+// The upper triangle for some of the rows, in panels of columns.
+class GramShare {
  public:
-  // `columns` counts the column of ones.
-  GramSum(const Table& table, Index columns)
+  GramShare(const Table& table, Index columns)
       : kernels_(table.gram),
         panel_(table.rows64.panel),
         columns_(columns),
         panels_((columns + panel_ - 1) / panel_),
         sums_(start_of(panels_)) {}
 
-  Index columns() const { return columns_; }
+  // Alone, it packs only as many rows at a time as stay in cache. Threads split the columns.
+  void add(const GramBlock& block, Index first, Index last, Index threads) {
+    const Index chunk = threads == 1 ? kernels_.slice : 8 * kernels_.slice;
+    for (Index row = first; row < last; row += chunk) {
+      add_chunk({rows_of(block.left, row, std::min(row + chunk, last)),
+                 rows_of(block.right, row, std::min(row + chunk, last)), block.shift,
+                 block.root_weight ? block.root_weight + row : nullptr},
+                threads);
+    }
+  }
 
-  void add(const GramBlock& block, Index threads) {
-    const Index rows = block.left.rows;
-    if (rows != packed_rows_) packed_.assign(panels_ * rows * panel_, 0);
-    packed_rows_ = rows;
-    const double values = 1.0 * rows * columns_;
-    parallel_ranges<double>(rows, 16, {values, threads}, 0, [&](Index first, Index last, double*) {
-      kernels_.pack(block, first, last, packed_.data());
-      return true;
-    });
-    std::atomic<Index> remaining{panels_};
-    const Effort effort{values * columns_ / panel_, threads};
-    on_threads(effort.threads(panels_), effort.cycles, [&] {
-      for (Index which; (which = --remaining) >= 0;) {
-        kernels_.add_panel(packed_.data(), rows, columns_, which, sums_.data() + start_of(which));
-      }
-    });
+  void absorb(const GramShare& other) {
+    std::transform(sums_.begin(), sums_.end(), other.sums_.begin(), sums_.begin(), std::plus{});
   }
 
   // Writes the whole symmetric matrix.
@@ -52,9 +49,65 @@ class GramSum {
  private:
   Index start_of(Index which) const { return which * (which + 1) / 2 * panel_ * panel_; }
 
+  void add_chunk(const GramBlock& chunk, Index threads) {
+    const Index rows = chunk.left.rows;
+    packed_.resize(std::max<Index>(packed_.size(), panels_ * rows * panel_));
+    const double values = 1.0 * rows * columns_;
+    parallel_ranges<double>(rows, 16, {values, threads}, 0, [&](Index first, Index last, double*) {
+      kernels_.pack(chunk, first, last, packed_.data());
+      return true;
+    });
+    const Effort effort{values * columns_ / panel_, threads};
+    std::atomic<Index> remaining{panels_};
+    on_threads(effort.threads(panels_), effort.cycles, [&] {
+      for (Index which; (which = --remaining) >= 0;) {
+        kernels_.add_panel(packed_.data(), rows, columns_, which, sums_.data() + start_of(which));
+      }
+    });
+  }
+
   GramKernels kernels_;
-  Index panel_, columns_, panels_, packed_rows_ = 0;
+  Index panel_, columns_, panels_;
   Buffer<double> sums_, packed_;
+};
+
+// Cores are slow to read what another has just written, so each thread sums its own rows into its
+// own share, as long as the shares together are small.
+class GramSum {
+ public:
+  // `columns` counts the column of ones.
+  GramSum(const Table& table, Index columns)
+      : table_(table), columns_(columns), shares_(1, {table, columns}) {}
+
+  Index columns() const { return columns_; }
+
+  void add(const GramBlock& block, Index threads) {
+    const Index rows = block.left.rows;
+    const Effort effort{rows * columns_ * (1 + 1.0 * columns_ / table_.rows64.panel), threads};
+    if (threads * columns_ * columns_ > kMostSharedValues) {
+      return shares_[0].add(block, 0, rows, threads);
+    }
+    const Index count = effort.threads(rows / kFewestRows);
+    while (static_cast<Index>(shares_.size()) < count) shares_.emplace_back(table_, columns_);
+    std::atomic<Index> next{0};
+    on_threads(count, effort.cycles, [&] {
+      for (Index at; (at = next++) < count;) {
+        shares_[at].add(block, rows * at / count, rows * (at + 1) / count, 1);
+      }
+    });
+  }
+
+  void copy_to(double* out) {
+    for (; shares_.size() > 1; shares_.pop_back()) shares_[0].absorb(shares_.back());
+    shares_[0].copy_to(out);
+  }
+
+ private:
+  static constexpr Index kMostSharedValues = 1 << 22, kFewestRows = 64;
+
+  const Table& table_;
+  Index columns_;
+  std::vector<GramShare> shares_;
 };
 
 }  // namespace fastcast

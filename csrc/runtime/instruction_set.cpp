@@ -18,7 +18,7 @@ constexpr RowKernels<T> kRowKernels{kLanes<T>, kPanel<T>, transform_rows<T>, sco
 constinit const Table FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
-    {pack_gram_rows, add_gram_panel},
+    {kGramSlice, pack_gram_rows, add_gram_panel},
     {advance, simulate, simulation_workspace, add_row, solve_weights},
     {transformer_forward, transformer_workspace},
 };

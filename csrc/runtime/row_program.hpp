@@ -11,11 +11,6 @@
 namespace fastcast {
 
 template <class T>
-Matrix<T> rows_of(const Matrix<T>& m, Index first, Index last) {
-  return {m.data + first * m.row_step, last - first, m.columns, m.row_step, m.column_step};
-}
-
-template <class T>
 struct RowProgram {
   const Table* table = nullptr;
   Index inputs = 0, features = 0, outputs = 0, readout_width = 1;

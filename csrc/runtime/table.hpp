@@ -14,6 +14,7 @@ struct RowKernels {
 };
 
 struct GramKernels {
+  Index slice;
   void (*pack)(const GramBlock&, Index first, Index last, double* packed);
   void (*add_panel)(const double* packed, Index rows, Index columns, Index which, double* sums);
 };

@@ -41,6 +41,11 @@ class Streak {
   static inline std::atomic<Clock::time_point> ended_{};
 };
 
+template <class T>
+Matrix<T> rows_of(const Matrix<T>& m, Index first, Index last) {
+  return {m.data + first * m.row_step, last - first, m.columns, m.row_step, m.column_step};
+}
+
 // Hands out [0, count) in shrinking ranges that start on multiples of `grain`. Long ranges keep
 // threads off each other's pages; short ones let them finish together.
 class Ranges {

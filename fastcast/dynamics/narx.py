@@ -230,7 +230,7 @@ class NARX(Estimator):
         alpha, plan = judge.choose(
             trial.alpha_grid(per_decade=2) if candidates is None else candidates,
             lambda alpha: plan_with(trial.readout(alpha)),
-            lambda alpha: plan_with(final.solve(alpha)[0]),
+            lambda alpha: plan_with(final.solve(alpha)),
         )
         return plan, final.factor, alpha
 

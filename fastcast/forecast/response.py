@@ -14,7 +14,8 @@ from fastcast.forecast.expansion import fitted_expansion, within_reach
 from fastcast.forecast.panel import Panel
 from fastcast.plans import ELM, Polynomial, Readout, RowPlan, no_expansion
 from fastcast.records import record
-from fastcast.ridge.grouped import gram_matrix, solve_penalised
+from fastcast.ridge.factoring import gram_matrix
+from fastcast.ridge.grouped import solve_penalised
 from fastcast.ridge.rows import Block
 from fastcast.windows import at_most, concatenated_ranges, slices
 

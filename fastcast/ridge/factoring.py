@@ -1,7 +1,8 @@
 """Three ways to a Factor: through the Gram matrix, by blocked QR, and by merging two."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack, qr
@@ -16,10 +17,12 @@ _BLOCK_VALUES = 2**20
 _OVERFLOW = "The squares of the features or of y overflow float64. Scale the data down."
 
 
-def algebra_threads(columns: int) -> AbstractContextManager[None]:
+def algebra_threads(columns: int, values: int = 0) -> AbstractContextManager[None]:
     """Small factorisations gain nothing from BLAS threads, whose idle spinning would then slow
-    the kernels that follow."""
-    return blas_threads(1 if columns < 768 else get_num_threads())
+    the kernels that follow. Tiny ones, of so few `values` or else square, never start them."""
+    if (values or columns * columns) < 2000:
+        return nullcontext()
+    return blas_threads(1 if columns < 1500 else get_num_threads())
 
 
 def require_room(plan: RowPlan, rows: Rows) -> None:
@@ -31,90 +34,123 @@ def require_room(plan: RowPlan, rows: Rows) -> None:
     )
 
 
-def gram_factor(plan: RowPlan, rows: Rows) -> Factor:
-    """Several times faster than QR, but exact only to the square root of float64's precision."""
+def gram_matrix(blocks: Iterable[Block], columns: int) -> Array:
+    """Of [X, y, 1], which has so many columns, with each row weighted."""
+    gram, shift = current_backend().gram_sum(columns), np.zeros(columns - 1)
+    for X, y, weight in blocks:
+        gram.add(X, y, shift, None if weight is None else np.sqrt(weight), get_num_threads())
+    return gram.total()
+
+
+def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
+    """With the centred Gram matrix that it comes from."""
     backend = current_backend()
     gram = backend.gram_sum(plan.n_outputs + rows.n_targets + 1)
     shift, count = None, 0.0
-    for features, y, weight in _expanded(plan, rows, getattr(backend, "to_device", None)):
-        if shift is None:
-            shift = np.append(_mean(as_numbers(features, "X"), weight), _mean(y, weight))
-        with np.errstate(over="ignore", invalid="ignore"):
-            root_weight = None if weight is None else np.sqrt(weight)
-            gram.add(features, y, shift, root_weight, get_num_threads())
-        count += _count(len(y), weight)
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _, (features, y, weight) in _expanded(plan, rows, getattr(backend, "to_device", None)):
+            if shift is None:
+                shift = np.append(_rough_mean(features, weight), _rough_mean(y, weight))
+            gram.add(
+                features, y, shift, None if weight is None else np.sqrt(weight), get_num_threads()
+            )
+            count += _count(len(y), weight)
     sums = gram.total()
-    if not np.isfinite(sums).all():
+    if not np.isfinite(sums.diagonal()).all():
+        for start, block in rows.blocks(2**14):
+            require_finite(block.y, "y", start)
         raise ValueError(_OVERFLOW)
     total, offset = float(sums[-1, -1]), sums[-1, :-1] / sums[-1, -1]
-    with algebra_threads(len(offset)):
-        triangle = _square_root(sums[:-1, :-1] - np.outer(offset, total * offset))
-    return Factor(triangle, shift + offset, total, count, plan.n_outputs)
+    centred = np.outer(offset, -total * offset)
+    centred += sums[:-1, :-1]
+    return Factor(_square_root(centred), shift + offset, total, count, plan.n_outputs), centred
 
 
 def qr_factor(plan: RowPlan, rows: Rows, start: Factor | None = None) -> Factor:
     """Accurate whatever the conditioning. Continues from `start`, if there is one."""
     factor, n_features = start, plan.n_outputs
-    with algebra_threads(n_features):
-        for features, y, weight in _expanded(plan, rows):
-            mean = np.append(_mean(features, weight), _mean(y, weight))
-            Z = np.zeros((len(y) + 1, len(mean)), order="F")
-            np.subtract(features, mean[:n_features], out=Z[:-1, :n_features])
-            np.subtract(y, mean[n_features:], out=Z[:-1, n_features:])
-            if weight is not None:
-                Z[:-1] *= np.sqrt(weight)[:, None]
-            total = float(len(y) if weight is None else weight.sum())
-            factor = _extended(factor, Z, mean, total, _count(len(y), weight), n_features)
+    with algebra_threads(n_features, rows.count * n_features):
+        for first, block in _expanded(plan, rows):
+            require_finite(block.y, "y", first)
+            Z, mean = _centred(block, "C" if rows.count < n_features else "F")
+            total = float(len(Z) if block.weight is None else block.weight.sum())
+            factor = _extended(factor, Z, mean, total, _count(len(Z), block.weight), n_features)
     assert factor is not None
     return factor
 
 
 def merge_factors(first: Factor, second: Factor) -> Factor:
-    Z = np.vstack([second.triangle, np.zeros_like(second.mean)])
+    Z = np.vstack([np.zeros_like(second.mean), second.triangle])
     with algebra_threads(first.n_features):
         return _extended(first, Z, second.mean, second.weight, second.count, first.n_features)
 
 
 def stack_rows(triangle: Array, rows: Array, triangular_rows: int = 0) -> Array:
-    """The triangle of [triangle; rows], whose last `triangular_rows` are upper triangular too.
+    """A Factor's triangle with more rows, whose last `triangular_rows` are upper triangular too.
     May overwrite `rows`."""
     columns = triangle.shape[1]
-    if len(triangle) + len(rows) < columns:
-        return qr(np.vstack([triangle, rows]), mode="r", check_finite=False)[0]
-    square = np.zeros((columns, columns), order="F")
-    square[: len(triangle)] = triangle
+    if len(triangle) == columns:
+        square = np.array(triangle, order="F")
+    else:
+        rows = np.vstack([triangle, rows]) if len(triangle) else rows
+        if len(rows) < columns:
+            return rows
+        square = np.zeros((columns, columns), order="F")
     panel = min(32 if columns > 200 else 8, columns)
     return lapack.dtpqrt(triangular_rows, panel, square, rows, overwrite_a=1, overwrite_b=1)[0]
+
+
+def _centred(block: Block, order: Literal["C", "F"]) -> tuple[Array, Array]:
+    """Rows with the Gram matrix of the block less its mean, and that mean. Centring takes one
+    dimension from the rows, and a reflection gathers that loss in the first, which is zero."""
+    X, y, weight = block
+    Z = np.empty((len(X), X.shape[1] + y.shape[1]), order=order)
+    origin = np.append(typical_row(X, weight), typical_row(y, weight))
+    np.subtract(X, origin[: X.shape[1]], out=Z[:, : X.shape[1]])
+    np.subtract(y, origin[X.shape[1] :], out=Z[:, X.shape[1] :])
+    shares = np.full(len(Z), 1 / len(Z)) if weight is None else weight / weight.sum()
+    offset, root = shares @ Z, np.sqrt(shares[0])
+    Z -= offset + (Z[0] - offset) * (root / (1 + root))
+    Z[0] = 0
+    if weight is not None:
+        Z *= np.sqrt(weight)[:, None]
+    return Z, origin + offset
 
 
 def _extended(
     factor: Factor | None, Z: Array, mean: Array, weight: float, count: float, n_features: int
 ) -> Factor:
-    """Z holds the new rows less their own mean, and a spare last row."""
-    triangle = np.empty((0, len(mean)))
-    if factor is not None:
-        mean, Z[-1] = factor.pooled_with(mean, weight)
-        triangle, weight, count = factor.triangle, factor.weight + weight, factor.count + count
-    triangle = stack_rows(triangle, Z)
-    if not np.abs(triangle).max() < 1e150:
+    """Z holds a spare row of zeros, then the new rows less their own mean."""
+    if factor is None:
+        triangle = stack_rows(Z[:0], Z[1:] if 1 < len(Z) <= len(mean) else Z)
+    else:
+        mean, Z[0] = factor.pooled_with(mean, weight)
+        triangle = stack_rows(factor.triangle, Z)
+        weight, count = factor.weight + weight, factor.count + count
+    if not max(triangle.max(), -triangle.min()) < 1e150:
         raise ValueError(_OVERFLOW)
     return Factor(triangle, mean, weight, count, n_features)
 
 
 def _expanded(
     plan: RowPlan, rows: Rows, to_gpu: Callable[[Array], Array] | None = None
-) -> Iterator[Block]:
+) -> Iterator[tuple[int, Block]]:
     runner, values = Runner(plan), _BLOCK_VALUES * (16 if to_gpu else 1)
-    size = min(rows.count, int(np.clip(values // plan.n_outputs, 256, values // 32)))
+    size = min(max(values // plan.n_outputs, 256), values // 32)
+    # Fewer rows than features are kept as they are, and so might as well come at once.
+    size = rows.count if rows.count < plan.n_outputs else min(size, rows.count)
     features = np.empty((0 if to_gpu else size, plan.n_outputs))
     for start, (X, y, weight) in rows.blocks(size):
-        require_finite(y, "y", start)
         X, out = (to_gpu(X), None) if to_gpu else (X, features[: len(X)])
-        yield Block(runner.run(X, out, start), y, weight)
+        yield start, Block(runner.run(X, out, start), y, weight)
 
 
-def _mean(values: Array, weight: Array | None) -> Array:
+def _rough_mean(values: Array, weight: Array | None) -> Array:
+    """Near enough that little cancels, and exact for a constant column."""
+    values = as_numbers(values[:: 1 + len(values) // 200] if weight is None else values, "X")
     origin = typical_row(values, weight)
+    if weight is None:
+        return origin + (values - origin).sum(axis=0) / len(values)
     return origin + np.average(values - origin, axis=0, weights=weight)
 
 
@@ -125,14 +161,17 @@ def _count(rows: int, weight: Array | None) -> float:
 
 def _square_root(gram: Array) -> Array:
     """An upper triangle R with R.T @ R = gram, which may be singular."""
-    norms = np.sqrt(np.maximum(np.diag(gram), 0))
-    varying = np.flatnonzero(norms)
-    triangle = np.zeros_like(gram)
-    if len(varying):
-        unit = gram[varying][:, varying] / np.outer(norms[varying], norms[varying])
-        root, failed = lapack.dpotrf(unit)
-        if failed or np.diag(root).min() < 1e-6:
-            root, order, rank, _ = lapack.dpstrf(unit, tol=2e-15)
-            root = qr(np.triu(root)[:rank, np.argsort(order)], mode="r", check_finite=False)[0]
-        triangle[np.ix_(varying[: len(root)], varying)] = root * norms[varying]
-    return triangle
+    norms = np.sqrt(np.maximum(gram.diagonal(), 0))
+    gain = 1 / np.where(norms > 0, norms, np.inf)
+    unit = gram * gain
+    unit *= gain[:, None]
+    np.fill_diagonal(unit, 1)
+    with algebra_threads(len(gram)):
+        root, failed = lapack.dpotrf(unit.T, lower=True)
+        root = root.T
+        if failed or root.diagonal().min() < 1e-6:
+            pivoted, order, rank, _ = lapack.dpstrf(unit, tol=2e-15)
+            pivoted[rank:] = 0
+            root = qr(np.triu(pivoted)[:, np.argsort(order)], mode="r", check_finite=False)[0]
+    root *= norms
+    return root

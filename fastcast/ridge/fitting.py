@@ -7,11 +7,9 @@ from fastcast.checks import Array
 from fastcast.factor import Factor
 from fastcast.plans import RowPlan
 from fastcast.ridge.factoring import gram_factor, qr_factor, require_room
+from fastcast.ridge.normal_equations import TallProblem, WideProblem
 from fastcast.ridge.rows import Rows
 from fastcast.ridge.solving import RidgeProblem
-
-# Rounding a Gram matrix moves the weights by about 1e-15 over this, relative to their size.
-_LEAST_STABILITY = 1e-8
 
 
 class RidgeFit(NamedTuple):
@@ -24,13 +22,16 @@ def fit_ridge(
     features: RowPlan, rows: Rows, candidates: Array | None, fit_intercept: bool = True
 ) -> RidgeFit:
     require_room(features, rows)
+    problem: TallProblem | WideProblem
     if rows.count > features.n_outputs:
-        problem = RidgeProblem(gram_factor(features, rows), fit_intercept, squared=True)
-        alpha = problem.best_alpha(candidates)
-        readout, stability = problem.solve(alpha)
-        if stability > _LEAST_STABILITY:
-            return RidgeFit(replace(features, readout=readout), problem.factor, alpha)
-    return solve_factor(features, qr_factor(features, rows), candidates, fit_intercept)
+        problem = TallProblem(*gram_factor(features, rows), fit_intercept)
+    else:
+        problem = WideProblem(qr_factor(features, rows), fit_intercept)
+    alpha = problem.best_alpha(candidates)
+    if readout := problem.solve_if_stable(alpha):
+        return RidgeFit(replace(features, readout=readout), problem.factor, alpha)
+    exact = problem.factor if isinstance(problem, WideProblem) else qr_factor(features, rows)
+    return solve_factor(features, exact, candidates, fit_intercept)
 
 
 def solve_factor(
@@ -38,4 +39,4 @@ def solve_factor(
 ) -> RidgeFit:
     problem = RidgeProblem(factor, fit_intercept)
     alpha = problem.best_alpha(candidates)
-    return RidgeFit(replace(features, readout=problem.solve(alpha)[0]), factor, alpha)
+    return RidgeFit(replace(features, readout=problem.solve(alpha)), factor, alpha)

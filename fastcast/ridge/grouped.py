@@ -9,17 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from fastcast.backends import current_backend, get_num_threads
 from fastcast.checks import Array
+from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.rows import Block
-
-
-def gram_matrix(blocks: Iterable[Block], columns: int) -> Array:
-    """Of [X, y, 1], which has so many columns, with each row weighted."""
-    gram, shift = current_backend().gram_sum(columns), np.zeros(columns - 1)
-    for X, y, weight in blocks:
-        gram.add(X, y, shift, None if weight is None else np.sqrt(weight), get_num_threads())
-    return gram.total()
 
 
 def solve_penalised(gram: Array, right: Array, penalty: Array | float) -> Array:

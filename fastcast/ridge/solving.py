@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import blas, eigh, lapack, qr, solve_triangular, svd
+from scipy.linalg import lapack, qr, solve_triangular, svd
 
 from fastcast.checks import Array, real_number
 from fastcast.factor import Factor
@@ -13,7 +13,8 @@ from fastcast.plans import Readout
 from fastcast.ridge.factoring import algebra_threads, stack_rows
 
 Alpha = float | str | Sequence[float]
-_EPS = float(np.finfo(np.float64).eps)
+EPSILON = float(np.finfo(np.float64).eps)
+_GRADED = 1e5
 
 
 def alpha_candidates(alpha: Any) -> Array | None:
@@ -28,71 +29,59 @@ def alpha_candidates(alpha: Any) -> Array | None:
     return np.array(candidates)
 
 
+class Spectrum(NamedTuple):
+    """The features' singular values above rounding, the targets' coordinates along their
+    directions, and the targets' squares that those leave over."""
+
+    values: Array
+    projected: Array
+    unexplained: float
+
+
 class RidgeProblem:
-    """Minimises |features @ weights + intercept - targets|² + alpha |weights|².
+    """Minimises |features @ weights + intercept - targets|² + alpha |weights|²."""
 
-    Args:
-        squared: The factor came through a Gram matrix, so the path may too, which is faster.
-    """
-
-    def __init__(self, factor: Factor, fit_intercept: bool = True, squared: bool = False) -> None:
+    def __init__(self, factor: Factor, fit_intercept: bool = True) -> None:
         self.factor, self.fit_intercept = factor, fit_intercept
-        triangle, n = factor.triangle, factor.n_features
+        rows, n = factor.triangle, factor.n_features
         if not fit_intercept:
-            triangle = stack_rows(triangle, factor.mean_row()[None])
-        self._triangle = triangle
-        self._norms = np.sqrt(np.einsum("ij,ij->j", triangle[:, :n], triangle[:, :n]))
-        # An eigensolver would lose the small columns among the large ones.
-        smallest = self._norms.min(where=self._norms > 0, initial=np.inf)
-        self.squared = squared and self._norms.max() < 1e3 * smallest
-        self._is_graded = self._norms.max() > 1e5 * smallest
+            rows = stack_rows(rows, factor.mean_row()[None])
+        if n <= len(rows) < rows.shape[1]:
+            rows = qr(rows, mode="r", check_finite=False)[0]
+        self.features, self.targets = rows[:n, :n], rows[:n, n:]
+        self.leftover = float(np.square(rows[n:, n:]).sum())
+        self.norms = np.sqrt(np.einsum("ij,ij->j", self.features, self.features))
+        self._is_triangle = len(rows) >= n
 
-    def solve(self, alpha: float) -> tuple[Readout, float]:
-        """The readout, and an estimate of the least eigenvalue of the regularised Gram matrix with
-        its diagonal scaled to 1, which says how much an error in the factor matters."""
-        n = self.factor.n_features
-        if len(self._triangle) < n:
-            return self.readout(alpha), 0.0
-        weights, stability = self._by_qr(alpha, self._norms > 0)
-        if weights is None and self._is_graded:
-            used = np.zeros(n, bool)
-            used[_independent_columns(self._triangle[:n, :n], self._norms)[2]] = True
-            weights = self._by_qr(alpha, used)[0]
-        return self.readout(alpha) if weights is None else self._with_intercept(weights), stability
+    @cached_property
+    def grading(self) -> float:
+        """How many times larger the largest column is than the smallest."""
+        return self.norms.max() / self.norms.min(where=self.norms > 0, initial=np.inf)
 
-    def _by_qr(self, alpha: float, used: Array) -> tuple[Array | None, float]:
-        """Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones. The
-        weights are None if the `used` columns are dependent."""
-        n, triangle = len(used), self._triangle.copy(order="F")
-        triangle[:, :n] *= used
-        # A column of zeros gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
-        penalty, rows = (
-            np.where(used, np.sqrt(alpha), 1.0),
-            np.zeros((n, triangle.shape[1]), order="F"),
-        )
-        np.fill_diagonal(rows, penalty)
-        with algebra_threads(n):
-            triangle = stack_rows(triangle, rows, triangular_rows=n)
-            R = triangle[:n, :n]
-            stability = float(lapack.dpocon(R / np.hypot(self._norms * used, penalty), 1.0)[0])
-            if stability < (100 * _EPS) ** 2:
-                return None, stability
-            return solve_triangular(R, triangle[:n, n:], check_finite=False), stability
+    def solve(self, alpha: float) -> Readout:
+        if not self._is_triangle:
+            return self.readout(alpha)
+        weights = self._by_qr(alpha, self.norms > 0)
+        if weights is None and self.grading > _GRADED:
+            used = np.zeros(len(self.norms), bool)
+            used[_independent_columns(self.features, self.norms)[2]] = True
+            weights = self._by_qr(alpha, used)
+        return self.readout(alpha) if weights is None else self.with_intercept(weights)
 
     def readout(self, alpha: float) -> Readout:
         """A point on the path. Alpha 0 gives the least-squares solution of least norm."""
-        values, directions, projected, _ = self._spectrum
+        (values, projected, _), directions = self._svd
         with algebra_threads(len(directions)):
             weights = directions @ (projected * (values / (values**2 + alpha))[:, None])
-        return self._with_intercept(weights)
+        return self.with_intercept(weights)
 
     def alpha_grid(self, per_decade: int = 4) -> Array:
         """From too small to shrink any direction to large enough to flatten them all."""
-        values = self._spectrum[0]
+        values = self.spectrum.values
         if not len(values):
             return np.ones(1)
         low, high = 2 * np.log10(values.min()) - 14, 2 * np.log10(values.max()) + 3
-        low = max(low, high - 120 if self._is_graded else high - 33)
+        low = max(low, high - 120 if self.grading > _GRADED else high - 33)
         return 10.0 ** (np.arange(round(low * per_decade), high * per_decade) / per_decade)
 
     def best_alpha(self, candidates: Array | None) -> float:
@@ -100,7 +89,7 @@ class RidgeProblem:
         if candidates is not None and len(candidates) == 1:
             return float(candidates[0])
         alphas = self.alpha_grid() if candidates is None else candidates
-        values, _, projected, unexplained = self._spectrum
+        values, projected, unexplained = self.spectrum
         shrinkage = alphas[:, None] / (values**2 + alphas[:, None])
         residual = unexplained + shrinkage**2 @ np.square(projected).sum(axis=1)
         freedom = self.factor.count - self.fit_intercept - len(values) + shrinkage.sum(axis=1)
@@ -108,42 +97,55 @@ class RidgeProblem:
         return float(alphas[np.argmin(error)])
 
     @cached_property
-    def _spectrum(self) -> tuple[Array, Array, Array, float]:
-        """The singular values above rounding, their directions among the features, the targets'
-        coordinates along them, and the targets' squares that they leave over."""
-        n = self.factor.n_features
-        R, targets = self._triangle[:n, :n], self._triangle[:n, n:]
-        with algebra_threads(min(R.shape)):
-            if self.squared:
-                squares, right = eigh(blas.dsyrk(1.0, R.T), lower=False, driver="evd")
-                kept = squares > 10 * _EPS * squares.max()
-                values, directions = np.sqrt(squares[kept]), right[:, kept]
-                projected = directions.T @ (R.T @ targets) / values[:, None]
-                missed = targets - R @ (directions @ (projected / values[:, None]))
-            elif self._is_graded:
-                values, directions, left = _graded_svd(R, self._norms)
+    def spectrum(self) -> Spectrum:
+        return self._svd[0]
+
+    def with_intercept(self, weights: Array) -> Readout:
+        n, mean = self.factor.n_features, self.factor.mean
+        weights[self.norms == 0] = 0
+        intercept = mean[n:] - mean[:n] @ weights if self.fit_intercept else np.zeros_like(mean[n:])
+        return Readout(np.ascontiguousarray(weights), intercept)
+
+    def _by_qr(self, alpha: float, used: Array) -> Array | None:
+        """Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones. None
+        if the `used` columns are dependent."""
+        n, columns = len(used), len(self.factor.mean)
+        triangle, rows = np.zeros((columns, columns), order="F"), np.zeros((n, columns), order="F")
+        triangle[:n, :n], triangle[:n, n:] = self.features * used, self.targets
+        # A column of zeros gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
+        penalty = np.where(used, np.sqrt(alpha), 1.0)
+        np.fill_diagonal(rows, penalty)
+        with algebra_threads(n):
+            R, right = np.hsplit(stack_rows(triangle, rows, triangular_rows=n)[:n], [n])
+            if (
+                lapack.dpocon(R / np.hypot(self.norms * used, penalty), 1.0)[0]
+                < (100 * EPSILON) ** 2
+            ):
+                return None
+            return solve_triangular(R, right, check_finite=False)
+
+    @cached_property
+    def _svd(self) -> tuple[Spectrum, Array]:
+        """With each value's direction among the features."""
+        R, targets = self.features, self.targets
+        with algebra_threads(min(R.shape), R.size):
+            if self.grading > _GRADED:
+                values, directions, left = _graded_svd(R, self.norms)
                 projected = left @ targets
                 missed = targets - left.T @ projected
             else:
                 right, values, left = svd(R.T, full_matrices=False, check_finite=False)
-                kept = values > 10 * _EPS * np.sqrt(n) * values.max()
+                kept = values > 10 * EPSILON * np.sqrt(len(self.norms)) * values.max()
                 values, directions, projected = values[kept], right[:, kept], left[kept] @ targets
                 missed = left[~kept] @ targets
-        unexplained = np.square(missed).sum() + np.square(self._triangle[n:, n:]).sum()
-        return values, directions, projected, float(unexplained)
-
-    def _with_intercept(self, weights: Array) -> Readout:
-        n, mean = self.factor.n_features, self.factor.mean
-        weights[self._norms == 0] = 0
-        intercept = mean[n:] - mean[:n] @ weights if self.fit_intercept else np.zeros_like(mean[n:])
-        return Readout(np.ascontiguousarray(weights), intercept)
+        return Spectrum(values, projected, self.leftover + np.square(missed).sum()), directions
 
 
 def _independent_columns(R: Array, norms: Array) -> tuple[Array, Array, Array]:
     """(Q, T, used), with R[:, used] = Q @ T * norms[used]. The rounding in a huge redundant column
     can outweigh a small one, so it is left out; but with few rows, the penalty needs them all."""
     Q, unit, order = qr(R / np.where(norms > 0, norms, 1), mode="economic", pivoting=True)
-    rank = int((np.abs(np.diag(unit)) > 100 * _EPS * np.sqrt(len(norms))).sum())
+    rank = int((np.abs(np.diag(unit)) > 100 * EPSILON * np.sqrt(len(norms))).sum())
     used = order[: rank if len(R) == len(norms) else len(order)]
     return Q[:, :rank], unit[:rank, : len(used)], used
 
