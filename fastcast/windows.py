@@ -4,14 +4,17 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 from fastcast.checks import Array
 
 
 def take_windows(values: Array, starts: Array, length: int) -> Array:
     """(..., len(starts), length): a copy of `length` values from each start on the last axis."""
-    return sliding_window_view(values, length, axis=-1)[..., starts, :]
+    *outer, count = values.shape
+    # sliding_window_view does the same, but its checks take longer than a small copy.
+    strides = *values.strides, values.strides[-1]
+    return as_strided(values, (*outer, max(0, count - length + 1), length), strides)[..., starts, :]
 
 
 def concatenated_ranges(starts: Array, lengths: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -47,9 +48,26 @@ def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     threads = min(len(items), get_num_threads())
     if threads < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(threads) as pool:
-        running = [pool.submit(copy_context().run, work, item) for item in items]
-        return [each.result() for each in running]
+    waiting, results = deque(enumerate(items)), dict[int, T]()
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    at, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[at] = work(item)
+        finally:
+            waiting.clear()  # after a failure or Ctrl-C, the others stop too
+
+    # This thread joins in, so a helper that is slow to start delays nothing.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        helpers = [pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
+        drain()
+        for helper in helpers:
+            helper.result()
+    return [results[at] for at in range(len(items))]
 
 
 @cache

@@ -112,7 +112,7 @@ class Design:
         rows = origins[:, None] - framed.framing.lookback + self.known_steps
         return [
             *take_windows(observed, origins - self.observed_lags, self.observed_lags),
-            *known[:, rows],
+            *(channel.take(rows) for channel in known),
         ]
 
     def prior(self, name: str, framing: Framing) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from fastcast.backends import Runner, on_threads
 from fastcast.checks import Array
 from fastcast.forecast.design import Design
-from fastcast.forecast.framing import Frame, Framing
+from fastcast.forecast.framing import Framing
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar
 from fastcast.plans import Readout, RowPlan, no_expansion
@@ -28,11 +28,12 @@ class Grouping:
     calendar: Calendar | None = None
     roughness_edges: Array | None = None
 
-    def groups(self, panel: Panel, origins: Array, frame: Frame) -> Array:
+    def groups(self, panel: Panel, origins: Array, roughness: Array | None) -> Array:
         if self.calendar:
             return self.calendar.slot(panel.ticks_of(origins), self.count)
         if self.roughness_edges is not None:
-            return np.searchsorted(self.roughness_edges, frame.roughness)
+            assert roughness is not None
+            return np.searchsorted(self.roughness_edges, roughness)
         return np.zeros(len(origins), np.int64)
 
     def __str__(self) -> str:
@@ -48,7 +49,7 @@ def readout_runners(weights: Array) -> list[Runner]:
 
 
 def members_of(groups: Array) -> Iterator[tuple[int, Array | slice]]:
-    present = np.unique(groups)
+    present = np.flatnonzero(np.bincount(groups)).tolist()
     for group in present:
         yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
 
@@ -90,7 +91,8 @@ class Direct:
             target, part = job
             frame, residuals = framed.frame(target, origins[part]), forecasts[job]
             inputs = self.design.inputs(framed, origins[part], frame)
-            for group, rows in members_of(self.grouping.groups(panel, origins[part], frame)):
+            groups = self.grouping.groups(panel, origins[part], frame.roughness)
+            for group, rows in members_of(groups):
                 residuals[rows] = self._runners[group].run(inputs[rows])
             forecasts[job] = framed.restore(frame, residuals)
 

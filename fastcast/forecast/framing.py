@@ -87,6 +87,12 @@ class Frame:
     scale: Array
     roughness: Array
 
+    @cached_property
+    def peak(self) -> Array:
+        """About the highest z of each window."""
+        level = self.baseline.mean(axis=1, keepdims=True)
+        return level + self.scale * self.past.max(axis=1, keepdims=True)
+
 
 @dataclass(frozen=True)
 class Framed:
@@ -150,8 +156,7 @@ class Framed:
         z = frame.baseline + frame.scale * residuals
         if self.framing.transform == "log":
             # A wild residual must not be raised to a power.
-            level = frame.baseline.mean(axis=1, keepdims=True)
-            z = np.minimum(z, level + 5 + frame.scale * frame.past.max(axis=1, keepdims=True))
+            np.minimum(z, frame.peak + 5, out=z)
         return TRANSFORMS[self.framing.transform][1](z)
 
 

@@ -1,6 +1,7 @@
 """The first stage: what the drivers of one time step say about the target at that step."""
 
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +15,9 @@ from fastcast.forecast.expansion import fitted_expansion, within_reach
 from fastcast.forecast.panel import Panel
 from fastcast.plans import ELM, Polynomial, Readout, RowPlan, no_expansion
 from fastcast.records import record
+from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
-from fastcast.ridge.grouped import solve_penalised
+from fastcast.ridge.grouped import for_each_matrix
 from fastcast.ridge.rows import Block
 from fastcast.windows import at_most, concatenated_ranges, slices
 
@@ -93,8 +95,12 @@ def fit_response(
         )
     fold = _fold_of(timeline)
     block_fold = fold[at][np.searchsorted(rows.block, rows.block)]
-    parts = [block_fold == each for each in range(_FOLDS)]
-    grams = [_centred_gram(expansion, driven, at[p], rows.block[p], y[p]) for p in parts]
+
+    def gram_of(each: int) -> Array:
+        part = block_fold == each
+        return _centred_gram(expansion, driven, at[part], rows.block[part], y[part])
+
+    grams = for_each_matrix(expansion.n_features, gram_of, range(_FOLDS))
     mean = np.sum([gram[-1] for gram in grams], axis=0)[: -1 - len(targets)] / len(at)
     *held_out, final = (
         _response(drivers, expansion, weights, mean)
@@ -167,7 +173,7 @@ def _centred_gram(
 
 def _cross_validated(grams: list[Array], n_targets: int) -> list[Array]:
     """The weights without each fold, then with all, at the penalty that suits each target."""
-    total, n = np.sum(grams, axis=0), len(grams[0]) - n_targets - 1
+    total, n = reduce(np.add, grams), len(grams[0]) - n_targets - 1
     rests = [*(total - gram for gram in grams), total]
 
     def weights(gram: Array, alpha: float) -> Array:
@@ -175,14 +181,15 @@ def _cross_validated(grams: list[Array], n_targets: int) -> list[Array]:
 
     def error(alpha: float) -> Array:
         # Every other fold is enough to choose by.
-        fits = [
-            (gram, weights(rest, alpha))
-            for gram, rest in zip(grams[1::2], rests[1::2], strict=True)
-        ]
+        fits = ((grams[fold], weights(rests[fold], alpha)) for fold in range(1, _FOLDS, 2))
         return np.sum([w * (g[:n, :n] @ w - 2 * g[:n, n:-1]) for g, w in fits], axis=(0, 1))
 
-    best = np.array(_ALPHAS)[np.argmin([error(alpha) for alpha in _ALPHAS], axis=0)]
-    return [np.sum([weights(gram, a) * (best == a) for a in np.unique(best)], 0) for gram in rests]
+    best = np.array(_ALPHAS)[np.argmin(for_each_matrix(n, error, _ALPHAS), axis=0)]
+
+    def best_weights(gram: Array) -> Array:
+        return np.sum([weights(gram, alpha) * (best == alpha) for alpha in np.unique(best)], axis=0)
+
+    return for_each_matrix(n, best_weights, rests)
 
 
 def _response(

@@ -14,7 +14,7 @@ from fastcast.forecast.expansion import fitted_expansion
 from fastcast.forecast.framing import Framed
 from fastcast.forecast.validation import Split
 from fastcast.plans import RowPlan
-from fastcast.ridge.grouped import GroupedMoments
+from fastcast.ridge.grouped import GroupedMoments, for_each_matrix, neighbourhood
 from fastcast.ridge.rows import Block, Rows, standard_scaling
 from fastcast.windows import at_most, slices, take_windows
 
@@ -62,10 +62,11 @@ class Trainer:
     def __post_init__(self) -> None:
         """Frames the held-back windows once, sorted into their groups, for all trials."""
         framed, origins, self._held = self.framed, self.held_back, []
+        self._error_of = self.split.judge(origins)
         for target in range(framed.panel.n_targets):
             frame = framed.frame(target, origins)
             inputs = self.design.inputs(framed, origins, frame)
-            members = members_of(self.grouping.groups(framed.panel, origins, frame))
+            members = members_of(self.grouping.groups(framed.panel, origins, frame.roughness))
             self._held.append((frame, [(group, rows, inputs[rows]) for group, rows in members]))
 
     def moments(self, origins: Array) -> GroupedMoments:
@@ -75,14 +76,12 @@ class Trainer:
             for group, rows in members_of(self._groups(target, origins)):
                 chosen = origins[rows]
                 groups[group] += [(target, chosen[p]) for p in slices(len(chosen), BLOCK_WINDOWS)]
-        n_inputs, prior = (
-            self.design.n_inputs(framed.framing),
-            self.design.prior("season", framed.framing),
-        )
+        n_inputs = self.design.n_inputs(framed.framing)
+        prior = self.design.prior("season", framed.framing)
 
         def moments_with(weights: Array) -> GroupedMoments:
             blocks = [(self._block(*part, weights) for part in parts) for parts in groups]
-            return GroupedMoments.of(list(blocks), n_inputs, panel.horizon)
+            return GroupedMoments.of(blocks, n_inputs, panel.horizon)
 
         # A missing answer is replaced by the model's own, which pulls on nothing. Starting from
         # seasonal naive, a few rounds come to the fit that leaves those answers out.
@@ -98,45 +97,45 @@ class Trainer:
         """Walks downhill from `start`: along the penalties, to the best prior, and along again."""
         trials: dict[Shrinkage, Trial] = {}
 
-        def tried(shrinkage: Shrinkage) -> Trial:
-            if shrinkage not in trials:
-                trials[shrinkage] = self._trial(shrinkage, self._shared(moments, shrinkage)[None])
-            return trials[shrinkage]
+        def trial(shrinkage: Shrinkage) -> Trial:
+            return self._trial(shrinkage, self._shared(moments, shrinkage)[None])
 
         best = start._replace(alpha=min(alphas, key=lambda alpha: abs(alpha - start.alpha)))
         while True:
             at = alphas.index(best.alpha)
             rivals = [best._replace(alpha=alpha) for alpha in alphas[max(0, at - 1) : at + 2]]
             # A prior matters only under a heavy penalty.
-            rivals += [
-                best._replace(prior=p) for p in ("level", "last", "season") if best.alpha >= 0.01
-            ]
-            winner = min([best, *rivals], key=lambda shrinkage: tried(shrinkage).error)
+            if best.alpha >= 0.01:
+                rivals += [best._replace(prior=prior) for prior in ("level", "last", "season")]
+            untried = [each for each in dict.fromkeys(rivals) if each not in trials]
+            results = for_each_matrix(moments.squares.shape[1], trial, untried)
+            trials.update(zip(untried, results, strict=True))
+            winner = min([best, *rivals], key=lambda shrinkage: trials[shrinkage].error)
             if winner == best:
-                return tried(best)
+                return trials[best]
             best = winner
 
     def best_grouped(self, moments: GroupedMoments, start: Shrinkage) -> Trial:
         """The penalty first, at the widest bandwidth, and then the bandwidth."""
         shared, trials = self._shared(moments, start), list[Trial]()
         for bandwidth in _BANDWIDTHS:
-            smoothed = moments.smoothed(bandwidth, self.grouping.calendar is not None)
             alphas = [min(trials, key=_error).shrinkage.group_alpha] if trials else _GROUP_ALPHAS
-            for alpha, weights in zip(alphas, smoothed.separate(shared, alphas), strict=True):
-                trials.append(
-                    self._trial(start._replace(bandwidth=bandwidth, group_alpha=alpha), weights)
-                )
+            readouts = moments.separate(shared, alphas, self._neighbourhood(bandwidth))
+            for alpha, weights in zip(alphas, readouts, strict=True):
+                shrinkage = start._replace(bandwidth=bandwidth, group_alpha=alpha)
+                trials.append(self._trial(shrinkage, weights))
         return min(trials, key=_error)
 
     def model(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Direct:
-        weights, grouping = self._shared(moments, shrinkage)[None], Grouping()
-        if shrinkage.bandwidth:
-            smoothed = moments.smoothed(shrinkage.bandwidth, self.grouping.calendar is not None)
-            weights, grouping = (
-                smoothed.separate(weights[0], [shrinkage.group_alpha])[0],
-                self.grouping,
-            )
-        return Direct(self.framed.framing, self.design, grouping, weights, shrinkage.alpha)
+        framing, shared = self.framed.framing, self._shared(moments, shrinkage)
+        if not shrinkage.bandwidth:
+            return Direct(framing, self.design, Grouping(), shared[None], shrinkage.alpha)
+        shares = self._neighbourhood(shrinkage.bandwidth)
+        (weights,) = moments.separate(shared, [shrinkage.group_alpha], shares)
+        return Direct(framing, self.design, self.grouping, weights, shrinkage.alpha)
+
+    def _neighbourhood(self, bandwidth: float) -> Array:
+        return neighbourhood(self.grouping.count, bandwidth, self.grouping.calendar is not None)
 
     def _shared(self, moments: GroupedMoments, shrinkage: Shrinkage) -> Array:
         prior = self.design.prior(shrinkage.prior, self.framed.framing)
@@ -149,28 +148,21 @@ class Trainer:
             for group, rows, inputs in members:
                 result[rows] = runners[group % len(runners)].run(inputs)
             result[...] = self.framed.restore(frame, result)
-        return Trial(self.split.error(self.held_back, forecasts), shrinkage, forecasts)
+        return Trial(self._error_of(forecasts), shrinkage, forecasts)
 
     def _groups(self, target: int, origins: Array) -> Array:
-        # Only roughness needs the windows themselves.
-        needs_frames = self.grouping.roughness_edges is not None
-        parts = [
-            origins[part]
-            for part in slices(len(origins), BLOCK_WINDOWS if needs_frames else len(origins))
-        ]
-        frames = (self.framed.frame(target, part if needs_frames else part[:1]) for part in parts)
         panel = self.framed.panel
-        return np.concatenate(
-            [self.grouping.groups(panel, *pair) for pair in zip(parts, frames, strict=True)]
-        )
+        if self.grouping.roughness_edges is None:
+            return self.grouping.groups(panel, origins, roughness=None)
+        parts = (origins[part] for part in slices(len(origins), BLOCK_WINDOWS))
+        roughness = np.concatenate([self.framed.frame(target, part).roughness for part in parts])
+        return self.grouping.groups(panel, origins, roughness)
 
     def _block(self, target: int, origins: Array, readout: Array) -> Block:
         framed, panel = self.framed, self.framed.panel
         frame = framed.frame(target, origins)
-        inputs, answers = (
-            self.design.inputs(framed, origins, frame),
-            framed.residuals(target, origins, frame),
-        )
+        inputs = self.design.inputs(framed, origins, frame)
+        answers = framed.residuals(target, origins, frame)
         if len(self.split.raw.holes[target]):
             missing = np.isnan(take_windows(self.split.raw.targets[target], origins, panel.horizon))
             answers = np.where(missing, inputs @ readout[:-1] + readout[-1], answers)

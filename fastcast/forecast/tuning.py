@@ -60,6 +60,7 @@ class Tuner:
             raise TooFewRows
         self.transforms = [wishes.transform] if wishes.transform else [*self._curved(), "none"]
         self._z = {t: transformed(self.panel.targets, t) for t in ("none", *self.transforms)}
+        self._statistics = {name: _statistics(split, z) for name, z in self._z.items()}
         self._anchor = "window" if len(self.panel.ids) > 1 else "level"
         self._scaling = channel_scaling(self.panel)
         self._trials: dict[Settings, Trial] = {}
@@ -139,13 +140,8 @@ class Tuner:
     def framed(self, settings: Settings) -> Framed:
         """The panel under these settings, with a response that never saw the rows it is for."""
         z, season = self._z[settings.transform], self.split.season
-        history = z[:, self.panel.history_rows]
-        spread = np.nanstd(history, axis=1)
-        unit = np.fmax(
-            np.fmax.reduce(seasonal_change(self.panel, z, season), axis=1), 1e-3 * spread
-        )
-        unit = np.where(unit > 0, unit, 1.0)
-        center, block = np.nanmean(history, axis=1), min(settings.lookback, max(season, 4))
+        history, center, unit = self._statistics[settings.transform]
+        block = min(settings.lookback, max(season, 4))
         levels = history[:, : history.shape[1] // block * block].reshape(len(z), -1, block).mean(2)
         reach = np.fmax.reduce(np.abs(levels - center[:, None]), axis=1, initial=0)
         response, rows, response_unit = None, None, unit
@@ -277,6 +273,14 @@ class Tuner:
                 count = min(most, 8)
                 return Grouping(count, None, np.quantile(roughness, np.arange(1, count) / count))
         return Grouping(min(most, calendar.slots), calendar) if calendar.cycles else Grouping()
+
+
+def _statistics(split: Split, z: Array) -> tuple[Array, Array, Array]:
+    """Of transformed targets: their history, its mean, and their usual change over a season."""
+    history = z[:, split.panel.history_rows]
+    change = np.fmax.reduce(seasonal_change(split.panel, z, split.season), axis=1)
+    unit = np.fmax(change, 1e-3 * np.nanstd(history, axis=1))
+    return history, np.nanmean(history, axis=1), np.where(unit > 0, unit, 1.0)
 
 
 def _ladder(season: int) -> list[int]:

@@ -1,5 +1,6 @@
 """The last part of the training history, held back to choose settings and size intervals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -32,9 +33,8 @@ def seasonal_change(panel: Panel, values: Array, season: int) -> Array:
         change = np.abs(channel[rows] - channel[rows - season])
         seen = np.isfinite(change)
         counts = np.bincount(series[seen], minlength=len(means))
-        np.divide(
-            np.bincount(series[seen], change[seen], len(means)), counts, out=means, where=counts > 0
-        )
+        totals = np.bincount(series[seen], change[seen], len(means))
+        np.divide(totals, counts, out=means, where=counts > 0)
     return result
 
 
@@ -71,7 +71,14 @@ class Split:
         return origins[mostly if whole.sum() < 0.6 * mostly.sum() else whole]
 
     def windows(self, lookback: int) -> Array:
-        return self._answered[self.panel.can_forecast(self._answered, lookback)]
+        if lookback not in self._windows:
+            usable = self.panel.can_forecast(self._answered, lookback)
+            self._windows[lookback] = self._answered[usable]
+        return self._windows[lookback]
+
+    @cached_property
+    def _windows(self) -> dict[int, Array]:
+        return {}
 
     def early(self, origins: Array) -> Array:
         """Those whose targets all come before the held-back rows."""
@@ -93,10 +100,18 @@ class Split:
         error = np.fmax(error, floor)
         return np.where(error > 0, error, np.inf)
 
+    def judge(self, origins: Array) -> Callable[[Array], float]:
+        """Gives the mean absolute error of forecasts from these origins, with each series and
+        target in units of its seasonal change."""
+        actual = self.actual(origins)
+        known = ~np.isnan(actual)
+        unit = self._naive_error[:, self.raw.series_of(origins), None]
+        weights = known / (known.sum(axis=2, keepdims=True) * unit * unit.size)
+        actual[~known] = 0
+        return lambda forecasts: float(np.vdot(np.abs(forecasts - actual), weights))
+
     def error(self, origins: Array, forecasts: Array) -> float:
-        """The mean absolute error, with each series and target in units of its seasonal change."""
-        errors = np.nanmean(np.abs(forecasts - self.actual(origins)), axis=2)
-        return float(np.mean(errors / self._naive_error[:, self.raw.series_of(origins)]))
+        return self.judge(origins)(forecasts)
 
     def fit_error(self, fit: Fit) -> float:
         return self.error(fit.origins, fit.forecasts)

@@ -3,29 +3,36 @@
 For inputs of about unit size and penalties well above rounding, where Cholesky is safe.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any, Self, TypeVar
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
+from fastcast.backends import on_threads
 from fastcast.checks import Array
+from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.rows import Block
+from fastcast.windows import slices
+
+T = TypeVar("T")
+_GROUPS_AT_ONCE = 4
 
 
-def solve_penalised(gram: Array, right: Array, penalty: Array | float) -> Array:
-    matrix = gram.copy()
-    matrix.flat[:: len(gram) + 1] += penalty
-    try:
-        factor = cho_factor(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    except LinAlgError:
-        # The penalty was lost in the rounding of a few huge rows.
-        return solve_penalised(gram, right, 100 * penalty + 1e-12 * gram.diagonal().max())
-    return cho_solve(factor, right, check_finite=False)
+def for_each_matrix(size: int, work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """On threads, unless matrices of this size leave Python as the bottleneck."""
+    return on_threads(work, items) if size > 300 else [work(item) for item in items]
 
 
-@dataclass(frozen=True)
+def neighbourhood(groups: int, bandwidth: float, cyclic: bool) -> Array:
+    """(groups, groups): the share of each group's rows in each readout, less the further away."""
+    distance = np.abs(np.arange(groups)[:, None] - np.arange(groups))
+    shares = np.exp(-(np.minimum(distance, groups - distance) if cyclic else distance) / bandwidth)
+    return shares / shares.sum(axis=1, keepdims=True)
+
+
+@dataclass
 class GroupedMoments:
     """For each group, with Z = [X, 1]: Z.T @ Z and Z.T @ y. Penalties are per unit of weight."""
 
@@ -33,40 +40,48 @@ class GroupedMoments:
     products: Array
 
     @classmethod
-    def of(cls, groups: list[Iterable[Block]], n_inputs: int, n_targets: int) -> "GroupedMoments":
-        squares = np.empty((len(groups), n_inputs + 1, n_inputs + 1))
-        products = np.empty((len(groups), n_inputs + 1, n_targets))
-        for square, product, blocks in zip(squares, products, groups, strict=True):
-            gram = gram_matrix(blocks, n_inputs + n_targets + 1)
-            square[:-1, :-1], product[:-1] = (
-                gram[:n_inputs, :n_inputs],
-                gram[:n_inputs, n_inputs:-1],
-            )
-            square[-1] = square[:, -1] = np.append(gram[-1, :n_inputs], gram[-1, -1])
-            product[-1] = gram[-1, n_inputs:-1]
+    def of(cls, groups: Sequence[Iterable[Block]], n_inputs: int, n_targets: int) -> Self:
+        n = n_inputs
+        squares, products = (np.empty((len(groups), n + 1, k)) for k in (n + 1, n_targets))
+
+        def fill(at: int) -> None:
+            gram = gram_matrix(groups[at], n + n_targets + 1)
+            squares[at, :n, :n], products[at, :n] = gram[:n, :n], gram[:n, n:-1]
+            squares[at, n] = squares[at, :, n] = np.append(gram[-1, :n], gram[-1, -1])
+            products[at, n] = gram[-1, n:-1]
+
+        for_each_matrix(n, fill, range(len(groups)))
         return cls(squares, products)
 
-    def __add__(self, other: "GroupedMoments") -> "GroupedMoments":
-        return GroupedMoments(self.squares + other.squares, self.products + other.products)
+    def __post_init__(self) -> None:
+        self._square, self._product = self.squares.sum(axis=0), self.products.sum(axis=0)
+
+    def __iadd__(self, other: Self) -> Self:
+        self.squares += other.squares
+        self.products += other.products
+        self._square += other._square
+        self._product += other._product
+        return self
 
     def shared(self, prior: Array, alpha: float) -> Array:
         """(inputs + 1, targets): one readout for all rows, shrunk toward `prior`."""
-        square, product = self.squares.sum(axis=0), self.products.sum(axis=0)
+        square = self._square
         penalty = np.append(np.full(len(square) - 1, alpha * square[-1, -1]), 0)
-        return prior + solve_penalised(square, product - square @ prior, penalty)
+        return prior + solve_penalised(square, self._product - square @ prior, penalty)
 
-    def smoothed(self, bandwidth: float, cyclic: bool) -> "GroupedMoments":
-        """Each group also counts its neighbours' rows, less the further away they are."""
-        n = len(self.squares)
-        distance = np.abs(np.arange(n)[:, None] - np.arange(n))
-        kernel = np.exp(-(np.minimum(distance, n - distance) if cyclic else distance) / bandwidth)
-        kernel /= kernel.sum(axis=1, keepdims=True)
-        return GroupedMoments(*(np.tensordot(kernel, m, 1) for m in (self.squares, self.products)))
+    def separate(self, shared: Array, alphas: Sequence[float], shares: Array) -> Array:
+        """(alphas, groups, inputs + 1, targets): each group's readout of its `neighbourhood`,
+        shrunk toward `shared`."""
+        weight = (shares @ self.squares[:, -1, -1]).mean()
+        readouts = np.empty((len(alphas), *self.products.shape))
 
-    def separate(self, shared: Array, alphas: Sequence[float]) -> Array:
-        """(alphas, groups, inputs + 1, targets): each group's readout, shrunk toward `shared`."""
-        weight, missed = self.squares[:, -1, -1].mean(), self.products - self.squares @ shared
-        pairs = list(zip(self.squares, missed, strict=True))
-        return shared + np.array(
-            [[solve_penalised(*pair, alpha * weight) for pair in pairs] for alpha in alphas]
-        )
+        def solve(part: slice) -> None:
+            squares, products = (
+                np.tensordot(shares[part], each, 1) for each in (self.squares, self.products)
+            )
+            for at, missed in enumerate(products - squares @ shared):
+                for alpha, result in zip(alphas, readouts[:, part], strict=True):
+                    result[at] = shared + solve_penalised(squares[at], missed, alpha * weight)
+
+        for_each_matrix(len(shared), solve, slices(len(shares), _GROUPS_AT_ONCE))
+        return readouts
