@@ -70,7 +70,7 @@ def _folder_keys(path: Path, source: Path) -> tuple[tuple[str, str | None], ...]
 
 
 def column_names(span: Span) -> list[str]:
-    return list(TextFile.open(span.path).cells) if span.stop is None else _schema(span).names
+    return TextFile.open(span.path).cells.column_names if span.stop is None else _schema(span).names
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ class Reader:
 
     def batches(self, span: Span) -> Iterator[pa.Table]:
         text = TextFile.open(span.path) if span.stop is None else None
-        available = list(text.cells) if text else column_names(span)
+        available = text.cells.column_names if text else column_names(span)
         label = {name: str(find_column(available, name, str(span.path))) for name in self.names}
         distinct = list(dict.fromkeys(label.values()))
         if text:

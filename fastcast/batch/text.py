@@ -1,20 +1,20 @@
 """CSV and other text tables, a batch at a time."""
 
-import csv
-import io
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastcast.tables.layout import find_separator, find_table, split_text
-from fastcast.tables.numbers import MISSING_NUMBER, parse_numbers
-from fastcast.tables.reading import SHEETS, decode, parse_cells, read_cells
+from fastcast.checks import Array
+from fastcast.tables.cells import MISSING_NUMBER, Text, flags, matching, present, without_missing
+from fastcast.tables.layout import find_separator, find_table, split_rows, split_text
+from fastcast.tables.numbers import parse_numbers
+from fastcast.tables.reading import SHEETS, decode, parse_words, read_cells
 
 # Smaller files are read whole, with all of read_table's repairs.
 _STREAMED_BYTES = 2**24
@@ -27,7 +27,7 @@ class TextFile:
     """`cells` is all of a short file, and of a long one the start, which shows its layout."""
 
     path: Path
-    cells: pd.DataFrame
+    cells: pa.Table
     encoding: str | None = None
     separator: str = ","
     lines_before_rows: int = 0
@@ -40,10 +40,8 @@ class TextFile:
             text, encoding = decode(file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES))
         text = text[: text.rfind("\n", 0, text.rfind('"')) + 1] if text.count('"') % 2 else text
         cells, separator = find_table(split_text(text)), find_separator(text)[0]
-        named = {name for name in cells if not name.startswith("column ")}
-        rows = csv.reader(
-            io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True
-        )
+        named = {name for name in cells.column_names if not name.startswith("column ")}
+        rows: Any = split_rows(text, separator)
         for row in rows:
             if named <= {cell.strip() for cell in row}:
                 break
@@ -52,7 +50,7 @@ class TextFile:
     def batches(self, labels: list[str], measured: list[str], id: str | None) -> Iterator[pa.Table]:
         """Columns that are not `measured` are keys, and keep every distinction in their text."""
         keys = [name for name in labels if name not in measured]
-        counters = [name for name in keys if self.cells[name].str.fullmatch(_WHOLE_NUMBER).all()]
+        counters = [name for name in keys if _all_whole(self.cells[name])]
         numbers = self._numbers(measured, keep_codes=False)
         numbers |= self._numbers([name for name in keys if name not in (id, *counters)], True)
         if self.encoding is None:
@@ -63,25 +61,22 @@ class TextFile:
         for table in self._stream(dict.fromkeys(counters, pa.string()), ".") if counters else ():
             counters = [name for name in counters if _all_whole(table[name])]
         types = dict.fromkeys(labels, pa.string()) | dict.fromkeys(numbers, pa.float64())
-        commas = self.separator != "," and any(
-            self.cells[n].str.contains(",").any() for n in numbers
-        )
+        has_commas = (flags(pc.match_substring(self.cells[name], ",")).any() for name in numbers)
+        commas = self.separator != "," and any(has_commas)
         yield from self._stream(types | dict.fromkeys(counters, pa.int64()), "," if commas else ".")
 
-    def _numbers(self, names: list[str], keep_codes: bool) -> dict[str, pd.Series]:
-        parsed = parse_numbers(
-            {at: self.cells[name] for at, name in enumerate(names)}, None, keep_codes
-        )
-        return {names[at]: values for at, values in parsed.items()}
+    def _numbers(self, names: list[str], keep_codes: bool) -> dict[str, Array]:
+        parsed = parse_numbers([(name, self.cells[name]) for name in names], None, keep_codes)
+        return {name: each for name, each in zip(names, parsed, strict=True) if each is not None}
 
-    def _whole_column(self, name: str, numbers: dict[str, pd.Series], is_id: bool) -> pa.Array:
+    def _whole_column(self, name: str, numbers: dict[str, Array], is_id: bool) -> pa.Array:
         cells = self.cells[name]
         if name in numbers:
-            return pa.array(numbers[name])
-        if not (is_id or cells.str.fullmatch(_WHOLE_NUMBER).all()):
+            return pa.array(numbers[name], from_pandas=True)
+        if not (is_id or _all_whole(cells)):
             with suppress(ValueError):  # dates that cannot be told apart stay text
-                return pa.array(parse_cells(cells.to_frame(), None, None)[name])
-        return pa.array(cells.mask(cells == ""))
+                return pa.array(parse_words(name, cells))
+        return without_missing(cells, ("",))
 
     def _stream(self, types: dict[str, pa.DataType], decimal: str) -> Iterator[pa.Table]:
         reader = pyarrow.csv.open_csv(
@@ -89,7 +84,7 @@ class TextFile:
             pyarrow.csv.ReadOptions(
                 block_size=2**22,
                 skip_rows=self.lines_before_rows,
-                column_names=list(self.cells),
+                column_names=self.cells.column_names,
                 encoding="utf8" if self.encoding == "utf_8" else self.encoding,
             ),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
@@ -103,5 +98,5 @@ class TextFile:
         yield from map(pa.table, reader)
 
 
-def _all_whole(cells: pa.ChunkedArray) -> bool:
-    return pc.all(pc.match_substring_regex(cells, f"^{_WHOLE_NUMBER}$")).as_py()
+def _all_whole(cells: Text) -> bool:
+    return bool(matching(present(cells), _WHOLE_NUMBER).all())

@@ -9,14 +9,13 @@ import pandas as pd
 from fastcast.checks import Array
 from fastcast.notices import note
 from fastcast.records import record
-from fastcast.tables.dates import looks_like_dates, parse_clocks, parse_dates
-from fastcast.tables.layout import TEXT
+from fastcast.tables.cells import MISSING_NUMBER, as_text, present, without_missing
+from fastcast.tables.dates import holds_dates, parse_clocks, parse_dates
 from fastcast.tables.names import find_column, plain
-from fastcast.tables.numbers import MISSING_NUMBER, looks_numeric, parse_numbers, without_missing
+from fastcast.tables.numbers import looks_numeric, require_numbers, with_truth_as_numbers
 
 _MOST_LEVELS = 24
 _TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "period")
-_TRUTH = {"true": "1", "false": "0"}
 
 
 def column(table: pd.DataFrame, name: Hashable, where: str = "the table") -> pd.Series:
@@ -34,24 +33,7 @@ def numbers(values: pd.Series) -> Array:
     """As float64, with NaN where missing."""
     if values.dtype.kind in "biuf":
         return values.to_numpy(np.float64)
-    text = _text(values)
-    if parsed := parse_numbers({0: text}, None, keep_codes=False):
-        return parsed[0].to_numpy(np.float64)
-    cells = without_missing(text, MISSING_NUMBER)
-    odd = np.flatnonzero(cells.notna() & ~looks_numeric(cells))
-    problem = (
-        f"has {values.iloc[odd[0]]!r} in row {odd[0] + 1}"
-        if len(odd)
-        else "mixes ways of writing them"
-    )
-    raise ValueError(
-        f"Column {values.name!r} must hold numbers, but {problem}. Correct such cells."
-    )
-
-
-def _text(values: pd.Series) -> pd.Series:
-    text = values.astype(object).astype(TEXT).str.strip().str.lower()
-    return text.replace(_TRUTH)
+    return require_numbers(values.name, as_text(values))
 
 
 @record
@@ -72,8 +54,8 @@ class Covariate:
             raise ValueError(f"The covariate {values.name!r} holds times. Pass numbers or text.")
         if values.dtype.kind in "biuf":
             return cls(values.name)
-        text = _text(values.drop_duplicates())
-        numeric = looks_numeric(without_missing(text, MISSING_NUMBER).dropna()).to_numpy(bool)
+        text = with_truth_as_numbers(as_text(values.drop_duplicates()))
+        numeric = looks_numeric(present(without_missing(text, MISSING_NUMBER)))
         # A few tariffs can be called 1, 2 and 2b; many different numbers are measurements.
         if numeric.sum() > min(8, 0.8 * len(numeric)):
             return cls(values.name)
@@ -133,8 +115,7 @@ def find_time(table: pd.DataFrame, taken: list[Hashable]) -> tuple[Hashable, ...
 def _is_dated(values: pd.Series) -> bool:
     if values.dtype.kind == "M" or isinstance(values.dtype, pd.PeriodDtype):
         return True
-    text = values.dropna().astype(str).str.strip()
-    return values.dtype.kind in "OU" and looks_like_dates(text).sum() > 0.8 * len(text)
+    return values.dtype.kind in "OU" and holds_dates(as_text(values))
 
 
 def time_values(table: pd.DataFrame, names: tuple[Hashable, ...], where: str) -> pd.Index:
@@ -171,7 +152,7 @@ def _as_times(values: pd.Series) -> pd.Index:
     if values.dtype.kind == "M":
         return pd.DatetimeIndex(values)
     if values.dtype.kind not in "iuf":
-        return pd.DatetimeIndex(parse_dates(values.astype(object).astype(TEXT).str.strip()))
+        return parse_dates(values.name, as_text(values))
     if values.hasnans:
         return pd.Index(values)
     if values.dtype.kind == "f" and (values % 1 != 0).any():

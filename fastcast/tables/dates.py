@@ -1,13 +1,17 @@
 """Dates written as text."""
 
 import re
+from collections.abc import Iterable
 from datetime import timezone
+from itertools import accumulate
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fastcast.checks import Array
+from fastcast.tables.cells import Text, cast_if_possible, flags, matching, present
 from fastcast.tables.zones import zone_with_offsets
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -20,50 +24,84 @@ _DATE = "|".join(
     ]
 )
 _CLOCK = r"\d\d?(?:[:.]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]m)"
+_OFFSET = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
 _STAMP = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
-    rf"(?:(?:T|,? +)(?P<clock>{_CLOCK}) ?(?P<offset>Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?)?$"
+    rf"(?:(?:T|,? +)(?P<clock>{_CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
 )
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
+_FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
+_is_stamp = re.compile(_STAMP, re.ASCII).match
 
 
-def looks_like_dates(text: pd.Series) -> pd.Series:
+def looks_like_date(cell: str) -> bool:
     # Plain decimals such as 2024.5 also fit the pattern of a year and month.
-    return text.str.match(_STAMP, na=False) & ~text.str.fullmatch(r"\d+\.\d+", na=False)
+    return bool(_is_stamp(cell)) and not re.fullmatch(r"\d+\.\d+", cell)
 
 
-def parse_dates(text: pd.Series, dayfirst: bool | None = None) -> pd.Series:
-    """Timestamps for a text column. Raises on any cell that is neither a date nor missing."""
-    matches = pc.extract_regex(pa.array(text.astype("string[pyarrow]")), _STAMP)
-    _require_read(text, np.asarray(matches.is_valid()))
-    # Each part has few distinct values, so slow and forgiving parsers can be afforded.
-    (days, day_texts), (clocks, clock_texts), (offsets, offset_texts) = (
-        pd.factorize(pc.struct_field(matches, part).to_pandas(), use_na_sentinel=True)
-        for part in ("date", "clock", "offset")
-    )
-    dates = _parse_days(pd.Series(day_texts, name=text.name, dtype=object), dayfirst)
-    wall = np.append(dates, np.datetime64("NaT"))[days]
-    wall = wall + np.append(parse_clocks(clock_texts), np.timedelta64("NaT"))[clocks]
-    _require_read(text, ~np.isnat(wall))
-    stamps = pd.Series(wall, text.index, name=text.name)
-    if not any(offset_texts):
-        return stamps
-    if not all(offset_texts):
-        bare = text.iloc[np.argmax(offsets == list(offset_texts).index(""))]
+def holds_dates(text: Text) -> bool:
+    """Whether most of the first cells do."""
+    sample = present(text)[:100].to_pylist()
+    misses = (not looks_like_date(cell) for cell in sample)
+    return bool(sample) and all(count < len(sample) / 5 for count in accumulate(misses))
+
+
+def parse_dates(name: object, text: Text, dayfirst: bool | None = None) -> pd.DatetimeIndex:
+    """Raises on any cell that is neither a date nor null."""
+    wall, offset_text = _as_iso(text) or _as_written(name, text, dayfirst)
+    _require_read(name, text, ~np.isnat(wall))
+    offsets, spellings = _distinct(offset_text)
+    if not any(spellings):
+        return pd.DatetimeIndex(wall)
+    if not all(spellings):
+        bare = text[np.argmax(offsets == spellings.index(""))].as_py()
         raise ValueError(
-            f"Column {text.name!r} has times with a UTC offset and times without, such as "
+            f"Column {name!r} has times with a UTC offset and times without, such as "
             f"{bare!r}. Write all of them one way."
         )
-    return _in_their_zone(stamps, np.array([_offset(each) for each in offset_texts])[offsets])
+    return _in_their_zone(wall, np.array([_offset(each) for each in spellings])[offsets])
 
 
 def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
     """One timestamp, as strictly as in a table; or the text, if it does not look like one."""
-    cell = pd.Series([text.strip()], name="start")
-    return parse_dates(cell, dayfirst)[0] if looks_like_dates(cell)[0] else text
+    cell = text.strip()
+    return parse_dates("start", pa.array([cell]), dayfirst)[0] if looks_like_date(cell) else text
 
 
-def parse_clocks(texts: pd.Index) -> np.ndarray:
+def _as_iso(text: Text) -> tuple[Array, Text] | None:
+    """The wall times and offsets, if every cell is ISO 8601 and ends as the first does."""
+    ending = re.search(r":\d\d(?:\.\d+)?(Z|[+-]\d\d:\d\d)$", "".join(present(text)[:1].to_pylist()))
+    offsets = text[:0]
+    if ending:
+        offsets = pc.utf8_slice_codeunits(text, -len(ending[1]))
+        text = pc.utf8_slice_codeunits(text, 0, -len(ending[1]))
+        if not matching(present(offsets.unique()), _OFFSET).all():
+            return None
+    wall = cast_if_possible(text, pa.timestamp("us"))
+    if wall is None or ((wall < _FIRST_YEAR) | (wall >= _END_YEAR)).any():
+        return None
+    return wall.astype("M8[ns]"), offsets
+
+
+def _as_written(name: object, text: Text, dayfirst: bool | None) -> tuple[Array, Text]:
+    """Each part has few distinct values, so slow and forgiving parsers can be afforded."""
+    parts = pc.extract_regex(text, _STAMP)
+    _require_read(name, text, flags(parts.is_valid()))
+    days, day_texts = _distinct(pc.struct_field(parts, "date"))
+    clocks, clock_texts = _distinct(pc.struct_field(parts, "clock"))
+    dates = _parse_days(pd.Series(day_texts, name=name, dtype=object), dayfirst)
+    midnights = np.append(dates, np.datetime64("NaT"))[days]
+    wall = midnights + np.append(parse_clocks(clock_texts), np.timedelta64("NaT"))[clocks]
+    return wall, pc.struct_field(parts, "offset")
+
+
+def _distinct(text: Text) -> tuple[Array, list[str]]:
+    """Each cell's place among the distinct ones, or -1 for null; and those."""
+    values = present(text.unique())
+    return pc.index_in(text, values).fill_null(-1).to_numpy(), values.to_pylist()
+
+
+def parse_clocks(texts: Iterable[str]) -> Array:
     """The time since midnight for each text, or NaT. 24:00 is the end of the day."""
 
     def since_midnight(text: str) -> pd.Timedelta | None:
@@ -75,17 +113,14 @@ def parse_clocks(texts: pd.Index) -> np.ndarray:
         if half := re.search("[ap]", text):
             hours = hours % 12 + 12 * (half[0] == "p")
         fraction = int(digits[3].ljust(9, "0")[:9]) if len(digits) > 3 else 0
-        valid = hours <= 24 and minutes < 60 and seconds < 60
-        return (
-            pd.Timedelta(((hours * 60 + minutes) * 60 + seconds) * 10**9 + fraction)
-            if valid
-            else None
-        )
+        if hours > 24 or minutes >= 60 or seconds >= 60:
+            return None
+        return pd.Timedelta(((hours * 60 + minutes) * 60 + seconds) * 10**9 + fraction)
 
     return pd.to_timedelta([since_midnight(text) for text in texts]).as_unit("ns").to_numpy()
 
 
-def _parse_days(days: pd.Series, dayfirst: bool | None) -> np.ndarray:
+def _parse_days(days: pd.Series, dayfirst: bool | None) -> Array:
     numbers = days.str.extract(_NUMERIC_DATE).dropna().astype(int)
     if dayfirst is None and len(numbers):
         dayfirst = _infer_dayfirst(days, numbers)
@@ -102,7 +137,7 @@ def _parse_days(days: pd.Series, dayfirst: bool | None) -> np.ndarray:
     spelled = pd.to_datetime(days[~year_first], format="mixed", dayfirst=True, errors="coerce")
     parsed = np.full(len(days), np.datetime64("NaT"), "M8[ns]")
     for part in (iso, spelled):
-        part = part[part.between(pd.Timestamp("1678"), pd.Timestamp("2262"))]
+        part = part[part.between(_FIRST_YEAR, _END_YEAR)]
         parsed[part.index] = part.to_numpy()
     return parsed
 
@@ -127,27 +162,24 @@ def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
 
 def _offset(text: str) -> np.timedelta64:
     digits = re.sub(r"\D", "", text).ljust(4, "0")
-    return np.timedelta64(
-        (-1 if "-" in text else 1) * (int(digits[:2]) * 60 + int(digits[2:])), "m"
-    )
+    minutes = int(digits[:2]) * 60 + int(digits[2:])
+    return np.timedelta64(-minutes if "-" in text else minutes, "m")
 
 
-def _in_their_zone(wall: pd.Series, offsets: np.ndarray) -> pd.Series:
+def _in_their_zone(wall: Array, offsets: Array) -> pd.DatetimeIndex:
     """Offsets that change with the seasons name a zone, and with it the local calendar."""
-    instants = (wall - offsets).dt.tz_localize("UTC")
-    table = pd.DataFrame({"at": instants, "offset": offsets}).dropna().sort_values("at")
-    offset = table["offset"]
-    if offset.nunique() == 1:
-        return instants.dt.tz_convert(timezone(offset.iloc[0].to_pytimedelta()))
-    edges = table[(offset != offset.shift()) | (offset != offset.shift(-1))][:200]
-    zone = zone_with_offsets({at.to_pydatetime(warn=False): offset for at, offset in edges.values})
-    return instants.dt.tz_convert(zone or "UTC")
+    instants = pd.DatetimeIndex(wall - offsets, tz="UTC")
+    offset = pd.Series(offsets, instants)[instants.notna()].sort_index()
+    if offset.min() == offset.max():
+        return instants.tz_convert(timezone(offset.iloc[0].to_pytimedelta()))
+    edges = offset[(offset != offset.shift()) | (offset != offset.shift(-1))][:200]
+    zone = zone_with_offsets({at.to_pydatetime(warn=False): each for at, each in edges.items()})
+    return instants.tz_convert(zone or "UTC")
 
 
-def _require_read(text: pd.Series, read: np.ndarray) -> None:
-    unread = text[~read & text.notna()]
-    if len(unread):
+def _require_read(name: object, text: Text, read: Array) -> None:
+    if not read.all() and len(unread := present(text.filter(~read))):
         raise ValueError(
-            f"Column {text.name!r} has {unread.iloc[0]!r} where a date should be "
+            f"Column {name!r} has {unread[0].as_py()!r} where a date should be "
             f"({len(unread)} such in all). Correct it, or remove its row."
         )

@@ -4,21 +4,31 @@ import csv
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineError
 
 from fastcast.atomic import PathLike
 from fastcast.notices import note
-from fastcast.tables.dates import looks_like_dates, parse_dates
-from fastcast.tables.layout import find_table, split_text
-from fastcast.tables.numbers import MISSING_ANYWHERE, MISSING_NUMBER, parse_numbers, without_missing
+from fastcast.tables.cells import (
+    MISSING_ANYWHERE,
+    MISSING_NUMBER,
+    Text,
+    as_text,
+    flags,
+    without_missing,
+)
+from fastcast.tables.dates import holds_dates, parse_dates
+from fastcast.tables.layout import columns_of, find_table, split_text, without_notes
+from fastcast.tables.numbers import parse_numbers
 
 PARQUET = (".parquet", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MOST_FOOTER_ROWS = 5
 
 
 def read_table(
@@ -36,13 +46,21 @@ def read_table(
     if path.suffix.lower() in PARQUET or path.is_dir():
         with _naming(path):
             return _read_parquet(path, dayfirst)
-    return parse_cells(read_cells(path), dayfirst, decimal)
+    cells = read_cells(path)
+    named = list(zip(cells.column_names, cells.columns, strict=True))
+    columns = [
+        parse_words(*column, dayfirst) if numbers is None else numbers
+        for column, numbers in zip(named, parse_numbers(named, decimal), strict=True)
+    ]
+    table = pd.DataFrame(dict(enumerate(columns)))
+    table.columns = cells.column_names
+    return table
 
 
-def read_cells(path: Path) -> pd.DataFrame:
+def read_cells(path: Path) -> pa.Table:
     """The table in a text file or sheet, every cell as text."""
     with _naming(path):
-        return _without_notes(find_table(_read_grid(path)))
+        return without_notes(find_table(_read_grid(path)))
 
 
 @contextmanager
@@ -53,22 +71,19 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
 
-def parse_cells(table: pd.DataFrame, dayfirst: bool | None, decimal: str | None) -> pd.DataFrame:
-    """Gives each column of text the type that its cells have."""
-    text = {at: table.iloc[:, at] for at in range(table.shape[1])}
-    columns = parse_numbers(text, decimal)
-    for at in text.keys() - columns.keys():
-        cells = without_missing(text[at], MISSING_ANYWHERE)
-        if _holds_dates(cells):
-            columns[at] = parse_dates(without_missing(cells, MISSING_NUMBER), dayfirst)
-        elif cells.str.lower().isin(["true", "false"]).all():
-            columns[at] = (cells.str.lower() == "true").astype(bool)
-        else:
-            columns[at] = cells.astype(object).where(cells.notna()).infer_objects()
-    return pd.concat([columns[at] for at in text], axis=1)
+def parse_words(name: str, text: Text, dayfirst: bool | None = None) -> Any:
+    """A column that is not of numbers: as dates, as booleans or as it is."""
+    text = without_missing(text, MISSING_ANYWHERE)
+    if holds_dates(text):
+        return parse_dates(name, without_missing(text, MISSING_NUMBER), dayfirst)
+    lower = pc.ascii_lower(text)
+    if set(lower.unique().to_pylist()) <= {"true", "false"}:
+        return flags(pc.equal(lower, "true"))
+    words = text.to_pandas()
+    return words.where(words.notna()) if text.null_count else words
 
 
-def _read_grid(path: Path) -> pd.DataFrame:
+def _read_grid(path: Path) -> list[Text]:
     if path.suffix.lower() in SHEETS:
         sheets = pd.read_excel(
             path, None, header=None, dtype=object, na_filter=False, engine="calamine"
@@ -78,7 +93,9 @@ def _read_grid(path: Path) -> pd.DataFrame:
             note(f"Read the sheet {name!r}, the first with a table, of {list(sheets)}.")
         cells = sheets[name]
         # The exponent keeps a stored 1.234 from being taken for a grouped 1234.
-        return cells.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else str(cell))
+        return columns_of(
+            cells.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else str(cell))
+        )
     return split_text(decode(path.read_bytes())[0])
 
 
@@ -95,31 +112,8 @@ def _read_parquet(path: Path, dayfirst: bool | None) -> pd.DataFrame:
     if any(table.index.names) or isinstance(table.index, pd.DatetimeIndex):
         table = table.reset_index()
     for name in table:
-        if pd.api.types.infer_dtype(table[name]) == "string" and _holds_dates(table[name]):
-            table[name] = parse_dates(table[name], dayfirst)
+        if pd.api.types.infer_dtype(table[name]) == "string" and holds_dates(
+            as_text(table[name].dropna()[:100])
+        ):
+            table[name] = parse_dates(name, as_text(table[name]), dayfirst)
     return table
-
-
-def _holds_dates(text: pd.Series) -> bool:
-    sample = text.dropna()[:100]
-    return bool(looks_like_dates(sample).sum() > 0.8 * len(sample))
-
-
-def _without_notes(table: pd.DataFrame) -> pd.DataFrame:
-    """Drops a row of units, and closing rows such as totals, that have no date where others do."""
-    body, ending = table[:-_MOST_FOOTER_ROWS], table[-_MOST_FOOTER_ROWS:]
-    dated = [at for at in range(table.shape[1]) if _holds_dates(body.iloc[:100, at])]
-    if not dated:
-        return table
-    cells = ending.iloc[:, dated[0]]
-    is_data = (cells.str.match(r"\d") | looks_like_dates(cells)).to_numpy(bool)
-    footer = int(is_data[::-1].argmax())
-    if footer:
-        note(f"Left out {footer} closing row(s) with no date, from {ending.iloc[-footer, 0]!r} on.")
-    has_units = (
-        not table.iloc[0].str.fullmatch(r"[-+]?[\d.,]+").any()
-        and not looks_like_dates(table.iloc[:1, dated[0]]).any()
-    )
-    if has_units:
-        note(f"Left out the row under the header, which has no date: {table.iloc[0].tolist()}.")
-    return table[int(has_units) : len(table) - footer].reset_index(drop=True)
