@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
-    from fastcast.forecast import Forecaster as Forecaster
-    from fastcast.forecast import backtest as backtest
+    from fastcast.forecast.backtesting import backtest as backtest
+    from fastcast.forecast.forecaster import Forecaster as Forecaster
     from fastcast.modelfile import load as load
     from fastcast.notices import DataWarning as DataWarning
     from fastcast.realtime import Stepper as Stepper
@@ -27,22 +27,22 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that a control loop does not pay for pandas or torch.
 _HOMES = {
+    "DataWarning": "notices",
     "DelayEmbedding": "features",
     "ELMFeatures": "features",
     "FeatureRidge": "ridge",
-    "DataWarning": "notices",
-    "Forecaster": "forecast",
+    "Forecaster": "forecast.forecaster",
     "NARX": "dynamics",
-    "Stepper": "realtime",
-    "export_c": "realtime",
-    "score_files": "batch",
-    "Transformer": "transformer",
-    "backtest": "forecast",
-    "read_table": "tables",
     "PolynomialFeatures": "features",
+    "Stepper": "realtime",
+    "Transformer": "transformer",
+    "backtest": "forecast.backtesting",
+    "export_c": "realtime",
     "get_backend": "backends",
     "get_num_threads": "backends",
     "load": "modelfile",
+    "read_table": "tables",
+    "score_files": "batch",
     "set_num_threads": "backends",
     "use_backend": "backends",
 }

@@ -2,6 +2,8 @@
 
 import json
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from importlib import import_module
 from pathlib import Path
@@ -25,7 +27,7 @@ MODEL_HOMES = {
     "FeatureRidge": "fastcast.ridge",
     "NARX": "fastcast.dynamics",
     "Transformer": "fastcast.transformer",
-    "Forecaster": "fastcast.forecast",
+    "Forecaster": "fastcast.forecast.forecaster",
 }
 
 
@@ -77,6 +79,7 @@ class ModelFile:
     path: PathLike
     tree: dict[str, Any]
     arrays: dict[str, Array]
+    checksum: str
 
     @classmethod
     def read(cls, path: PathLike) -> "ModelFile":
@@ -95,7 +98,7 @@ class ModelFile:
         tree = metadata.get("model", "")
         if metadata.get("checksum") != _checksum(tree, arrays):
             raise ValueError(f"{path} is damaged: its checksum is wrong. Copy or save it again.")
-        return cls(path, json.loads(tree), arrays)
+        return cls(path, json.loads(tree), arrays, metadata["checksum"])
 
     @property
     def kind(self) -> str:
@@ -103,8 +106,17 @@ class ModelFile:
 
     def decode(self, attribute: str | None = None) -> Any:
         """The model, or one fitted attribute without importing the model's class."""
-        try:
+        with self.blaming_damage():
             return self._decode(self.tree["fitted"][attribute] if attribute else self.tree)
+
+    def has(self, attribute: str) -> bool:
+        with self.blaming_damage():
+            return attribute in self.tree["fitted"]
+
+    @contextmanager
+    def blaming_damage(self) -> Iterator[None]:
+        try:
+            yield
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             raise ValueError(f"{self.path} is damaged ({error}). Save it again.") from error
 

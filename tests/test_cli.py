@@ -108,3 +108,22 @@ def test_help_needs_no_heavy_import():
         main(["backtest", "--help"])
     """
     assert "--horizon" in run_python(code, without=["pandas", "sklearn"], env={"COLUMNS": "120"})
+
+
+def test_scoring_a_saved_model_needs_no_slow_import(run):
+    run(f"fit load.csv {COLUMNS} -o model")
+    table = load_table(506)
+    table[500:].to_csv("future.csv", index=False)
+    fc.FeatureRidge().fit(table[["temperature"]], table["load"]).save("ridge")
+    for line in (
+        "predict model --future future.csv -o a.parquet",
+        "score model load.csv --future future.csv -o b.parquet",
+        "score ridge load.csv -o c.parquet",
+    ):
+        run_python(
+            "from fastcast.cli import main; main()", *line.split(), without=["sklearn", "scipy"]
+        )
+    expected = fc.load("model").predict(future=table[500:])["Load"]
+    for name in "ab":
+        np.testing.assert_allclose(pd.read_parquet(f"{name}.parquet")["Load"], expected)
+    assert len(pd.read_parquet("c.parquet")) == 500

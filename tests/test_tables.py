@@ -95,6 +95,13 @@ def test_ambiguity_names_the_option_that_settles_it(tmp_path):
     assert read(tmp_path, "x;load\n0,5;1.234\n1,5;2.500\n")["load"][0] == 1234
 
 
+@pytest.mark.parametrize("last", ["0x1F", "inf", "nan(1)", "1d3"])
+def test_what_only_a_program_takes_for_a_number_stays_text(tmp_path, last):
+    table = read(tmp_path, "a,b\n" + "+1,2\n" * 50 + f"3,{last}\n")
+    assert table["a"].dtype == np.int64
+    assert list(table["b"][-2:]) == ["2", last]
+
+
 def test_codes_stay_text_and_one_column_keeps_its_holes(tmp_path):
     assert list(read(tmp_path, "id,load\n007,1\n7,2\n")["id"]) == ["007", "7"]
     assert set(read(tmp_path, "id,load\n" + "1.1,1\n1.10,2\n" * 9)["id"]) == {"1.1", "1.10"}

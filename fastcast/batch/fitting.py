@@ -32,27 +32,16 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
     alpha_candidates(model.alpha)
     if hasattr(X, "chunks") and hasattr(y, "chunks") and not np.isnan(X.shape[0]):
         y = y.rechunk({0: X.chunks[0]})
-    xs, ys = (
-        np.ravel(
-            (
-                each.rechunk({1: -1}) if hasattr(each, "chunks") and each.ndim == 2 else each
-            ).to_delayed()
-        )
-        for each in (X, y)
-    )
+    xs, ys = _partitions(X), _partitions(y)
     if len(xs) != len(ys):
         raise ValueError(f"X has {len(xs)} partitions and y {len(ys)}. Partition them alike.")
     run = _task_runner()
 
     def in_a_tree(leaf: Callable[..., Any], merge: Callable[..., Any], given: Any) -> Any:
-        level = [
-            dask.delayed(run)(_on_rows, leaf, given, *pair) for pair in zip(xs, ys, strict=True)
-        ]
+        task = dask.delayed(run)
+        level = [task(_on_rows, leaf, given, *pair) for pair in zip(xs, ys, strict=True)]
         while len(level) > 1:
-            level = [
-                dask.delayed(run)(_merged, merge, *level[i : i + 2])
-                for i in range(0, len(level), 2)
-            ]
+            level = [task(_merged, merge, *level[i : i + 2]) for i in range(0, len(level), 2)]
         if (result := level[0].compute()) is None:
             raise ValueError("X has no rows.")
         return result
@@ -60,11 +49,16 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
     n_inputs = len(X.columns) if hasattr(X, "columns") else X.shape[1]
     features = RowPlan(expansion_of(model.features, n_inputs))
     if model.standardize:
-        features = replace(
-            features, scaling=in_a_tree(Moments.of, Moments.merged, n_inputs).scaling()
-        )
+        moments = in_a_tree(Moments.of, Moments.merged, n_inputs)
+        features = replace(features, scaling=moments.scaling())
     factor = in_a_tree(_factor, merge_factors, dask.delayed(features, traverse=False))
     return model.fit_factor(features, factor, X._meta if hasattr(X, "columns") else X, y._meta)
+
+
+def _partitions(data: Any) -> Any:
+    """Of whole rows."""
+    is_matrix = hasattr(data, "chunks") and data.ndim == 2
+    return np.ravel((data.rechunk({1: -1}) if is_matrix else data).to_delayed())
 
 
 def _task_runner() -> Callable[..., Any]:

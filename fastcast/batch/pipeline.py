@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,9 +13,21 @@ import pyarrow.parquet as pq
 from fastcast.atomic import replacing
 from fastcast.batch.output import RECEIPT
 from fastcast.batch.parts import Part
-from fastcast.batch.scorers import RowScorer, SeriesScorer, Skipped
+from fastcast.batch.sources import Reader
 
 T = TypeVar("T")
+Skipped = dict[str, str]
+
+
+class Scorer(Protocol):
+    @property
+    def reader(self) -> Reader: ...
+
+    def read(self, part: Part) -> Iterator[tuple[Any, pa.Table]]:
+        """Each batch, after whatever `score` needs to say where a fault lies."""
+
+    def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
+        """Adds to `skipped` the id of each series that it leaves out, with the reason."""
 
 
 def one_ahead(items: Iterator[T]) -> Iterator[T]:
@@ -36,7 +48,7 @@ def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
 
 
 def score_part(
-    scorer: RowScorer | SeriesScorer,
+    scorer: Scorer,
     part: Part,
     path: Path,
     fingerprint: str,

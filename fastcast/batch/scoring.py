@@ -14,14 +14,14 @@ from fastcast.atomic import PathLike
 from fastcast.batch import cluster
 from fastcast.batch.output import Output, receipt_of
 from fastcast.batch.parts import Part
-from fastcast.batch.pipeline import score_part
-from fastcast.batch.scorers import RowScorer, SeriesScorer
+from fastcast.batch.pipeline import Scorer, score_part
+from fastcast.batch.row_scorer import RowModel, RowScorer
+from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
-from fastcast.forecast import Forecaster
 from fastcast.forecast.intervals import checked_levels
-from fastcast.modelfile import Saveable, checksum, load
+from fastcast.forecast.predictor import Predictor
+from fastcast.modelfile import ModelFile, Saveable, checksum
 from fastcast.notices import note, progress
-from fastcast.ridge import FeatureRidge
 from fastcast.tables import write_table
 
 
@@ -34,7 +34,7 @@ class Summary(NamedTuple):
 
 
 def score_files(
-    model: PathLike | FeatureRidge | Forecaster,
+    model: PathLike | Saveable,
     source: PathLike,
     output: PathLike,
     *,
@@ -66,13 +66,12 @@ def score_files(
     files, keep = whole_files(source), [keep] if isinstance(keep, str) else list(keep)
     future_files = whole_files(future) if future else []
     paths = [source, future, None if isinstance(model, Saveable) else Path(model).resolve()]
-    target.require_safe(
-        [*filter(None, paths), *(each.path.resolve() for each in files + future_files)]
-    )
-    loaded = model if isinstance(model, Saveable) else load(model)
+    paths += [each.path.resolve() for each in files + future_files]
+    target.require_safe(list(filter(None, paths)))
+    loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     options = {"future": future, "level": checked_levels(level), "skip_bad": skip_bad}
     scorer, parts = _plan(loaded, files, keep, options)
-    common = [_identity(loaded), keep, options, [each.identity() for each in future_files]]
+    common = [identity, keep, options, [each.identity() for each in future_files]]
     common.append(str(scorer.reader.schema))
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
     missing = target.resume(fingerprints)
@@ -84,27 +83,46 @@ def score_files(
         target.discard_if_empty()
 
 
-def _plan(
-    model: Any, files: list[Span], keep: list[str], options: dict[str, Any]
-) -> tuple[Any, list[Part]]:
+def _opened(path: PathLike) -> tuple[RowModel | Predictor, str]:
+    """What scores, and a text that changes when the model does."""
+    file = ModelFile.read(path)
+    if file.kind not in ("FeatureRidge", "Forecaster"):
+        raise _not_scorable(file.kind)
+    return (Predictor if file.kind == "Forecaster" else RowModel).read(file), file.checksum
+
+
+def _adopted(model: Saveable) -> tuple[RowModel | Predictor, str]:
+    from fastcast.forecast.forecaster import Forecaster
+    from fastcast.ridge import FeatureRidge
+
     if not isinstance(model, FeatureRidge | Forecaster):
-        raise TypeError(
-            f"Files are scored by a FeatureRidge or a Forecaster, not a {type(model).__name__}. "
-            "For a Transformer, fit a Forecaster with model='transformer'."
-        )
+        raise _not_scorable(type(model).__name__)
     model._require_fitted()
+    try:
+        identity = checksum(model)
+    except ValueError:
+        identity = uuid.uuid4().hex  # a custom callable could have changed, so nothing is resumed
     if isinstance(model, Forecaster):
+        return model.predictor_, identity
+    inputs = getattr(model, "feature_names_in_", None)
+    return RowModel(model.plan_, model.target_names_, inputs), identity
+
+
+def _not_scorable(kind: str) -> TypeError:
+    return TypeError(
+        f"Files are scored by a FeatureRidge or a Forecaster, not a {kind}. "
+        "For a Transformer, fit a Forecaster with model='transformer'."
+    )
+
+
+def _plan(
+    model: RowModel | Predictor, files: list[Span], keep: list[str], options: dict[str, Any]
+) -> tuple[Scorer, list[Part]]:
+    if isinstance(model, Predictor):
         return SeriesScorer.plan(model, files, keep, **options)
     if any(options.values()):
         raise ValueError("future, level and skip_bad are for a Forecaster, not a FeatureRidge.")
     return RowScorer.plan(model, files, keep)
-
-
-def _identity(model: Saveable) -> str:
-    try:
-        return checksum(model)
-    except ValueError:
-        return uuid.uuid4().hex  # a custom callable could have changed, so nothing is resumed
 
 
 def _digest(*facts: Any) -> str:
@@ -112,7 +130,7 @@ def _digest(*facts: Any) -> str:
 
 
 def _run(
-    scorer: Any, jobs: list[tuple[Part, Path, str]], workers: int | None, scheduler: str | None
+    scorer: Scorer, jobs: list[tuple[Part, Path, str]], workers: int | None, scheduler: str | None
 ) -> None:
     total = sum((span.stop or 0) - span.start for part, _, _ in jobs for span in part)
     with progress("Scoring", total or None, "rows") as advance:
@@ -127,18 +145,15 @@ def _run(
 
 def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Summary:
     paths = [target.part_path(index) for index in range(count)]
-    receipts, written = (
-        [receipt_of(path) for path in paths],
-        [pq.read_metadata(path).num_rows for path in paths],
-    )
+    receipts = [receipt_of(path) for path in paths]
+    written = [pq.read_metadata(path).num_rows for path in paths]
     skipped = {label: reason for each in receipts for label, reason in each["skipped"].items()}
     if skipped:
         label, reason = next(iter(skipped.items()))
         if not any(written):
             raise ValueError(f"No series can be forecast. The first is {label!r}. {reason}")
-        write_table(
-            pd.DataFrame(skipped.items(), columns=["id", "reason"]), target.staging / "_skipped.csv"
-        )
+        listing = pd.DataFrame(skipped.items(), columns=["id", "reason"])
+        write_table(listing, target.staging / "_skipped.csv")
         note(
             f"Skipped {len(skipped):,} series, listed in {target.path / '_skipped.csv'}. "
             f"The first is {label!r}. {reason}"
@@ -147,6 +162,5 @@ def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Su
         if not rows:
             path.unlink()  # it has no columns, and a reader takes them from the first part
     target.publish(as_file=from_one_file and count == 1 and not skipped)
-    return Summary(
-        sum(each["rows_read"] for each in receipts), sum(written), count, resumed, len(skipped)
-    )
+    rows_read = sum(each["rows_read"] for each in receipts)
+    return Summary(rows_read, sum(written), count, resumed, len(skipped))

@@ -90,30 +90,8 @@ class Reader:
     def of(
         cls, files: list[Span], measured: list[Any], keys: list[Any], id: Any = None
     ) -> "Reader":
-        names, schema = list(dict.fromkeys(map(str, [*measured, *keys]))), None
-        if files[0].stop is not None:
-            for file in files:
-                own = _schema(file)
-                types = (
-                    own.field(find_column(own.names, name, str(file.path))).type for name in names
-                )
-                own = pa.schema(
-                    zip(
-                        names,
-                        (
-                            each.value_type if pa.types.is_dictionary(each) else each
-                            for each in types
-                        ),
-                        strict=True,
-                    )
-                )
-                try:
-                    schema = pa.unify_schemas([schema or own, own], promote_options="permissive")
-                except pa.ArrowException as error:
-                    raise ValueError(
-                        f"{file.path} differs from the files before it ({error}). "
-                        "Give each column one type."
-                    ) from None
+        names = list(dict.fromkeys(map(str, [*measured, *keys])))
+        schema = None if files[0].stop is None else _common_schema(files, names)
         return cls(names, list(map(str, measured)), None if id is None else str(id), schema)
 
     def only(self, name: str) -> "Reader":
@@ -125,9 +103,8 @@ class Reader:
         label = {name: str(find_column(available, name, str(span.path))) for name in self.names}
         distinct = list(dict.fromkeys(label.values()))
         if text:
-            batches = text.batches(
-                distinct, [label[name] for name in self.measured], label.get(self.id or "")
-            )
+            measured = [label[name] for name in self.measured]
+            batches = text.batches(distinct, measured, label.get(self.id or ""))
         else:
             batches = _parquet_batches(span, distinct)
         try:
@@ -138,6 +115,26 @@ class Reader:
             raise ValueError(
                 f"Cannot read {span.path}: {error}. Correct that row or file."
             ) from error
+
+
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if pa.types.is_dictionary(kind) else kind
+
+
+def _common_schema(files: list[Span], names: list[str]) -> pa.Schema:
+    common = None
+    for file in files:
+        stored = _schema(file)
+        labels = {name: find_column(stored.names, name, str(file.path)) for name in names}
+        own = pa.schema({name: plain_type(stored.field(at).type) for name, at in labels.items()})
+        try:
+            common = pa.unify_schemas([common or own, own], promote_options="permissive")
+        except pa.ArrowException as error:
+            raise ValueError(
+                f"{file.path} differs from the files before it ({error}). "
+                "Give each column one type."
+            ) from None
+    return common
 
 
 def _open(path: Path) -> pq.ParquetFile:
@@ -159,9 +156,8 @@ def _schema(span: Span) -> pa.Schema:
 def _parquet_batches(span: Span, labels: list[str]) -> Iterator[pa.Table]:
     file = _open(span.path)
     names = file.schema_arrow.names
-    edges = np.cumsum(
-        [0, *(file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))]
-    )
+    sizes = (file.metadata.row_group(i).num_rows for i in range(file.num_row_groups))
+    edges = np.cumsum([0, *sizes])
     groups = np.flatnonzero((edges[1:] > span.start) & (edges[:-1] < span.stop)).tolist()
     stored, at = [label for label in labels if label in names] or names[:1], int(edges[groups[0]])
     for batch in file.iter_batches(BATCH_VALUES // max(4, len(labels)), groups, stored):
@@ -171,9 +167,8 @@ def _parquet_batches(span: Span, labels: list[str]) -> Iterator[pa.Table]:
             table = pa.table(batch[first:last])
             for key, value in span.keys:
                 if key in labels and key not in names:
-                    table = table.append_column(
-                        key, pa.repeat(pa.scalar(value, pa.string()), len(table))
-                    )
+                    column = pa.repeat(pa.scalar(value, pa.string()), len(table))
+                    table = table.append_column(key, column)
             yield table
         if last < len(batch):
             return

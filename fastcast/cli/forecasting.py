@@ -16,11 +16,11 @@ from fastcast.cli.output import (
     save_plot,
 )
 
+_DEMO_PLOT = Path("fastcast-demo.png")
+
 
 def demo(
-    plot: Annotated[Path, Option("--plot", "--output", "-o", help="Where the plot goes.")] = Path(
-        "fastcast-demo.png"
-    ),
+    plot: Annotated[Path, Option("--plot", "--output", "-o", help="The plot's file.")] = _DEMO_PLOT,
     as_json: o.Json = False,
 ) -> None:
     """Backtest two years of made-up load and weather, and save a plot."""
@@ -77,27 +77,26 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
+    from fastcast.forecast.predictor import Predictor
+    from fastcast.modelfile import ModelFile
     from fastcast.tables.writing import as_csv, write_table
 
     check_outputs(inputs=[model, data, history, future], table=output, plot=plot)
-    forecaster = fc.load(model)
-    if not isinstance(forecaster, fc.Forecaster):
-        raise ValueError(
-            f"{model} holds a {type(forecaster).__name__}; predict needs a Forecaster."
-        )
+    file = ModelFile.read(model)
+    if file.kind != "Forecaster":
+        raise ValueError(f"{model} holds a {file.kind}; predict needs a Forecaster.")
+    predictor = Predictor.read(file)
     past, ahead = (
         path and fc.read_table(path, dayfirst=dayfirst, decimal=decimal)
         for path in (data or history, future)
     )
     table = (
-        forecaster.make_future(past)
-        if make_future
-        else forecaster.predict(past, ahead, level or ())
+        predictor.make_future(past) if make_future else predictor.predict(past, ahead, level or ())
     )
     if output:
         write_table(table, output)
     if plot and not make_future:
-        save_plot(forecaster.plot(table, past), plot)
+        save_plot(predictor.plot(table, past), plot)
     if as_json:
         print_json(records(table))
     else:
@@ -154,7 +153,7 @@ def backtest(
 
 def _forecaster(given: dict[str, Any]) -> Any:
     """From a command's options, which are named as the parameters are."""
-    from fastcast.forecast.presets import with_settings
+    from fastcast.forecast.fitting.presets import with_settings
 
     same = "horizon", "target", "time", "id", "tz", "freq", "transform", "random_state"
     calendar = given["calendar"]

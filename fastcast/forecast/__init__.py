@@ -1,6 +1,1 @@
 """Forecasting from tables."""
-
-from fastcast.forecast.backtesting import Backtest, backtest
-from fastcast.forecast.forecaster import Forecaster
-
-__all__ = ["Backtest", "Forecaster", "backtest"]

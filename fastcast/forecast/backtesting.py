@@ -12,12 +12,12 @@ from sklearn.base import clone
 
 from fastcast.checks import Array, require_memory, whole_number
 from fastcast.forecast.assembly import build_panel
+from fastcast.forecast.fitting.presets import name_of
 from fastcast.forecast.forecaster import Forecaster
 from fastcast.forecast.intervals import checked_levels
 from fastcast.forecast.metrics import coverage, pointwise, summarise
 from fastcast.forecast.models import SeasonalNaive
 from fastcast.forecast.panel import Panel
-from fastcast.forecast.presets import name_of
 from fastcast.forecast.problems import note_filled
 from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.forecast.validation import seasonal_change
@@ -170,7 +170,7 @@ def _run(
     origins = origins[panel.can_forecast(origins, max(fitted.lookback_, season))]
     if not len(origins):
         return []
-    table = fitted.forecast_table(panel, origins, levels)
+    table = fitted.predictor_.forecast_table(panel, origins, levels)
     extra = {
         "cutoff": schema.axis.stamps(raw.ticks_of(origins - 1)).repeat(horizon),
         "step": np.tile(np.arange(1, horizon + 1), len(origins)),

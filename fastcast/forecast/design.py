@@ -6,9 +6,9 @@ import numpy as np
 
 from fastcast.backends import Runner
 from fastcast.checks import Array
-from fastcast.forecast.expansion import within_reach
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.panel import Panel
+from fastcast.forecast.response import within_reach
 from fastcast.plans import RowPlan
 from fastcast.records import record
 from fastcast.windows import take_windows

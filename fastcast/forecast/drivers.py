@@ -1,6 +1,7 @@
 """What is known ahead about a single time step: its calendar, covariates and their averages."""
 
 import numpy as np
+import pandas as pd
 
 from fastcast.checks import Array
 from fastcast.forecast.panel import Panel
@@ -91,12 +92,10 @@ class Drivers:
         """Exponential averages that start `memory` rows back, or where their series does."""
         if not len(known):
             return []
-        from scipy.signal import lfilter  # slow to import
-
         rows, averages = np.arange(known.shape[1]), []
         back = np.maximum(rows - self.memory, panel.starts[panel.series_of(rows)])
         for decay in np.exp(-1 / np.array(self._time_constants)):
-            endless = lfilter([1 - decay], [1, -decay], known)
+            endless = pd.DataFrame(known.T).ewm(alpha=1 - decay, adjust=False).mean().to_numpy().T
             fading = decay ** np.arange(self.memory + 1)
             averages.append(endless - fading[rows - back] * (endless - known)[:, back])
         return averages

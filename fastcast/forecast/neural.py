@@ -1,25 +1,21 @@
 """A Transformer as a forecaster's model."""
 
-from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import clone
 
-from fastcast.backends import blas_threads
-from fastcast.checks import Array, import_extra, real_number
+from fastcast.checks import Array
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.panel import Panel
-from fastcast.forecast.response import TooFewRows
 from fastcast.forecast.seasons import Calendar, harmonics
-from fastcast.forecast.tuning import Settings, Tuner, Wishes
-from fastcast.forecast.validation import Fit, Split
 from fastcast.records import record
-from fastcast.transformer import Transformer
 from fastcast.windows import Batches, slices, take_windows
 
+if TYPE_CHECKING:
+    from fastcast.transformer import Transformer
 
-class _Windows:
+
+class Windows:
     """Channels run targets, observed, known, calendar, then each target's response."""
 
     def __init__(self, framed: Framed, calendar: Calendar) -> None:
@@ -47,7 +43,7 @@ class _Windows:
 
         return Batches(len(origins), take)
 
-    def forecast(self, transformer: Transformer, origins: Array) -> Array:
+    def forecast(self, transformer: "Transformer", origins: Array) -> Array:
         panel = self.framed.panel
         forecasts = np.empty((panel.n_targets, len(origins), panel.horizon))
         for part in slices(len(origins), 512):
@@ -62,7 +58,7 @@ class _Windows:
 class Neural:
     framing: Framing
     calendar: Calendar
-    transformer: Transformer
+    transformer: "Transformer"
 
     @property
     def lookback(self) -> int:
@@ -73,7 +69,7 @@ class Neural:
         return self.framing.span
 
     def forecast(self, panel: Panel, origins: Array) -> Array:
-        return _Windows(self.framing.bind(panel), self.calendar).forecast(self.transformer, origins)
+        return Windows(self.framing.bind(panel), self.calendar).forecast(self.transformer, origins)
 
     def describe(self) -> dict[str, Any]:
         plan = self.transformer.plan_
@@ -84,32 +80,3 @@ class Neural:
             "parameters": sum(each.size for each in plan.weights.values()),
             "epochs": len(self.transformer.history_["train"]),
         }
-
-
-def fit_neural(template: Transformer, split: Split, wishes: Wishes) -> Fit:
-    """The quick linear search picks the lookback and the transform for the slow network."""
-    import_extra("torch", "torch", "Training a Transformer")
-    share = real_number(template.validation_fraction, "validation_fraction", 0, 0.9)
-    split = replace(split, share=share)
-    with blas_threads(1):
-        tuner = Tuner(split, wishes)
-        if template.relative:
-            settings = tuner.search()
-        else:
-            anchor = "window" if len(split.raw.ids) > 1 else "mean"
-            settings = Settings(tuner.lookbacks[0], tuner.transforms[0], anchor, response=False)
-        windows = _Windows(tuner.framed(settings), wishes.calendar)
-    training, validation = (
-        origins[
-            split.raw.is_whole(range(split.raw.n_targets), origins, origins + split.raw.horizon)
-        ]
-        for origins in (split.early(split.windows(settings.lookback)), tuner.held_back)
-    )
-    if not len(training):
-        raise TooFewRows
-    held_back = windows.batches(validation) if len(validation) else None
-    transformer = clone(template).fit_batches(windows.batches(training), held_back)
-    model = Neural(windows.framed.framing, wishes.calendar, transformer)
-    forecasts = windows.forecast(transformer, tuner.held_back)
-    is_plain = not template.relative and settings.transform == "none"
-    return Fit(model if is_plain else tuner.guarded(model, settings), tuner.held_back, forecasts)

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
+from fastcast.checks import Array, require_memory, whole_number
 from fastcast.forecast.clock import second_showings
-from fastcast.forecast.columns import Covariate
+from fastcast.forecast.columns import Covariate, column, find_time
+from fastcast.forecast.frequency import infer_axis
 from fastcast.forecast.keys import Keys, read_keys
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.records import record
+from fastcast.tables.names import plain
 
 
 @record
@@ -61,3 +63,52 @@ class Schema:
             return columns
         ids = pd.Index(panel.ids).take(np.repeat(panel.series_of(origins), self.horizon))
         return {self.id: ids} | columns
+
+
+def infer_schema(
+    table: pd.DataFrame,
+    horizon: int,
+    target: Any,
+    observed: Any,
+    known: Any,
+    id: Any,
+    time: Any,
+    freq: Any,
+    tz: str | None,
+) -> tuple[Schema, Keys]:
+    """From the Forecaster's parameters of these names."""
+    horizon = whole_number(horizon, "horizon")
+    targets, observed, known = map(_listed, (target, observed, known))
+    named = [*targets, *observed, *known, *_listed(id)]
+    _require_one_part_each(targets, named)
+    is_left_open = time is None and isinstance(table, pd.DataFrame)
+    time = find_time(table, named) if is_left_open else _listed(time)
+    if len(time) > 2 or (not time and (tz or freq)):
+        raise ValueError("time must be one column, or a date and an hour; tz and freq need it.")
+    keys = read_keys(table, id, time, "the table")
+    require_memory(
+        8 * horizon * len(keys.ids) * len(named), f"A horizon of {horizon:,}", "Shorten it."
+    )
+    axis = infer_axis(keys.times, keys.series, freq, tz) if time else TimeAxis("row")
+
+    def covariates(names: tuple[Any, ...]) -> tuple[Covariate, ...]:
+        return tuple(Covariate.learn(column(table, name)) for name in names)
+
+    return Schema(targets, covariates(observed), covariates(known), id, time, axis, horizon), keys
+
+
+def _listed(names: Any) -> tuple[Any, ...]:
+    if names is None:
+        return ()
+    return tuple(names) if pd.api.types.is_list_like(names) else (names,)
+
+
+def _require_one_part_each(targets: tuple[Any, ...], named: list[Any]) -> None:
+    if not targets:
+        raise ValueError("Name at least one target column.")
+    spellings = pd.Index([plain(name) for name in named])
+    if spellings.has_duplicates:
+        raise ValueError(
+            f"Column {named[spellings.duplicated().argmax()]!r} is named twice among target, "
+            "observed, known and id. Give it one part: a target known ahead would be no forecast."
+        )

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from scipy import fft
 
 from fastcast.checks import Array, one_of
 from fastcast.forecast.panel import Panel
@@ -40,8 +39,8 @@ def _strongest_period(panel: Panel) -> int:
     for span in (span for span in (1, 4, 16) if span < length / 10):
         changes = np.nan_to_num(values[:, span:] - values[:, :-span])
         changes -= changes.mean(axis=1, keepdims=True)
-        power = np.abs(fft.rfft(changes, 2 * length)) ** 2
-        covariance = fft.irfft(power)[:, : length // 3 + 2]
+        power = np.abs(np.fft.rfft(changes, 2 * length)) ** 2
+        covariance = np.fft.irfft(power)[:, : length // 3 + 2]
         varying = covariance[covariance[:, 0] > 0]
         correlation = (varying / varying[:, :1]).sum(axis=0) / max(1, len(varying))
         inner = correlation[1:-1]
@@ -58,9 +57,8 @@ def harmonics(phase: Array, count: int) -> Array:
     """(2 * count, n): the sine and cosine of each multiple of a phase that runs from 0 to 1."""
     codes, inverse = np.unique(phase, return_inverse=True)
     angles = 2 * np.pi * np.arange(1, count + 1)[:, None] * codes
-    return np.stack([np.sin(angles), np.cos(angles)], axis=1).reshape(2 * count, len(codes))[
-        :, inverse
-    ]
+    waves = np.stack([np.sin(angles), np.cos(angles)], axis=1)
+    return waves.reshape(2 * count, len(codes))[:, inverse]
 
 
 @record

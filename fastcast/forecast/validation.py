@@ -17,6 +17,10 @@ _MOST_WINDOWS = 4000
 _ENOUGH_HORIZONS = 400
 
 
+class TooFewRows(Exception):
+    """The history cannot support a fit."""
+
+
 class Fit(NamedTuple):
     """A model, and how it forecast held-back windows before it was given them."""
 

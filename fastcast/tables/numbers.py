@@ -104,11 +104,9 @@ def _bare_numbers(text: Text) -> Array | None:
 
 def _whole_if_so(text: Text, floats: Array | None) -> Array:
     assert floats is not None
-    whole = (
-        None
-        if text.null_count or (floats != np.rint(floats)).any()
-        else cast_if_possible(text, pa.int64())
-    )
+    if text.null_count or (floats != np.rint(floats)).any():
+        return floats
+    whole = cast_if_possible(pc.ascii_ltrim(text, "+"), pa.int64())
     return floats if whole is None else whole
 
 

@@ -10,7 +10,7 @@ from fastcast.checks import Array
 from fastcast.features import FeatureMap
 from fastcast.forecast.design import Design
 from fastcast.forecast.direct import BLOCK_WINDOWS, Direct, Grouping, members_of, readout_runners
-from fastcast.forecast.expansion import fitted_expansion
+from fastcast.forecast.fitting.expansion import fitted_expansion
 from fastcast.forecast.framing import Framed
 from fastcast.forecast.validation import Split
 from fastcast.plans import RowPlan

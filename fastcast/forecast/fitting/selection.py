@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import blas_threads
+from fastcast.forecast.fitting.neural import fit_neural
+from fastcast.forecast.fitting.presets import default_elm
+from fastcast.forecast.fitting.training import ALPHAS
+from fastcast.forecast.fitting.tuning import Settings, Tuner, Wishes
 from fastcast.forecast.models import Model, SeasonalNaive, Separate
-from fastcast.forecast.neural import fit_neural
-from fastcast.forecast.presets import default_elm
-from fastcast.forecast.response import TooFewRows
-from fastcast.forecast.training import ALPHAS
-from fastcast.forecast.tuning import Settings, Tuner, Wishes
-from fastcast.forecast.validation import Fit, Split
+from fastcast.forecast.validation import Fit, Split, TooFewRows
 from fastcast.notices import note, progress
 from fastcast.ridge import FeatureRidge
 from fastcast.ridge.solving import alpha_candidates

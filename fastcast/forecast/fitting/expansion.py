@@ -31,8 +31,3 @@ def fitted_expansion(features: FeatureMap, sample: Array, most_nodes: int) -> Po
     spread = (sample @ weights).std(axis=0)
     weights *= np.sqrt(np.square(dense).sum(axis=0).mean()) / np.maximum(spread, 0.1 / len(dense))
     return replace(expansion, weights=weights, bias=bias - sample.mean(axis=0) @ weights)
-
-
-def within_reach(inputs: Array, expansion: Polynomial | ELM) -> Array:
-    """Keeps a polynomial from exploding on inputs of unit spread far outside the training data."""
-    return np.clip(inputs, -8, 8) if isinstance(expansion, Polynomial) else inputs

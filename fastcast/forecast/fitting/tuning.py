@@ -11,13 +11,14 @@ from fastcast.features import FeatureMap
 from fastcast.forecast.design import Design
 from fastcast.forecast.direct import Grouping
 from fastcast.forecast.drivers import Drivers, channel_scaling
+from fastcast.forecast.fitting.response import fit_response
+from fastcast.forecast.fitting.training import ALPHAS, Shrinkage, Trainer, Trial, with_expansion
 from fastcast.forecast.framing import Framed, Framing, transformed
 from fastcast.forecast.models import Guarded, Mean, Model
-from fastcast.forecast.response import Response, ResponseRows, TooFewRows, fit_response
+from fastcast.forecast.response import Response, ResponseRows
 from fastcast.forecast.seasons import Calendar
 from fastcast.forecast.shifts import Wary
-from fastcast.forecast.training import ALPHAS, Shrinkage, Trainer, Trial, with_expansion
-from fastcast.forecast.validation import Fit, Split, seasonal_change
+from fastcast.forecast.validation import Fit, Split, TooFewRows, seasonal_change
 from fastcast.windows import at_most
 
 _SEARCH_WINDOWS = 7000

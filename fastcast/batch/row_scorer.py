@@ -1,0 +1,102 @@
+"""Scoring each row of a part."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from fastcast.backends import Runner
+from fastcast.batch import parts
+from fastcast.batch.parts import Part
+from fastcast.batch.pipeline import Skipped
+from fastcast.batch.sources import Reader, Span, column_names
+from fastcast.checks import Array
+from fastcast.modelfile import ModelFile
+from fastcast.plans import RowPlan
+from fastcast.records import expect
+from fastcast.tables.cells import as_text
+from fastcast.tables.names import find_column
+from fastcast.tables.numbers import require_numbers
+
+
+@dataclass(frozen=True)
+class RowModel:
+    """As much of a FeatureRidge as scoring needs, which leaves out scikit-learn."""
+
+    plan: RowPlan
+    outputs: list[str]
+    inputs: Array | None
+
+    @classmethod
+    def read(cls, file: ModelFile) -> Self:
+        inputs = file.decode("feature_names_in_") if file.has("feature_names_in_") else None
+        model = cls(file.decode("plan_"), file.decode("target_names_"), inputs)
+        with file.blaming_damage():
+            expect(len(model.outputs) == model.plan.n_outputs, "the names do not fit the plan")
+        return model
+
+    @cached_property
+    def runner(self) -> Runner:
+        return Runner(self.plan)
+
+
+@dataclass(frozen=True)
+class RowScorer:
+    model: RowModel
+    inputs: list[str]
+    keep: list[str]
+    reader: Reader
+
+    @classmethod
+    def plan(cls, model: RowModel, files: list[Span], keep: list[str]) -> tuple[Self, list[Part]]:
+        available = column_names(files[0])
+        kept = {find_column(available, name, str(files[0].path)) for name in keep}
+        unkept = [name for name in available if name not in kept]
+        inputs = unkept if model.inputs is None else list(model.inputs)
+        if len(inputs) != model.plan.n_inputs:
+            raise ValueError(
+                f"The model was fitted without column names, on {model.plan.n_inputs} inputs, and "
+                f"the file has {len(inputs)} besides those to keep. Fit it on a DataFrame, or name "
+                "the other columns with keep= (--keep)."
+            )
+        for name in model.outputs:
+            if name in keep and f"{name}_actual" in keep:
+                raise ValueError(f"The kept {name!r} becomes '{name}_actual', which is kept too.")
+        return cls(model, inputs, keep, Reader.of(files, inputs, keep)), parts.row_parts(files)
+
+    def read(self, part: Part) -> Iterator[tuple[tuple[Path, int], pa.Table]]:
+        for span in part:
+            row = span.start
+            for table in self.reader.batches(span):
+                yield (span.path, row), table
+                row += len(table)
+
+    def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
+        single = all(table[name].type == pa.float32() for name in self.inputs)
+        X = np.zeros((len(self.inputs), len(table)), np.float32 if single else np.float64)
+        path, first = where
+        try:
+            for values, name in zip(X, self.inputs, strict=True):
+                values[:] = _numbers(name, table[name])
+            predictions = self.model.runner.run(X.T)
+        except ValueError as error:
+            if np.isfinite(X).all():
+                raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
+            row, column = np.argwhere(~np.isfinite(X.T))[0]
+            raise ValueError(
+                f"Row {first + row + 1} of {path} has {X[column, row]} in column "
+                f"{self.inputs[column]!r}. Fill or remove such values, then run again."
+            ) from None
+        names = self.model.outputs
+        kept = {f"{name}_actual" if name in names else name: table[name] for name in self.keep}
+        return pa.table(kept | dict(zip(names, predictions.T, strict=True)))
+
+
+def _numbers(name: str, column: pa.ChunkedArray) -> Array:
+    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+        return column.to_numpy()
+    return require_numbers(name, as_text(column.to_pandas()))
