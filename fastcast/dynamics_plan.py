@@ -1,5 +1,7 @@
 """A model that reads its own past outputs, as plain arrays."""
 
+from functools import cached_property
+
 import numpy as np
 
 from fastcast.checks import Array
@@ -31,29 +33,34 @@ class DynamicsPlan:
     def __post_init__(self) -> None:
         sizes = (self.u_channels, *self.input_lags, *(lag - 1 for lag in self.lags))
         expect(all(type(size) is int and 0 <= size < 2**31 for size in sizes), "impossible lags")
-        expect(self.row.readout and sum(map(len, self.taps())) == self.row.n_inputs, "wrong taps")
+        expect(self.row.readout and sum(map(len, self.taps)) == self.row.n_inputs, "wrong taps")
         if self.reduction:
             encoder, decoder = self.reduction.encoder, self.reduction.decoder
             fits = encoder.n_outputs == decoder.n_inputs == self.y_channels
             expect(fits and encoder.n_inputs == decoder.n_outputs, "the reducer does not fit")
             expect(encoder.readout and decoder.readout, "the reducer is incomplete")
 
-    @property
+    @cached_property
     def y_channels(self) -> int:
         return self.row.n_outputs
 
-    @property
+    @cached_property
     def full_channels(self) -> int:
         return self.reduction.decoder.n_outputs if self.reduction else self.y_channels
 
-    @property
+    @cached_property
     def y_depth(self) -> int:
         return max((int(self.difference), *self.lags))
 
-    @property
+    @cached_property
     def u_depth(self) -> int:
         return max((0, *self.input_lags))
 
+    @cached_property
+    def depth(self) -> int:
+        return max(self.y_depth, self.u_depth)
+
+    @cached_property
     def taps(self) -> tuple[Array, Array]:
         """Where the row's inputs lie in the histories of y and u, from their current rows."""
         return _taps(self.lags, self.y_channels), _taps(self.input_lags, self.u_channels)

@@ -33,6 +33,10 @@ class Polynomial:
     def top_degree(self) -> int:
         return min(self.degree, self.n_inputs) if self.interaction_only else self.degree
 
+    @property
+    def has_kernel(self) -> bool:
+        return self.degree > 0
+
     @cached_property
     def n_features(self) -> int:
         if min(self.n_inputs, self.degree) > 100:
@@ -65,6 +69,10 @@ class ELM:
     @property
     def n_features(self) -> int:
         return sum(self.weights.shape)
+
+    @property
+    def has_kernel(self) -> bool:
+        return not callable(self.activation)
 
 
 def no_expansion(n_inputs: int) -> ELM:

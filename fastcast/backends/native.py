@@ -60,7 +60,7 @@ class NativeBackend:
     def _simulator(self, plan: DynamicsPlan) -> _core.Simulator:
         program = self._program(plan.row, DOUBLE)
         sizes = plan.u_channels, plan.y_depth, plan.u_depth
-        return _core.Simulator(program, *plan.taps(), *sizes, plan.difference, plan.limit)
+        return _core.Simulator(program, *plan.taps, *sizes, plan.difference, plan.limit)
 
     def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
         shape, folded = plan.architecture, folding_pays(plan.architecture)

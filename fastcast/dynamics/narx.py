@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast import checks
 from fastcast.backends import Runner, current_backend
-from fastcast.checks import Array
+from fastcast.checks import SINGLE, Array
 from fastcast.dynamics.free_run import FreeRunJudge
 from fastcast.dynamics.reduction import fit_reduction
 from fastcast.dynamics.trajectories import Trajectories, is_several
@@ -21,7 +21,6 @@ from fastcast.ridge.factoring import qr_factor, require_room
 from fastcast.ridge.fitting import fit_ridge
 from fastcast.ridge.rows import standard_scaling
 from fastcast.ridge.solving import Alpha, RidgeProblem, alpha_candidates
-from fastcast.windows import slices
 
 # A run has diverged once it is this many times larger than any training value.
 _DIVERGED = 1e6
@@ -95,11 +94,9 @@ class NARX(Estimator):
         )
         self.flat_output_ = np.ndim(first_y) == 1
         self.output_names_, self.input_names_ = names
-        start, length = (
-            full.starts[np.argmax(full.lengths)],
-            min(full.lengths.max(), depth + _EXAMPLE_ROWS),
-        )
-        self.example_ = full.y[start : start + length].copy(), full.u[start : start + length].copy()
+        start = full.starts[np.argmax(full.lengths)]
+        example = slice(start, start + min(full.lengths.max(), depth + _EXAMPLE_ROWS))
+        self.example_ = full.y[example].copy(), full.u[example].copy()
         self._restore()
         return self
 
@@ -115,26 +112,15 @@ class NARX(Estimator):
                 f"y and u have {full.y.shape[1]} and {full.u.shape[1]} channels, but the model was "
                 f"fitted on {plan.full_channels} and {plan.u_channels}."
             )
-        data, result = _reduced(full, plan.reduction), np.full(full.y.shape, np.nan)
-        rows = data.rows_after(max(plan.y_depth, plan.u_depth))
-        decoder = Runner(plan.reduction.decoder) if plan.reduction else None
-        for part in slices(len(rows), max(256, 2**18 // plan.row.n_inputs)):
-            at = rows[part]
-            ahead = self._runner.run(data.delayed(at, plan.lags, plan.input_lags), first_row=at[0])
-            if plan.difference:
-                ahead += data.y[at - 1]
-            result[at] = decoder.run(ahead) if decoder else ahead
+        result = self._one_step_ahead(_reduced(full, plan.reduction))
         first = y[0] if is_several(y) else y
-        parts = np.split(
-            _like(result[:, 0] if np.ndim(first) == 1 else result, first), full.ends[:-1]
-        )
-        return (
-            parts[0]
-            if not is_several(y)
-            else parts
-            if isinstance(y, list | tuple)
-            else np.stack(parts)
-        )
+        result = _like(result[:, 0] if np.ndim(first) == 1 else result, first)
+        if not is_several(y):
+            return result
+        parts = np.split(result, full.ends[:-1])
+        for part in parts:
+            part[: plan.depth] = np.nan
+        return parts if isinstance(y, list | tuple) else np.stack(parts)
 
     def simulate(
         self,
@@ -158,10 +144,9 @@ class NARX(Estimator):
         if backend not in self._simulators:
             self._simulators[backend] = runs.make_simulator(plan)
         future, start = runs.future_inputs(plan, u, steps), runs.start_of_runs(plan, y_past, u_past)
-        result = _like(
-            runs.free_runs(plan, self._simulators[backend], start, future, on_divergence), y_past
-        )
-        if any(np.ndim(each) == 3 for each in (y_past, u, u_past)):
+        result = runs.free_runs(plan, self._simulators[backend], start, future, on_divergence)
+        result = _like(result, y_past)
+        if runs.is_batch(y_past) or runs.is_batch(u) or runs.is_batch(u_past):
             return result
         return result[0, :, 0] if self.flat_output_ else result[0]
 
@@ -177,12 +162,26 @@ class NARX(Estimator):
         from fastcast.plots import run_figure
 
         self._require_fitted()
-        data, depth = Trajectories.read(y, u), max(self.plan_.y_depth, self.plan_.u_depth)
+        data, depth = Trajectories.read(y, u), self.plan_.depth
         truth, inputs = data.y[: data.lengths[0]], data.u[: data.lengths[0]]
         run = self.simulate(
             truth[None, :depth], inputs[depth:], u_past=inputs[:depth], on_divergence="nan"
         )
         return run_figure(run[0], truth[depth:])
+
+    def _one_step_ahead(self, data: Trajectories) -> Array:
+        """As if the trajectories were one."""
+        plan, count = self.plan_, len(data.y)
+        result, step = np.empty((count, plan.full_channels)), max(256, 2**16 // plan.row.n_inputs)
+        result[: plan.depth] = np.nan
+        decoder = Runner(plan.reduction.decoder) if plan.reduction else None
+        for first in range(plan.depth, count, step):
+            rows = slice(first, min(first + step, count))
+            ahead = self._runner.run(data.delayed(rows, plan.lags, plan.input_lags), None, first)
+            if plan.difference:
+                ahead += data.y[first - 1 : rows.stop - 1]
+            result[rows] = decoder.run(ahead) if decoder else ahead
+        return result
 
     def _lags(self, has_inputs: bool) -> tuple[tuple[int, ...], tuple[int, ...]]:
         lags = checks.lag_list(self.lags, "lags", first=1)
@@ -246,10 +245,9 @@ class NARX(Estimator):
     def _restore(self) -> None:
         self.factor_.expect_fit(self.plan_.row)
         checks.real_number(self.alpha_, "alpha_", least=0)
-        for rows, channels in zip(
-            self.example_, (self.plan_.full_channels, self.plan_.u_channels), strict=True
-        ):
-            expect_array(rows, "the example", len(self.example_[0]), channels)
+        y, u = self.example_
+        expect_array(y, "the example", None, self.plan_.full_channels)
+        expect_array(u, "the example", len(y), self.plan_.u_channels)
         self._runner = Runner(self.plan_.row, "NARX")
         self._simulators: dict[Any, Any] = {}
 
@@ -258,9 +256,9 @@ class NARX(Estimator):
 
 
 def _reduced(data: Trajectories, reduction: Reduction | None) -> Trajectories:
-    return (
-        replace(data, y=Runner(reduction.encoder, "the reducer").run(data.y)) if reduction else data
-    )
+    if reduction is None:
+        return data
+    return replace(data, y=Runner(reduction.encoder, "the reducer").run(data.y))
 
 
 def _names(values: Any, letter: str, count: int) -> list[str]:
@@ -269,10 +267,10 @@ def _names(values: Any, letter: str, count: int) -> list[str]:
 
 
 def _require_order(values: Any, names: list[str]) -> None:
-    for each in values if isinstance(values, list | tuple) else [values]:
+    for each in values if isinstance(values, (list, tuple)) else [values]:
         checks.require_same_order(each, names)
 
 
 def _like(result: Array, given: Any) -> Array:
     """Feedback is computed in float64, but float32 comes back as float32."""
-    return result.astype(np.float32) if getattr(given, "dtype", None) == np.float32 else result
+    return result.astype(SINGLE) if getattr(given, "dtype", None) == SINGLE else result

@@ -13,35 +13,38 @@ from fastcast.windows import concatenated_ranges
 
 def is_several(values: Any) -> bool:
     """A 3-D array, or a list of trajectories. Nested lists of equal rows are one trajectory."""
-    if not isinstance(values, list | tuple):
-        return np.ndim(values) == 3
+    if not isinstance(values, (list, tuple)):
+        return getattr(values, "ndim", 0) == 3
     if not len(values) or np.ndim(values[0]) == 0:
         return False
     is_rows = isinstance(values[0], list | tuple) and np.ndim(values[0]) == 1
     return not (is_rows and len(set(map(len, values))) == 1)
 
 
-def _matrices(values: Any, name: str) -> list[Array]:
-    several = is_several(values)
-    labelled = (
-        [(f"{name}[{i}]", each) for i, each in enumerate(values)] if several else [(name, values)]
-    )
-    parts: list[Array] = []
-    for label, each in labelled:
-        array = as_finite(each, label)
-        if array.ndim not in (1, 2) or 0 in array.shape[1:]:
-            raise ValueError(f"{label} has shape {array.shape}. Pass (time,) or (time, channels).")
-        parts.append(array[:, None] if array.ndim == 1 else array)
-        if parts[-1].shape[1] != parts[0].shape[1]:
-            raise ValueError(
-                f"{label} has {parts[-1].shape[1]} channels, but {name}[0] has {parts[0].shape[1]}."
-            )
+def _matrix(values: Any, name: str) -> Array:
+    array = as_finite(values, name)
+    if array.ndim not in (1, 2) or 0 in array.shape[1:]:
+        raise ValueError(f"{name} has shape {array.shape}. Pass (time,) or (time, channels).")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _end_to_end(values: Any, name: str) -> tuple[Array, list[int]]:
+    """With the length of each trajectory."""
+    if not is_several(values):
+        matrix = np.ascontiguousarray(_matrix(values, name))
+        return matrix, [len(matrix)]
+    parts = [_matrix(each, f"{name}[{i}]") for i, each in enumerate(values)]
     if not parts:
         raise ValueError(f"{name} holds no trajectories.")
-    return parts
+    for i, part in enumerate(parts):
+        if part.shape[1] != parts[0].shape[1]:
+            raise ValueError(
+                f"{name}[{i}] has {part.shape[1]} channels, but {name}[0] has {parts[0].shape[1]}."
+            )
+    return np.concatenate(parts), [len(part) for part in parts]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trajectories:
     y: Array
     u: Array
@@ -49,19 +52,14 @@ class Trajectories:
 
     @classmethod
     def read(cls, y: Any, u: Any) -> "Trajectories":
-        ys = _matrices(y, "y")
-        us = [each[:, :0] for each in ys] if u is None else _matrices(u, "u")
-        lengths, input_lengths = [len(each) for each in ys], [len(each) for each in us]
+        y, lengths = _end_to_end(y, "y")
+        u, input_lengths = (y[:, :0], lengths) if u is None else _end_to_end(u, "u")
         if lengths != input_lengths:
             raise ValueError(
                 f"y has {lengths[:10]} rows but u has {input_lengths[:10]}. Give u a row for each "
                 "row of y, in each trajectory."
             )
-        joined = (
-            np.concatenate(parts) if len(parts) > 1 else np.ascontiguousarray(parts[0])
-            for parts in (ys, us)
-        )
-        return cls(next(joined), next(joined), np.array(lengths))
+        return cls(y, u, np.array(lengths))
 
     @cached_property
     def ends(self) -> Array:
@@ -75,14 +73,20 @@ class Trajectories:
         """Those with `depth` earlier rows in their own trajectory."""
         return concatenated_ranges(self.starts + depth, np.maximum(self.lengths - depth, 0))
 
-    def delayed(self, rows: Array, lags: tuple[int, ...], input_lags: tuple[int, ...]) -> Array:
-        return np.hstack([_behind(self.y, rows, lags), _behind(self.u, rows, input_lags)])
+    def delayed(
+        self, rows: Array | slice, lags: tuple[int, ...], input_lags: tuple[int, ...]
+    ) -> Array:
+        if not isinstance(rows, slice):
+            return np.hstack([_behind(self.y, rows, lags), _behind(self.u, rows, input_lags)])
+        first, last = rows.start, rows.stop
+        columns = [self.y[first - lag : last - lag] for lag in lags]
+        columns += [self.u[first - lag : last - lag] for lag in input_lags]
+        return np.concatenate(columns, axis=1)
 
     def pasts(self, rows: Array, y_depth: int, u_depth: int) -> tuple[Array, Array]:
         """The histories that start a run at each row."""
-        return _behind(self.y, rows, range(y_depth, 0, -1)), _behind(
-            self.u, rows, range(u_depth, 0, -1)
-        )
+        y_past = _behind(self.y, rows, range(y_depth, 0, -1))
+        return y_past, _behind(self.u, rows, range(u_depth, 0, -1))
 
     def training_rows(
         self, rows: Array, lags: tuple[int, ...], input_lags: tuple[int, ...], difference: bool

@@ -6,6 +6,7 @@ import numpy as np
 from fastcast import checks
 from fastcast.checks import Array
 from fastcast.features.base import NamedTransformer
+from fastcast.windows import slices
 
 
 class DelayEmbedding(NamedTransformer):
@@ -46,13 +47,12 @@ class DelayEmbedding(NamedTransformer):
         else:
             checks.require_out(out, shape, X.dtype)
             checks.require_apart(out, X)
-        X, lags = np.ascontiguousarray(X), np.array(self.lags_)
-        by_lag = out.reshape(len(X), len(lags), X.shape[1])
-        step = max(1, 2**16 // shape[1])
-        for start in range(0, len(X), step):
-            block = by_lag[start : start + step]
-            rows = np.arange(start, start + len(block))[:, None] - lags
-            X.take(rows, axis=0, out=block, mode="clip")
+        # Short rows are copied as one item each, since NumPy is slow to start a loop.
+        if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > 20:
+            item = f"V{X.shape[1] * X.itemsize}"
+            _embed(np.ascontiguousarray(X).view(item), self.lags_, out.view(item))
+        else:
+            _embed(X, self.lags_, out)
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
@@ -62,3 +62,17 @@ class DelayEmbedding(NamedTransformer):
     def _restore(self) -> None:
         self.lags_ = checks.lag_list(self.lags_, "lags", first=0)
         checks.whole_number(self.n_features_in_, "the number of inputs")
+
+
+def _embed(X: Array, lags: tuple[int, ...], out: Array) -> None:
+    by_lag = out.reshape(len(X), len(lags), X.shape[1])
+    # The first rows, and a short input, cost less by index than by a copy for each lag.
+    head = len(X) if len(X) < 200 else min(len(X), max(lags))
+    for part in slices(head, max(1, 2**16 // len(lags))):
+        rows = np.subtract.outer(np.arange(part.start, part.stop), lags)
+        X.take(rows, axis=0, out=by_lag[part], mode="clip")
+    step = max(256, 2**18 // (out.shape[1] * out.itemsize))
+    for first in range(head, len(X), step):
+        last = min(first + step, len(X))
+        for at, lag in enumerate(lags):
+            by_lag[first:last, at] = X[first - lag : last - lag]

@@ -11,6 +11,7 @@ from fastcast.checks import Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.plans import ELM, Polynomial, RowPlan
 
+_ONE = np.ones(1)
 # From the node's input z and its output h.
 _SLOPES: dict[str, Callable[[Array, Array], Array]] = {
     "tanh": lambda z, h: 1 - h * h,
@@ -54,23 +55,18 @@ class Differentiator:
                 x @ expansion.weights + expansion.bias, features[n:]
             )
             return weights[:, :n] + (weights[:, n:] * slope) @ expansion.weights.T
-        column, variable, power, lowered = self._power_rule
-        table = np.zeros((len(features), n))
-        table[column, variable] = power * np.append(features, 1)[lowered]
-        return weights @ table
+        power, lowered = self._power_rule
+        return weights @ (power * np.concatenate([features, _ONE]).take(lowered))
 
     @cached_property
-    def _power_rule(self) -> tuple[Array, Array, Array, Array]:
-        """For each input in each monomial: its power, and the column with one power less, or -1."""
+    def _power_rule(self) -> tuple[Array, Array]:
+        """(features, inputs): each power, and the column with one power less, or -1 for 1."""
         assert isinstance(self._expansion, Polynomial)
         powers = monomials.powers(self._expansion)
-        column, variable = np.nonzero(powers)
-        index, unit = (
-            {row.tobytes(): at for at, row in enumerate(powers)},
-            np.eye(powers.shape[1], dtype=np.int64),
-        )
-        lowered = [
-            index.get((powers[c] - unit[v]).tobytes(), -1)
-            for c, v in zip(column, variable, strict=True)
-        ]
-        return column, variable, powers[column, variable], np.array(lowered, np.int64)
+        column_of = {row.tobytes(): at for at, row in enumerate(powers)}
+        unit, lowered = np.eye(powers.shape[1], dtype=powers.dtype), np.full(powers.shape, -1)
+        for column, variable in np.argwhere(powers):
+            lowered[column, variable] = column_of.get(
+                (powers[column] - unit[variable]).tobytes(), -1
+            )
+        return powers.astype(np.float64), lowered

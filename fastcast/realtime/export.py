@@ -73,7 +73,7 @@ def export_c(
 def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
     expansion, is_float = plan.row.expansion, real == np.float32
     activation = expansion.activation if isinstance(expansion, ELM) else "identity"
-    if callable(activation) or getattr(expansion, "degree", 1) == 0:
+    if not expansion.has_kernel:
         raise ValueError(
             f"C export needs a degree above 0, or one of the activations {', '.join(_ACTIVATIONS)}."
         )
@@ -88,7 +88,7 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
         "u_depth": plan.u_depth,
         "y_room": (plan.y_depth + 1) * plan.y_channels,
         "u_room": max(1, (plan.u_depth + 1) * plan.u_channels),
-        "y_taps": len(plan.taps()[0]),
+        "y_taps": len(plan.taps[0]),
         "taps": expansion.n_inputs,
         "terms": terms,
         "products": added if isinstance(expansion, Polynomial) else 0,
@@ -96,12 +96,12 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
         "difference": int(plan.difference),
         "reduced": int(plan.reduction is not None),
         "limit": _literal(real.type(min(plan.limit, float(np.finfo(real).max)))),
-        "activation": _ACTIVATIONS[activation].format(f="f" * is_float),
+        "activation": _ACTIVATIONS[str(activation)].format(f="f" * is_float),
     }
 
 
 def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
-    row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps()
+    row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps
     taps = np.append(
         y_taps + plan.y_depth * plan.y_channels, u_taps + plan.u_depth * plan.u_channels
     )
@@ -125,7 +125,7 @@ def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
 
 def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
     plan, (y, u) = model.plan_, model.example_
-    depth = max(plan.y_depth, plan.u_depth)
+    depth = plan.depth
     expected = model.predict(y, u if plan.u_channels else None)[depth:].reshape(
         -1, plan.full_channels
     )

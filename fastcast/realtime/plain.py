@@ -22,7 +22,7 @@ def with_learned(plan: DynamicsPlan, weights: Array, mean: Array) -> DynamicsPla
 
 class PlainSimulator:
     def __init__(self, plan: DynamicsPlan) -> None:
-        self.plan, self._kernel, self._taps = plan, Runner(plan.row).kernel(DOUBLE), plan.taps()
+        self.plan, self._kernel, self._taps = plan, Runner(plan.row).kernel(DOUBLE), plan.taps
 
     def __call__(
         self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
@@ -113,11 +113,8 @@ class PlainEngine:
     def _predict(self, u: Any, out: Any, commit: bool) -> Array | None:
         plan = self._plan
         out = np.empty(plan.full_channels) if out is None else out
-        if not (
-            _is_row(u, plan.u_channels)
-            and _has_shape(out, plan.full_channels)
-            and out.flags.writeable
-        ):
+        can_write = _has_shape(out, plan.full_channels) and out.flags.writeable
+        if not (can_write and _is_row(u, plan.u_channels)):
             return None
         u, y, lasted = u.copy(), np.empty((1, plan.y_channels)), np.empty(1, np.int64)
         self._simulator(self._y[None], self._u[None], u[None], y, lasted, 1)
@@ -134,8 +131,8 @@ class PlainEngine:
 
 def tapped(plan: DynamicsPlan, y_past: Array, u_past: Array, u: Array) -> Array:
     """The inputs of the plan's row function, from flat histories and the current input."""
-    y_taps, u_taps = plan.taps()
-    return np.append(y_past[y_taps], np.append(u_past, u)[len(u_past) + u_taps])
+    y_taps, u_taps = plan.taps  # those into the past are negative, and so count from the end
+    return np.concatenate([y_past[y_taps], np.concatenate([u, u_past])[u_taps]])
 
 
 def _through(runner: Runner | None, row: Array) -> Array:

@@ -10,7 +10,6 @@ from fastcast.backends.protocol import Engine, Simulator
 from fastcast.checks import Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.factor import LearningStart
-from fastcast.plans import ELM
 from fastcast.realtime.plain import PlainEngine, PlainSimulator
 
 
@@ -21,10 +20,7 @@ class DivergenceError(ValueError, ArithmeticError):
 def _fused_backend(plan: DynamicsPlan) -> Any:
     """The back end, if it can run the whole loop by itself."""
     backend, expansion = current_backend(), plan.row.expansion
-    has_kernel = (
-        isinstance(expansion.activation, str) if isinstance(expansion, ELM) else expansion.degree
-    )
-    return backend if has_kernel and hasattr(backend, "simulator") else None
+    return backend if expansion.has_kernel and hasattr(backend, "simulator") else None
 
 
 def make_simulator(plan: DynamicsPlan) -> Simulator:
@@ -37,17 +33,28 @@ def make_engine(plan: DynamicsPlan, start: LearningStart) -> Engine:
     return backend.engine(plan, start) if backend else PlainEngine(plan, start)
 
 
-def as_runs(values: Any, name: str, channels: int) -> Array:
-    """(runs, steps, channels). 1-D is one channel over time or, of several channels, one step."""
-    array = checks.as_finite(values, name)
-    if array.ndim < 2:
-        array = array.reshape((-1, 1) if channels == 1 else (1, -1))
-    if array.ndim > 3 or array.shape[-1] != channels:
+def is_batch(values: Any) -> bool:
+    if isinstance(values, np.ndarray):
+        return values.ndim == 3
+    return values is not None and np.ndim(values) == 3
+
+
+def as_runs(values: Any, name: str, channels: int, last: int | None = None) -> Array:
+    """(runs, steps, channels), or only the `last` steps. 1-D is one channel over time or, of
+    several channels, one step."""
+    given = runs = checks.as_numbers(values, name)
+    if runs.ndim < 2:
+        runs = runs.reshape((-1, 1) if channels == 1 else (1, -1))
+    if runs.ndim > 3 or runs.shape[-1] != channels:
         raise ValueError(
-            f"{name} has shape {np.shape(values)}, but the model has {channels} such channel(s). "
+            f"{name} has shape {given.shape}, but the model has {channels} such channel(s). "
             f"Pass (steps, {channels}), or (runs, steps, {channels}) for a batch."
         )
-    return array if array.ndim == 3 else array[None]
+    if last and runs.shape[-2] > last:
+        runs = checks.as_finite(runs[..., -last:, :], f"The end of {name}")
+    else:
+        runs = checks.as_finite(runs, name)
+    return runs if runs.ndim == 3 else runs[None]
 
 
 def require_inputs(plan: DynamicsPlan, u: Any, name: str = "u") -> None:
@@ -74,14 +81,14 @@ def start_of_runs(plan: DynamicsPlan, y_past: Any, u_past: Any) -> tuple[Array, 
 
 def _last_rows(values: Any, name: str, channels: int, depth: int) -> Array:
     if not depth:
-        return np.empty((len(values) if np.ndim(values) == 3 else 1, 0))
-    runs = np.empty((1, 0)) if values is None else as_runs(values, name, channels)
+        return np.empty((len(values) if is_batch(values) else 1, 0))
+    runs = np.empty((1, 0)) if values is None else as_runs(values, name, channels, depth)
     if runs.shape[1] < depth:
         raise ValueError(
             f"{name} has {runs.shape[1]} row(s), but the model looks {depth} step(s) back. Pass "
             "at least so many, newest last."
         )
-    return runs[:, -depth:].reshape(len(runs), depth * channels)
+    return runs.reshape(len(runs), depth * channels)
 
 
 def future_inputs(plan: DynamicsPlan, u: Any, steps: int | None) -> Array:
@@ -104,27 +111,27 @@ def raw_runs(
     simulator: Simulator, width: int, y_past: Array, u_past: Array, u: Array
 ) -> tuple[Array, Array]:
     """(runs, steps, width) outputs, and how many steps of each are valid."""
-    counts = {len(each) for each in (y_past, u_past, u)} - {1}
+    counts = {len(y_past), len(u_past), len(u)} - {1}
     if len(counts) > 1:
         raise ValueError(
             f"y_past, u_past and u hold {len(y_past)}, {len(u_past)} and {len(u)} runs. Give each "
             "the same number, or one to share."
         )
     count, steps = counts.pop() if counts else 1, u.shape[1]
-    checks.require_memory(
-        8 * count * steps * width, f"{count:,} runs of {steps:,} steps", "Run fewer."
-    )
-    parts = [
-        np.require(each, requirements=["C", "A"])
-        for each in (y_past, u_past, u.reshape(len(u), steps * u.shape[2]))
-    ]
-    parts = [
-        each if len(each) == count else np.broadcast_to(each, (count, each.shape[1]))
-        for each in parts
-    ]
+    if count * steps > 1000:
+        checks.require_memory(
+            8 * count * steps * width, f"{count:,} runs of {steps:,} steps", "Run fewer."
+        )
+    u = u.reshape(len(u), steps * u.shape[2])
     out, lasted = np.empty((count, steps * width)), np.empty(count, np.int64)
-    simulator(parts[0], parts[1], parts[2], out, lasted, get_num_threads())
+    y_past, u_past, u = _for_each(y_past, count), _for_each(u_past, count), _for_each(u, count)
+    simulator(y_past, u_past, u, out, lasted, get_num_threads())
     return out.reshape(count, steps, width), lasted
+
+
+def _for_each(rows: Array, count: int) -> Array:
+    rows = np.ascontiguousarray(rows)
+    return rows if len(rows) == count else np.broadcast_to(rows, (count, rows.shape[1]))
 
 
 def free_runs(
@@ -135,11 +142,12 @@ def free_runs(
     on_divergence: str,
 ) -> Array:
     """(runs, steps, channels) in the user's channels."""
-    checks.one_of(on_divergence, "on_divergence", ("raise", "nan"))
+    if on_divergence != "raise":
+        checks.one_of(on_divergence, "on_divergence", ("raise", "nan"))
     out, lasted = raw_runs(simulator, plan.y_channels, *start, u)
     count, steps = out.shape[:2]
     lost = None
-    if lasted.min(initial=steps) < steps:
+    if np.count_nonzero(lasted - steps):
         run = int(np.argmax(lasted < steps))
         if on_divergence == "raise":
             raise DivergenceError(

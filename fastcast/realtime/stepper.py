@@ -83,7 +83,7 @@ class Stepper:
         future = runs.future_inputs(self._plan, u, steps)
         start = y_past[None], u_past[None]
         result = runs.free_runs(self._plan, self._engine.simulate, start, future, on_divergence)
-        return result if np.ndim(u) == 3 else result[0]
+        return result if runs.is_batch(u) else result[0]
 
     def jacobian(self, u: Any = None) -> tuple[Array, Array]:
         """The derivatives of `predict(u)` by past outputs and by inputs, in your units: each
@@ -92,9 +92,8 @@ class Stepper:
         assert self._plan.row.readout
         learned = self._engine.learned()
         weights = self._plan.row.readout.weights.T if learned is None else learned[:, 1:]
-        return self._differentiate(
-            tapped(self._plan, *self._engine.history(), self._input(u)), weights
-        )
+        taps = tapped(self._plan, *self._engine.history(), self._input(u))
+        return self._differentiate(taps, weights)
 
     def reset(self, y_past: Any, u_past: Any = None) -> None:
         """Starts again from these histories, newest row last. What was learned is kept."""

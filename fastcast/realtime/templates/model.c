@@ -22,10 +22,18 @@ typedef ${name}_real real;
 
 ${tables}
 
-static real dot(const real *a, const real *b, long n) {
-  real sum = 0;
-  for (long i = 0; i < n; ++i) sum += a[i] * b[i];
-  return sum;
+/* Separate sums need not wait for one another, and a compiler may not split them by itself. */
+static inline real dot(const real *a, const real *b, long n) {
+  real sums[4] = {0, 0, 0, 0};
+  const long whole = n - n % 4;
+  for (long i = 0; i < whole; i += 4) {
+    sums[0] += a[i] * b[i];
+    sums[1] += a[i + 1] * b[i + 1];
+    sums[2] += a[i + 2] * b[i + 2];
+    sums[3] += a[i + 3] * b[i + 3];
+  }
+  for (long i = whole; i < n; ++i) sums[0] += a[i] * b[i];
+  return (sums[0] + sums[2]) + (sums[1] + sums[3]);
 }
 
 static void copy(real *to, const real *from, long n) {
@@ -67,10 +75,8 @@ static void expand(${name}_state *state) {
   for (long i = 0; i < PRODUCTS; ++i) x[TAPS + i] = x[FACTORS[i][0]] * x[FACTORS[i][1]];
 #endif
 #if NODES
-  for (long i = 0; i < NODES; ++i) {
-    const real z = dot(HIDDEN[i], state->terms, 1 + TAPS);
-    x[TAPS + i] = ACTIVATION(z);
-  }
+  for (long i = 0; i < NODES; ++i) x[TAPS + i] = dot(HIDDEN[i], state->terms, 1 + TAPS);
+  for (long i = TAPS; i < TAPS + NODES; ++i) x[i] = ACTIVATION(x[i]);
 #endif
 }
 
