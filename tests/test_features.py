@@ -88,6 +88,18 @@ def test_delay_embedding(dtype):
     assert list(listed.get_feature_names_out()) == ["x0_lag5", "x1_lag5", "x0_lag0", "x1_lag0"]
 
 
+@pytest.mark.parametrize("rows, inputs", [(21, 3), (5000, 1), (5000, 7)])
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_delay_embedding(rng, dtype, rows, inputs, order):
+    X, lags = np.asarray(rng.normal(size=(rows, inputs)), dtype, order), [3, 0, 300]
+    expected = np.hstack([X[np.maximum(np.arange(rows) - lag, 0)] for lag in lags])
+    embedding = fc.DelayEmbedding(lags).fit(X)
+    np.testing.assert_array_equal(embedding.transform(X), expected)
+    out = np.empty((rows, 3 * inputs + 1), dtype, order)[:, 1:]
+    embedding.transform(X, out=out)
+    np.testing.assert_array_equal(out, expected)
+
+
 MAPS = pytest.mark.parametrize(
     "make", [fc.PolynomialFeatures, lambda: fc.ELMFeatures(3), lambda: fc.DelayEmbedding(3)]
 )

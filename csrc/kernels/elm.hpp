@@ -46,13 +46,16 @@ template <class T>
 void score_elm_rows(const RowModel<T>& model, T* x, Index rows, T* y) {
   const Index inputs = model.inputs, nodes = model.hidden.outputs, step = inputs + nodes;
   dense(model.hidden, model.activation, x, step, rows, x + inputs, step);
-  for (Index k = 0; k < model.outputs; ++k) {
+  const Index skipped = model.first_node ? inputs : 0;
+  for (Index k = 0; k < model.outputs; k += 4) {
     const T* readout = model.readout + k * model.terms;
     for (Index i = 0; i < rows; ++i) {
-      const T* row = x + i * step;
-      y[i * model.outputs + k] =
-          model.first_node ? dot(readout + 1 + inputs + model.first_node, row + inputs, nodes)
-                           : readout[0] + dot(readout + 1, row, step);
+      T* sums = y + i * model.outputs + k;
+      with_constant<4>(model.outputs - k, [&](auto count) {
+        dots<count()>(readout + 1 + skipped + model.first_node, model.terms, x + i * step + skipped,
+                      step - skipped, sums);
+        for (int j = 0; !model.first_node && j < count(); ++j) sums[j] += readout[j * model.terms];
+      });
     }
   }
 }

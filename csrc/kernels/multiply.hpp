@@ -77,18 +77,37 @@ void project_panel(const Dense<T>& layer, Index first, Index width, const T* x, 
                   rows, divide_up(width, kLanes<T>), layer.bias + first, 0, out, out_step);
 }
 
-template <class T>
-FASTCAST_INLINE T dot(const T* a, const T* b, Index n) {
+// sums[k] = row k of a, times b. Several rows at once keep more reads from memory in flight.
+template <int Rows, class T>
+FASTCAST_INLINE void dots(const T* a, Index a_step, const T* b, Index n, T* sums) {
   constexpr Index lanes = kLanes<T>;
-  Vector<T> even(T(0)), odd(T(0));
+  Vector<T> even[Rows], odd[Rows];
+  const auto each = [&](auto body) FASTCAST_INLINE_LAMBDA {
+    FASTCAST_UNROLL
+    for (int k = 0; k < Rows; ++k) body(k, a + k * a_step);
+  };
+  each([&](int k, const T*) { even[k] = odd[k] = T(0); });
   Index j = 0;
   for (; j + 2 * lanes <= n; j += 2 * lanes) {
-    even = xsimd::fma(load(a + j), load(b + j), even);
-    odd = xsimd::fma(load(a + j + lanes), load(b + j + lanes), odd);
+    each([&](int k, const T* row) {
+      even[k] = xsimd::fma(load(row + j), load(b + j), even[k]);
+      odd[k] = xsimd::fma(load(row + j + lanes), load(b + j + lanes), odd[k]);
+    });
   }
-  for (; j < n; j += lanes)
-    odd = xsimd::fma(load_first(a + j, n - j), load_first(b + j, n - j), odd);
-  return xsimd::reduce_add(even + odd);
+  for (; j < n; j += lanes) {
+    const Vector<T> rest = load_first(b + j, n - j);
+    each([&](int k, const T* row) {
+      odd[k] = xsimd::fma(load_first(row + j, n - j), rest, odd[k]);
+    });
+  }
+  each([&](int k, const T*) { sums[k] = xsimd::reduce_add(even[k] + odd[k]); });
+}
+
+template <class T>
+FASTCAST_INLINE T dot(const T* a, const T* b, Index n) {
+  T sum;
+  dots<1>(a, 0, b, n, &sum);
+  return sum;
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // Polynomial features, and polynomial scores that never form them.
 #pragma once
 
-#include "kernels/simd.hpp"
+#include "kernels/multiply.hpp"
 
 namespace fastcast {
 namespace {
@@ -67,9 +67,50 @@ FASTCAST_INLINE void horner(const RowModel<T>& model, const T* readout, T* value
   each([&](int k, int v) { finish(k, v, total[k][v]); });
 }
 
+// With many outputs, it is cheaper to form the monomials once, a block at a time, and multiply.
+template <int Vectors, class T>
+void score_by_products(const RowModel<T>& model, const T* x, T* y, T* stem_values) {
+  constexpr Index width = Vectors * kLanes<T>, most = 96;
+  const Index panel = model.readout_width, stem_count = model.polynomial.stem_count;
+  const Stem* stems = model.polynomial.stems;
+  const auto product = [](const T* a, const T* b, T* to) {
+    FASTCAST_UNROLL
+    for (Index at = 0; at < width; at += kLanes<T>) store(to + at, load(a + at) * load(b + at));
+  };
+  Index term = 0;
+  const auto add_terms = [&](const T* values, Index count) {
+    for (Index k = 0; k < model.outputs; k += panel) {
+      multiply_add<T>(
+          {model.readout + k * model.terms + term * panel, 1, panel, values, width, count},
+          smaller(panel, model.outputs - k), Vectors, y + k * width, width, y + k * width, width);
+    }
+    term += count;
+  };
+  for (Index at = 0; at < model.outputs * width; ++at) y[at] = 0;
+  for (Index at = 0; at < width; ++at) stem_values[at] = 1;
+  for (Index s = 1; s < stem_count; ++s) {
+    product(stem_values + stems[s].parent * width, x + stems[s].factor * width,
+            stem_values + s * width);
+  }
+  for (Index s = 0; s < stem_count; s += most)
+    add_terms(stem_values + s * width, smaller(most, stem_count - s));
+  alignas(64) T block[most * width];
+  Index held = 0;
+  for (Index s = 0; s < stem_count; ++s) {
+    for (Index j = stems[s].first; j < model.inputs; ++j) {
+      product(stem_values + s * width, x + j * width, block + held * width);
+      if (++held == most) add_terms(block, most), held = 0;
+    }
+  }
+  if (held) add_terms(block, held);
+}
+
 // Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
 template <int Vectors, class T>
 void score_polynomial_lanes(const RowModel<T>& model, const T* x, T* y, T* scratch) {
+  if (model.readout_width == kLanes<T> && Vectors > 1) {
+    return score_by_products<Vectors>(model, x, y, scratch);
+  }
   constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kTileRows / 2);
   constexpr Index width = Vectors * kLanes<T>;
   for (Index first = 0; first < model.outputs; first += group) {

@@ -6,6 +6,7 @@ pool does not survive a fork.
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas
@@ -15,14 +16,16 @@ from fastcast.backends.numba import kernels
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel
 from fastcast.backends.reference import ReferenceBackend
-from fastcast.backends.threads import blas_threads, on_threads
+from fastcast.backends.threads import blas_threads, on_threads, usable_cpus
 from fastcast.checks import Array
-from fastcast.plans import ACTIVATIONS, Polynomial, RowPlan
+from fastcast.plans import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.windows import slices
 
-_VALUES_PER_TASK = 2**21
+_COST_PER_TASK = 2**25
 # OpenBLAS starts no threads for a product with fewer multiplications than this.
 _SERIAL_PRODUCT = 2**18
+# With more outputs or fewer rows, forming a polynomial's features for BLAS beats Horner's rule.
+_MOST_HORNER_OUTPUTS, _FEWEST_HORNER_ROWS = 6, 16
 
 
 class NumbaBackend(ReferenceBackend):
@@ -31,49 +34,71 @@ class NumbaBackend(ReferenceBackend):
     name = "numba"
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        serial = _serial_kernel(plan, dtype)
-        # Tasks do not depend on the thread count, so neither do the results.
-        step = kernels.TILE * max(1, _VALUES_PER_TASK // plan.expansion.n_features // kernels.TILE)
-        cost_per_row = plan.expansion.n_features * max(plan.n_inputs, plan.n_outputs)
-
-        def task(X: Array, out: Array) -> bool:
-            # One layout and one writeability, so that Numba compiles one version.
-            X = np.ascontiguousarray(X).view()
-            X.flags.writeable = False
-            if out.flags.c_contiguous:
-                return serial(X, out)
-            result = np.empty_like(out, order="C")
-            finite = serial(X, result)
-            out[...] = result
-            return finite
-
-        def kernel(X: Array, out: Array, threads: int) -> bool:
-            if len(X) * cost_per_row < _SERIAL_PRODUCT:
-                return task(X, out)
-            with blas_threads(1):
-                return all(on_threads(lambda part: task(X[part], out[part]), slices(len(X), step)))
-
-        return kernel
+        return _SharedKernel(plan, dtype)
 
     def gram_sum(self, columns: int) -> GramSum:
         return _BlasGramSum(columns)
 
 
+class _SharedKernel:
+    def __init__(self, plan: RowPlan, dtype: np.dtype) -> None:
+        self._serial, self._dtype = _serial_kernel(plan, dtype), dtype
+        self._n_inputs, self._n_outputs = plan.n_inputs, plan.n_outputs
+        width = plan.expansion.n_features
+        nodes = 0 if isinstance(plan.expansion, Polynomial) else width - plan.n_inputs
+        products = nodes * plan.n_inputs + width * (plan.n_outputs if plan.readout else 1)
+        self._few_rows, self._cpus = _SERIAL_PRODUCT // products, usable_cpus()
+        # Tasks do not depend on the thread count, so neither do the results.
+        tiles = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs)) // kernels.TILE
+        self._task_rows = kernels.TILE * max(1, tiles)
+
+    def __call__(self, X: Array, out: Array, threads: int) -> bool:
+        # One task leaves the threads to BLAS, unless they are capped.
+        if len(X) <= self._few_rows or (len(X) <= self._task_rows and threads >= self._cpus):
+            return self._task(X, out)
+        with blas_threads(1):
+            parts = slices(len(X), self._task_rows)
+            return all(on_threads(lambda part: self._task(X[part], out[part]), parts))
+
+    def try_run(self, X: Any, threads: int) -> Array | None:
+        if (
+            type(X) is not np.ndarray
+            or X.dtype is not self._dtype
+            or X.shape[1:] != (self._n_inputs,)
+        ):
+            return None
+        if len(X) > self._few_rows or not X.flags.carray:
+            return None
+        out = np.empty((len(X), self._n_outputs), self._dtype)
+        return out if self._serial(X, out) else None
+
+    def _task(self, X: Array, out: Array) -> bool:
+        if not X.flags.carray:
+            X = kernels.in_c_order(X) if abs(X.strides[0]) < abs(X.strides[1]) else X.copy()
+        if out.flags.c_contiguous:
+            return self._serial(X, out)
+        result = np.empty_like(out, order="C")
+        finite = self._serial(X, result)
+        out[...] = result
+        return finite
+
+
 def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], bool]:
+    """For writable arrays in C order, so that Numba compiles one version."""
     expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
-    if isinstance(expansion, Polynomial):
-        if plan.readout:
-            stems, readout = monomials.stems(expansion), readout_rows(plan, dtype)
-            return partial(kernels.score_polynomial, scaling, stems, readout)
-        runs = monomials.runs(expansion).astype(np.uint64)
-        return partial(kernels.expand_polynomial, scaling, runs, int(expansion.include_bias))
-    layer = (
-        np.array(expansion.weights, dtype, order="C"),
-        np.array(expansion.bias, dtype),
-        ACTIVATIONS.index(str(expansion.activation)),
-    )
     readout = readout_rows(plan, dtype) if plan.readout else np.empty((0, 0), dtype)
-    return partial(kernels.run_elm, scaling, *layer, readout)
+    if isinstance(expansion, ELM):
+        layer = np.ascontiguousarray(np.vstack([expansion.weights, expansion.bias]), dtype)
+        activation = ACTIVATIONS.index(str(expansion.activation))
+        return partial(kernels.run_elm, scaling, layer, activation, readout)
+    runs = monomials.runs(expansion).astype(np.uint64)
+    if not plan.readout:
+        return partial(kernels.expand_polynomial, scaling, runs, int(expansion.include_bias))
+    by_product = partial(kernels.expand_and_score, scaling, runs, readout)
+    if plan.n_outputs > _MOST_HORNER_OUTPUTS:
+        return by_product
+    by_horner = partial(kernels.score_polynomial, scaling, monomials.stems(expansion), readout)
+    return lambda X, out: (by_product if len(X) < _FEWEST_HORNER_ROWS else by_horner)(X, out)
 
 
 class _BlasGramSum:

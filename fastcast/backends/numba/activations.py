@@ -59,13 +59,21 @@ def _exp_of_twice(x, lift):  # type: ignore[no-untyped-def]  # Numba compares th
 
 
 @inlined
-def _sine(x: float) -> float:
+def _half_turns_off(x: float) -> float:
+    """The angle within a quarter turn of zero that has the same sine."""
     n = np.rint(x * (1 / math.pi))
     r = fma(n, -PI_PARTS[2], fma(n, -PI_PARTS[1], fma(n, -PI_PARTS[0], x)))
+    return r * (1 - 2 * abs(n - 2 * np.rint(n / 2)))
+
+
+@inlined
+def _sine(r: float, is_double: bool) -> float:
     z, c = r * r, SINE_SERIES
-    series = fma(fma(fma(fma(fma(z, c[0], c[1]), z, c[2]), z, c[3]), z, c[4]), z, c[5])
+    series = fma(z, c[4], c[5])
+    if is_double:
+        series = fma(fma(fma(fma(fma(z, c[0], c[1]), z, c[2]), z, c[3]), z, c[4]), z, c[5])
     series = fma(fma(fma(fma(series, z, c[6]), z, c[7]), z, c[8]), z, c[9])
-    return fma(series * z, r, r) * (1 - 2 * abs(n - 2 * np.rint(n / 2)))
+    return fma(series * z, r, r)
 
 
 @compiled
@@ -92,6 +100,6 @@ def activate(values: Array, activation: int) -> None:
             reducible &= abs(values[i]) < LARGEST_REDUCIBLE
         if reducible:
             for i in range(len(values)):
-                values[i] = _sine(np.float64(values[i]))
+                values[i] = _sine(T(_half_turns_off(np.float64(values[i]))), values.itemsize == 8)
         else:
             np.sin(values, values)

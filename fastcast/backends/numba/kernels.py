@@ -6,6 +6,7 @@ from fastcast.backends.numba.activations import activate, compiled, fma, inlined
 from fastcast.checks import Array
 
 TILE = 128
+_TILE_VALUES = 2**19
 
 
 @compiled
@@ -19,6 +20,19 @@ def _all_finite(values: Array) -> bool:
 @inlined
 def _scaled(scaling: Array, j: int, x: float) -> float:
     return fma(x - scaling[0, j], scaling[1, j], scaling[2, j])
+
+
+@compiled
+def _multiply(a: Array, b: Array, out: Array) -> None:
+    """BLAS's product with a vector does not stop to pack the matrix."""
+    if len(b) == 0:
+        out[:] = 0
+    elif len(a) == 1:
+        np.dot(a[0], b, out[0])
+    elif b.shape[1] == 1:
+        np.dot(a, b.ravel(), out.ravel())
+    else:
+        np.dot(a, b, out)
 
 
 @compiled
@@ -76,36 +90,46 @@ def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out
 
 
 @compiled
+def expand_and_score(scaling: Array, runs: Array, readout: Array, X: Array, out: Array) -> bool:
+    tile = max(16, min(4 * TILE, _TILE_VALUES // len(readout)))
+    terms = np.empty((min(tile, len(X)), len(readout)), X.dtype)
+    for start in range(0, len(X), tile):
+        x = X[start : start + tile]
+        expand_polynomial(scaling, runs, 1, x, terms[: len(x)])
+        _multiply(terms[: len(x)], readout, out[start : start + tile])
+        if not _all_finite(out[start : start + tile]):
+            return False
+    return True
+
+
+@compiled
 def run_elm(
-    scaling: Array,
-    weights: Array,
-    bias: Array,
-    activation: int,
-    readout: Array,
-    X: Array,
-    out: Array,
+    scaling: Array, layer: Array, activation: int, readout: Array, X: Array, out: Array
 ) -> bool:
-    """Scores or, given an empty readout, transforms."""
-    (n_inputs, n_nodes), finite = weights.shape, True
-    tile = min(TILE, len(X))
+    """Scores or, given an empty readout, transforms. `layer` is the weights, then the bias."""
+    n_inputs, n_nodes, finite = X.shape[1], layer.shape[1], True
+    # Large weights are packed anew for each product, so they get more rows at a time.
+    tile = max(1, min(len(X), TILE if layer.size + readout.size < _TILE_VALUES // 8 else 4 * TILE))
     x_tile, hidden_tile = np.empty((tile, n_inputs), X.dtype), np.empty((tile, n_nodes), X.dtype)
-    for start in range(0, len(X), TILE):
-        rows = min(TILE, len(X) - start)
+    from_nodes = np.empty((tile, readout.shape[1]), X.dtype)
+    for start in range(0, len(X), tile):
+        rows = min(tile, len(X) - start)
         x, hidden, result = x_tile[:rows], hidden_tile[:rows], out[start : start + rows]
         for i in range(rows):
             for j in range(n_inputs):
                 x[i, j] = _scaled(scaling, j, X[start + i, j])
         if n_nodes:
-            np.dot(x, weights, hidden)
+            _multiply(x, layer[:n_inputs], hidden)
             for i in range(rows):
                 for j in range(n_nodes):
-                    hidden[i, j] += bias[j]
+                    hidden[i, j] += layer[n_inputs, j]
             activate(hidden.ravel(), activation)
         if len(readout):
-            np.dot(x, readout[1 : 1 + n_inputs], result)
-            result += readout[0]
-            if n_nodes:
-                result += np.dot(hidden, readout[1 + n_inputs :])
+            _multiply(x, readout[1 : 1 + n_inputs], result)
+            _multiply(hidden, readout[1 + n_inputs :], from_nodes[:rows])
+            for i in range(rows):
+                for k in range(result.shape[1]):
+                    result[i, k] += readout[0, k] + from_nodes[i, k]
         else:
             for i in range(rows):
                 nodes = result[i, n_inputs:]
@@ -115,6 +139,17 @@ def run_elm(
                     nodes[j] = hidden[i, j]
         finite &= _all_finite(result)
     return finite
+
+
+@compiled
+def in_c_order(X: Array) -> Array:
+    """From columns that lie end to end, in strips that stay in cache."""
+    copy = np.empty(X.shape, X.dtype)
+    for start in range(0, len(X), 16):
+        for j in range(X.shape[1]):
+            for i in range(start, min(start + 16, len(X))):
+                copy[i, j] = X[i, j]
+    return copy
 
 
 @compiled
