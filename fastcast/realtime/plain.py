@@ -1,5 +1,6 @@
 """Free runs and the Stepper's state in plain Python, over any back end's row kernels."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import Runner
+from fastcast.backends.protocol import Simulator
 from fastcast.checks import DOUBLE, Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.factor import LearningStart
@@ -47,13 +49,21 @@ class PlainSimulator:
 class PlainEngine:
     """Replaces its arrays and never writes into them, so a shallow copy is a copy."""
 
-    def __init__(self, plan: DynamicsPlan, start: LearningStart) -> None:
-        self._plan, self._start, self._simulator = plan, start, PlainSimulator(plan)
+    def __init__(
+        self,
+        plan: DynamicsPlan,
+        start: LearningStart,
+        make_simulator: Callable[[DynamicsPlan], Simulator],
+    ) -> None:
+        self._plan, self._start, self._make_simulator = plan, start, make_simulator
+        self._simulator: Simulator | None = make_simulator(plan)
         self._expand = Runner(replace(plan.row, readout=None)).kernel(DOUBLE)
         reduction = plan.reduction
         self._encoder = Runner(reduction.encoder) if reduction else None
         self._decoder = Runner(reduction.decoder) if reduction else None
-        self._triangle: Any = start.triangle
+        self._triangle: Any = np.asfortranarray(
+            np.pad(start.triangle, [(0, plan.y_channels), (0, 0)])
+        )
         self._next_floor = 0
         self._weights: Array | None = None
         self._y: Array = np.empty(0)
@@ -72,27 +82,34 @@ class PlainEngine:
         return True
 
     def learn(self, y: Any, u: Any) -> bool:
-        plan, start, terms = self._plan, self._start, len(self._triangle)
+        plan, start, terms = self._plan, self._start, len(self._start.floor)
         if not (_is_row(y, plan.full_channels) and _is_row(u, plan.u_channels)):
             return False
         y, features = _through(self._encoder, y), np.empty((1, terms - 1))
         self._expand(tapped(plan, self._y, self._u, u)[None], features, 1)
         target = y - self._y[-len(y) :] if plan.difference else y
-        row = np.append(1, np.append(features, target) - start.mean)
+        row = np.concatenate([[1], np.concatenate([features[0], target]) - start.mean])
         if not np.abs(row).max() < 1e100:
             return False
-        floor = start.floor[(self._next_floor + np.arange(start.floor_rows)) % terms]
-        steady = np.hstack([floor, floor @ self._solved().T])
-        rows = np.vstack([np.sqrt(start.forgetting) * self._triangle, row, steady])
-        self._triangle = np.linalg.qr(rows, mode="r")[:terms]
-        self._weights, self._next_floor = self._solved(), self._next_floor + start.floor_rows
-        self._simulator = PlainSimulator(with_learned(plan, self._weights, start.mean))
+        rows = row[None]
+        if start.floor_rows:
+            floor = start.floor[(self._next_floor + np.arange(start.floor_rows)) % terms]
+            weights = self._solved() if self._weights is None else self._weights
+            rows = np.vstack([row, np.hstack([floor, floor @ weights.T])])
+        faded = np.sqrt(start.forgetting) * self._triangle
+        self._triangle = _lapack().dtpqrt(0, min(8, terms), faded, rows, overwrite_a=True)[0]
+        self._weights, self._simulator = self._solved(), None
+        self._next_floor += start.floor_rows
         self._commit(y, u)
         return True
 
     def simulate(
         self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
     ) -> None:
+        if self._simulator is None:
+            assert self._weights is not None
+            learned = with_learned(self._plan, self._weights, self._start.mean)
+            self._simulator = self._make_simulator(learned)
         self._simulator(y_past, u_past, u, out, lasted, threads)
 
     def history(self) -> tuple[Array, Array]:
@@ -108,7 +125,8 @@ class PlainEngine:
         return copy(self)
 
     def _solved(self) -> Array:
-        return np.linalg.solve(*np.hsplit(self._triangle, [len(self._triangle)])).T
+        terms = len(self._start.floor)
+        return _lapack().dtrtrs(self._triangle[:, :terms], self._triangle[:terms, terms:])[0].T
 
     def _predict(self, u: Any, out: Any, commit: bool) -> Array | None:
         plan = self._plan
@@ -117,7 +135,7 @@ class PlainEngine:
         if not (can_write and _is_row(u, plan.u_channels)):
             return None
         u, y, lasted = u.copy(), np.empty((1, plan.y_channels)), np.empty(1, np.int64)
-        self._simulator(self._y[None], self._u[None], u[None], y, lasted, 1)
+        self.simulate(self._y[None], self._u[None], u[None], y, lasted, 1)
         if not lasted[0]:
             return None
         out[:] = _through(self._decoder, y[0])
@@ -126,13 +144,23 @@ class PlainEngine:
         return out
 
     def _commit(self, y: Array, u: Array) -> None:
-        self._y, self._u = np.append(self._y, y)[len(y) :], np.append(self._u, u)[len(u) :]
+        self._y, self._u = (
+            np.concatenate([self._y, y])[len(y) :],
+            np.concatenate([self._u, u])[len(u) :],
+        )
 
 
 def tapped(plan: DynamicsPlan, y_past: Array, u_past: Array, u: Array) -> Array:
     """The inputs of the plan's row function, from flat histories and the current input."""
     y_taps, u_taps = plan.taps  # those into the past are negative, and so count from the end
     return np.concatenate([y_past[y_taps], np.concatenate([u, u_past])[u_taps]])
+
+
+def _lapack() -> Any:
+    """Imported late, since the native stepper does without SciPy."""
+    from scipy.linalg import lapack
+
+    return lapack
 
 
 def _through(runner: Runner | None, row: Array) -> Array:
@@ -144,4 +172,4 @@ def _has_shape(values: Any, n: int) -> bool:
 
 
 def _is_row(values: Any, n: int) -> bool:
-    return _has_shape(values, n) and bool(np.isfinite(values).all())
+    return _has_shape(values, n) and np.count_nonzero(np.isfinite(values)) == n

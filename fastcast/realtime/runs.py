@@ -17,20 +17,19 @@ class DivergenceError(ValueError, ArithmeticError):
     """A free run left the range of the data for good."""
 
 
-def _fused_backend(plan: DynamicsPlan) -> Any:
-    """The back end, if it can run the whole loop by itself."""
-    backend, expansion = current_backend(), plan.row.expansion
-    return backend if expansion.has_kernel and hasattr(backend, "simulator") else None
-
-
 def make_simulator(plan: DynamicsPlan) -> Simulator:
-    backend = _fused_backend(plan)
-    return backend.simulator(plan) if backend else PlainSimulator(plan)
+    compiled = _from_backend("simulator", plan)
+    return compiled(plan) if compiled else PlainSimulator(plan)
 
 
 def make_engine(plan: DynamicsPlan, start: LearningStart) -> Engine:
-    backend = _fused_backend(plan)
-    return backend.engine(plan, start) if backend else PlainEngine(plan, start)
+    if compiled := _from_backend("engine", plan):
+        return compiled(plan, start)
+    return PlainEngine(plan, start, _from_backend("simulator", plan) or PlainSimulator)
+
+
+def _from_backend(name: str, plan: DynamicsPlan) -> Any:
+    return getattr(current_backend(), name, None) if plan.row.expansion.has_kernel else None
 
 
 def is_batch(values: Any) -> bool:

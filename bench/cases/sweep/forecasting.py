@@ -15,16 +15,26 @@ from fastcast.forecast.demo import demo_table
 
 
 def fit_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:
-    """With the first forecast. Only fastcast tunes itself."""
-    history, actual = split_off(meters(count, length + horizon), horizon)
+    """Only fastcast tunes itself."""
+    history, _ = split_off(table := meters(count, length + 10 * horizon + 50), 10 * horizon + 50)
     ours, peer = forecaster(horizon, model), direct_ridge()
 
-    def peer_forecast():
-        return peer.fit(history, max_horizon=horizon).predict(horizon)
+    def is_accurate(_) -> bool:
+        peer.fit(history, max_horizon=horizon)
+        later = (split_off(table[table["ds"] <= end], horizon) for end in table["ds"][-50::2])
+        ours_later, peer_later, actual = zip(
+            *(
+                (ours.predict(seen), peer.predict(horizon, new_df=seen), ahead)
+                for seen, ahead in later
+            ),
+            strict=True,
+        )
+        return as_accurate(pd.concat(peer_later), np.concatenate(actual), 0.1)(
+            pd.concat(ours_later)
+        )
 
-    check = as_accurate(peer_forecast(), actual, slack=0.25)
-    peers = {"mlforecast": peer_forecast}
-    return Race(lambda: ours.fit(history).predict(), peers, 1, tolerance=None, check=check)
+    peers = {"mlforecast": lambda: peer.fit(history, max_horizon=horizon)}
+    return Race(lambda: ours.fit(history), peers, 1, tolerance=None, check=is_accurate)
 
 
 def predict_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:

@@ -13,12 +13,14 @@ from scipy.linalg import blas
 
 from fastcast import monomials
 from fastcast.backends.numba import kernels
+from fastcast.backends.numba.dynamics import NumbaSimulator
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel
+from fastcast.backends.protocol import GramSum, RowKernel, Simulator
 from fastcast.backends.reference import ReferenceBackend
 from fastcast.backends.threads import blas_threads, on_threads, usable_cpus
 from fastcast.checks import Array
-from fastcast.plans import ACTIVATIONS, ELM, Polynomial, RowPlan
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.plans import ELM, Polynomial, RowPlan
 from fastcast.windows import slices
 
 _COST_PER_TASK = 2**25
@@ -38,6 +40,9 @@ class NumbaBackend(ReferenceBackend):
 
     def gram_sum(self, columns: int) -> GramSum:
         return _BlasGramSum(columns)
+
+    def simulator(self, plan: DynamicsPlan) -> Simulator:
+        return NumbaSimulator(plan)
 
 
 class _SharedKernel:
@@ -88,9 +93,7 @@ def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], b
     expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
     readout = readout_rows(plan, dtype) if plan.readout else np.empty((0, 0), dtype)
     if isinstance(expansion, ELM):
-        layer = np.ascontiguousarray(np.vstack([expansion.weights, expansion.bias]), dtype)
-        activation = ACTIVATIONS.index(str(expansion.activation))
-        return partial(kernels.run_elm, scaling, layer, activation, readout)
+        return partial(kernels.run_elm, scaling, *kernels.layer_operands(expansion, dtype), readout)
     runs = monomials.runs(expansion).astype(np.uint64)
     if not plan.readout:
         return partial(kernels.expand_polynomial, scaling, runs, int(expansion.include_bias))

@@ -4,9 +4,16 @@ import numpy as np
 
 from fastcast.backends.numba.activations import activate, compiled, fma, inlined
 from fastcast.checks import Array
+from fastcast.plans import ACTIVATIONS, ELM
 
 TILE = 128
 _TILE_VALUES = 2**19
+
+
+def layer_operands(elm: ELM, dtype: np.dtype) -> tuple[Array, int]:
+    """`run_elm`'s layer and activation."""
+    layer = np.ascontiguousarray(np.vstack([elm.weights, elm.bias]), dtype)
+    return layer, ACTIVATIONS.index(str(elm.activation))
 
 
 @compiled

@@ -1,0 +1,88 @@
+"""Free runs, side by side, over the row kernels."""
+
+import numpy as np
+
+from fastcast import monomials
+from fastcast.backends.numba import kernels
+from fastcast.backends.numba.activations import compiled, inlined
+from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.threads import blas_threads, on_threads
+from fastcast.checks import DOUBLE, Array
+from fastcast.dynamics_plan import DynamicsPlan
+from fastcast.plans import ELM
+from fastcast.windows import slices
+
+
+class NumbaSimulator:
+    def __init__(self, plan: DynamicsPlan) -> None:
+        row, expansion = plan.row, plan.row.expansion
+        if isinstance(expansion, ELM):
+            tables = np.empty((0, 3), np.int64), *kernels.layer_operands(expansion, DOUBLE)
+        else:
+            tables = monomials.stems(expansion), np.empty((0, 0)), 0
+        self._row = scaling_rows(row, DOUBLE), *tables, readout_rows(row, DOUBLE)
+        self._loop = *plan.taps, plan.u_channels, plan.difference, float(plan.limit)
+
+    def __call__(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+    ) -> None:
+        if len(out) > kernels.TILE:
+            runs = y_past, u_past, u, out, lasted
+            with blas_threads(1):
+                on_threads(
+                    lambda part: self._serial(*(each[part] for each in runs)),
+                    slices(len(out), kernels.TILE),
+                )
+        else:
+            self._serial(y_past, u_past, u, out, lasted)
+
+    def _serial(self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array) -> None:
+        # Copies have one layout, so that Numba compiles one version.
+        _run(*self._row, *self._loop, y_past.copy(), u_past.copy(), u.copy(), out, lasted)
+
+
+@compiled
+def _run(
+    scaling: Array,
+    stems: Array,
+    layer: Array,
+    activation: int,
+    readout: Array,
+    y_taps: Array,
+    u_taps: Array,
+    u_channels: int,
+    difference: bool,
+    limit: float,
+    y_past: Array,
+    u_past: Array,
+    u: Array,
+    out: Array,
+    lasted: Array,
+) -> None:
+    count, width = len(out), readout.shape[1]
+    X, y = np.empty((count, scaling.shape[1])), np.empty((count, width))
+    lasted[:] = 0
+    for step in range(out.shape[1] // width):
+        for run in range(count):
+            for j, tap in enumerate(y_taps):
+                X[run, j] = _value_at(y_past, out, run, step * width + tap)
+            for j, tap in enumerate(u_taps):
+                X[run, len(y_taps) + j] = _value_at(u_past, u, run, step * u_channels + tap)
+        if len(stems):
+            kernels.score_polynomial(scaling, stems, readout, X, y)
+        else:
+            kernels.run_elm(scaling, layer, activation, readout, X, y)
+        for run in range(count):
+            bounded = lasted[run] == step
+            for k in range(width):
+                if difference:
+                    y[run, k] += _value_at(y_past, out, run, (step - 1) * width + k)
+                bounded &= abs(y[run, k]) <= limit
+            lasted[run] += bounded
+            for k in range(width):
+                out[run, step * width + k] = y[run, k] if bounded else 0
+
+
+@inlined
+def _value_at(past: Array, future: Array, run: int, at: int) -> float:
+    return past[run, at] if at < 0 else future[run, at]
