@@ -141,9 +141,8 @@ def fit_race(shape: Shape, target, options: Options, alphas=None, arrange=np.asa
     def agrees(model) -> bool:
         answer = model.predict(arrange(unseen.astype(float)))
         if alphas:  # each side cross-validates in its own way
-            return (
-                np.square(answer - truth).mean() < 1.1 * np.square(expected - truth).mean() + 1e-6
-            )
+            error, peer_error = (np.square(each - truth).mean() for each in (answer, expected))
+            return error < 1.1 * peer_error + 1e-6
         return np.abs(answer - expected).max() < max(1e-7, shape.tolerance) * np.abs(expected).max()
 
     X = arrange(X)

@@ -18,9 +18,8 @@ class Estimator(Saveable, BaseEstimator):
         """The parameters, and the sizes and settings that the fit arrived at."""
         self._require_fitted()
         fitted = {name: getattr(self, name, None) for name in self._saved}
-        simple = {
-            name: each for name, each in fitted.items() if isinstance(each, int | float | tuple)
-        }
+        plain = int | float | tuple
+        simple = {name: each for name, each in fitted.items() if isinstance(each, plain)}
         return self.get_params(deep=False) | simple
 
 

@@ -75,6 +75,5 @@ class Factor:
         triangle[0, 0], triangle[1:, 1:] = np.sqrt(self.weight), np.linalg.qr(rows, "r")[:n]
         count = math.ceil(terms * (1 - forgetting))
         share = (1 - forgetting ** (terms / count)) / self.weight if count else 0
-        return LearningStart(
-            triangle, triangle[:, :terms] * share**0.5, self.mean, forgetting, count
-        )
+        floor = triangle[:, :terms] * share**0.5
+        return LearningStart(triangle, floor, self.mean, forgetting, count)

@@ -42,9 +42,8 @@ def draw_forecast(
 ) -> None:
     for level, (low, high) in bands.items():
         alpha = 0.5 - 0.0038 * float(level)
-        axes.fill_between(
-            times, low, high, color=FORECAST, alpha=alpha, lw=0, label=f"{level}% interval"
-        )
+        label = f"{level}% interval"
+        axes.fill_between(times, low, high, color=FORECAST, alpha=alpha, lw=0, label=label)
     marker = "." if np.isfinite(forecast).sum() < 30 else None
     axes.plot(times, forecast, color=FORECAST, marker=marker, label="forecast")
     if times.dtype.kind == "M":
@@ -67,16 +66,14 @@ def loss_figure(train: Sequence[float], validation: Sequence[float], loss: str) 
 
 def run_figure(run: Array, truth: Array) -> Figure:
     """(steps, channels) each: the first channels' free run beside the truth, and the difference."""
-    result, grid = new_figure(
-        min(run.shape[1], MOST_PANELS), 2, 2.2, sharex=True, width_ratios=(2, 1)
-    )
+    panels = min(run.shape[1], MOST_PANELS)
+    result, grid = new_figure(panels, 2, 2.2, sharex=True, width_ratios=(2, 1))
     for channel, (both, difference) in enumerate(grid):
         both.plot(truth[:, channel], color=ACTUAL, lw=1, label="truth")
         both.plot(run[:, channel], color=FORECAST, lw=1, label="run")
         both.set_ylabel(f"channel {channel}")
-        difference.plot(
-            run[:, channel] - truth[:, channel], color="tab:red", lw=1, label="run less truth"
-        )
+        miss = run[:, channel] - truth[:, channel]
+        difference.plot(miss, color="tab:red", lw=1, label="run less truth")
     for top, bottom in zip(grid[0], grid[-1], strict=True):
         legend_above(top)
         bottom.set_xlabel("step")

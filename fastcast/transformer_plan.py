@@ -69,20 +69,17 @@ class Architecture:
         for stack, depth in (("encoder", self.encoder_layers), ("decoder", self.decoder_layers)):
             yield f"{stack}.embed", (d, self.patch * self.n_channels)
             for block in (f"{stack}.blocks.{i}" for i in range(depth)):
-                yield from {
-                    f"{block}.attention_norm": (d,),
-                    f"{block}.attention.qkv": (3 * d, d),
-                    f"{block}.attention.out": (d, d),
-                }.items()
+                yield f"{block}.attention_norm", (d,)
+                yield f"{block}.attention.qkv", (3 * d, d)
+                yield f"{block}.attention.out", (d, d)
                 if stack == "decoder":
-                    yield from {
-                        f"{block}.cross_norm": (d,),
-                        f"{block}.cross.q": (d, d),
-                        f"{block}.cross.kv": (2 * d, d),
-                        f"{block}.cross.out": (d, d),
-                    }.items()
+                    yield f"{block}.cross_norm", (d,)
+                    yield f"{block}.cross.q", (d, d)
+                    yield f"{block}.cross.kv", (2 * d, d)
+                    yield f"{block}.cross.out", (d, d)
                 yield f"{block}.feedforward_norm", (d,)
-                yield from {f"{block}.up": (wide, d), f"{block}.down": (d, wide)}.items()
+                yield f"{block}.up", (wide, d)
+                yield f"{block}.down", (d, wide)
             if self.norm_first:
                 yield f"{stack}.norm", (d,)
         steps, tokens = (self.horizon, self.future_tokens) if self.flat_head else (self.patch, 1)

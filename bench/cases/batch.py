@@ -72,16 +72,13 @@ def run_command(folder: Path, source: Path, *options: str) -> tuple[float, float
 
 
 def file_figures(options: Options) -> list[Figure]:
-    rows, X = (
-        options.rows(100_000_000),
-        pd.DataFrame(np.random.default_rng(1).random((500, 8)), columns=COLUMNS),
-    )
+    rows = options.rows(100_000_000)
+    X = pd.DataFrame(np.random.default_rng(1).random((500, 8)), columns=COLUMNS)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         large, small = folder / "large.parquet", folder / "small.parquet"
-        fc.FeatureRidge(fc.PolynomialFeatures(2)).fit(X, np.sin(X.sum(axis=1))).save(
-            folder / "model"
-        )
+        model = fc.FeatureRidge(fc.PolynomialFeatures(2)).fit(X, np.sin(X.sum(axis=1)))
+        model.save(folder / "model")
         write_rows(large, rows)
         write_rows(small, rows // 10)
         rounds = [

@@ -90,10 +90,8 @@ def free_run_race(runs: int, target: float, options: Options) -> Race:
     readout = model.plan_.row.readout
     peer.w = np.vstack([readout.weights[1:], readout.intercept])
     peer.w[3:6] += np.eye(3)  # the same model, with the increment folded in
-    starts, steps = (
-        np.stack([run[i : i + 2] for i in range(runs)]),
-        options.rows(5000 if runs == 1 else 1000),
-    )
+    starts = np.stack([run[i : i + 2] for i in range(runs)])
+    steps = options.rows(5000 if runs == 1 else 1000)
     expected = peer.forecast(run, 22)[2:]
     # Chaos parts the two after a while, so only the first steps are compared.
     return Race(
@@ -120,9 +118,8 @@ def best_of(models, y, u, within=1.0):
     cut = 3 * len(y) // 4
     peaks = np.flatnonzero(np.abs(y[:cut]) > within * np.abs(y).max())
     calm = [[part[1:] for part in np.split(each[:cut], peaks) if len(part) > 1] for each in (y, u)]
-    return min(models, key=lambda m: run_error(m.fit(*calm), y[cut - 50 :], u[cut - 50 :])).fit(
-        y, u
-    )
+    best = min(models, key=lambda m: run_error(m.fit(*calm), y[cut - 50 :], u[cut - 50 :]))
+    return best.fit(y, u)
 
 
 def silverbox(options: Options) -> list[Figure]:

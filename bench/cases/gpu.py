@@ -29,9 +29,8 @@ def gpu_race(shape: Shape, scores: bool, target: float, options: Options) -> Rac
     def upload(values):
         return torch.tensor(np.asarray(values, shape.dtype), device="cuda")
 
-    X, weights, intercept = map(
-        upload, (shape.data(options.rows(shape.rows))[0], model.coef_.T, model.intercept_)
-    )
+    X = upload(shape.data(options.rows(shape.rows))[0])
+    weights, intercept = upload(model.coef_.T), upload(model.intercept_)
     if shape.degree:
         left, right = torch.triu_indices(shape.inputs, shape.inputs, device="cuda")
     else:
@@ -43,13 +42,10 @@ def gpu_race(shape: Shape, scores: bool, target: float, options: Options) -> Rac
         else:
             parts = x, torch.tanh(torch.addmm(b, x, W))
         if scores and shape.nodes:
-            return (
-                torch.addmm(intercept, x, weights[: shape.inputs])
-                + parts[1] @ weights[shape.inputs :]
-            )
-        return (
-            torch.addmm(intercept, torch.cat(parts, 1), weights) if scores else torch.cat(parts, 1)
-        )
+            linear = torch.addmm(intercept, x, weights[: shape.inputs])
+            return linear + parts[1] @ weights[shape.inputs :]
+        expanded = torch.cat(parts, 1)
+        return torch.addmm(intercept, expanded, weights) if scores else expanded
 
     def finished(run):
         """Waits for the GPU, and hands back a few rows to compare."""
@@ -58,11 +54,8 @@ def gpu_race(shape: Shape, scores: bool, target: float, options: Options) -> Rac
     ours = model.predict if scores else shape.features().fit(X[:1]).transform
     peers = {"torch": finished(in_torch), "torch.compile": finished(torch.compile(in_torch))}
     size = len(X), len(weights)
-    ceiling = (
-        None
-        if scores
-        else Ceiling("fill", finished(lambda x: x.new_ones(size)), 0.85 if shape.degree else None)
-    )
+    fill = Ceiling("fill", finished(lambda x: x.new_ones(size)), 0.85 if shape.degree else None)
+    ceiling = None if scores else fill
     return Race(finished(ours), peers, target, ceiling, shape.tolerance)
 
 

@@ -31,9 +31,8 @@ def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
     """Parts that end where a series does, and whether each series' rows stand together."""
     if (id := reader.id) is None:
         return [files], False
-    labels, starts, total = _runs(
-        table[0] for file in files for table in reader.only(id).batches(file)
-    )
+    ids = (table[0] for file in files for table in reader.only(id).batches(file))
+    labels, starts, total = _runs(ids)
     counts = labels.value_counts()
     if len(counts) < len(labels):
         if total <= SHORT_INPUT_ROWS:
@@ -57,12 +56,11 @@ def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
 
 def _between(files: list[Span], edges: Array, start: int, stop: int) -> Part:
     touched = range(np.searchsorted(edges, start, "right") - 1, np.searchsorted(edges, stop))
-    return [
-        files[i]._replace(
-            start=int(max(start - edges[i], 0)), stop=int(min(stop, edges[i + 1]) - edges[i])
-        )
-        for i in touched
-    ]
+    part = []
+    for i in touched:
+        first, last = np.clip([start, stop], edges[i], edges[i + 1]) - edges[i]
+        part.append(files[i]._replace(start=int(first), stop=int(last)))
+    return part
 
 
 def run_starts(ids: pa.ChunkedArray) -> Array:

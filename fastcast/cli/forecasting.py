@@ -90,9 +90,10 @@ def predict(
         path and fc.read_table(path, dayfirst=dayfirst, decimal=decimal)
         for path in (data or history, future)
     )
-    table = (
-        predictor.make_future(past) if make_future else predictor.predict(past, ahead, level or ())
-    )
+    if make_future:
+        table = predictor.make_future(past)
+    else:
+        table = predictor.predict(past, ahead, level or ())
     if output:
         write_table(table, output)
     if plot and not make_future:

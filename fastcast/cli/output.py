@@ -63,8 +63,5 @@ def print_metrics(metrics: Any) -> None:
     def spell(value: float) -> str:
         return f"{value:.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:#.4g}".rstrip(".")
 
-    print(
-        metrics.rename(columns=heading).to_string(
-            index=False, float_format=spell, na_rep="-", col_space=8
-        )
-    )
+    table = metrics.rename(columns=heading)
+    print(table.to_string(index=False, float_format=spell, na_rep="-", col_space=8))

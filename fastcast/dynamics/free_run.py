@@ -72,13 +72,13 @@ class FreeRunJudge:
         length = min(int(np.median(held[held > 0])), _STEPS_PER_LENGTH // 2)
         segments: list[Array] = []
         while not segments or length >= 8:
-            counts = np.maximum((held - length) // max(1, length // 2) + 1, 0) * (held >= length)
-            starts = np.repeat(self._cuts, counts) + concatenated_ranges(0 * counts, counts) * max(
-                1, length // 2
+            stride = max(1, length // 2)
+            counts = np.maximum((held - length) // stride + 1, 0)
+            starts = np.repeat(self._cuts, counts) + stride * concatenated_ranges(
+                0 * counts, counts
             )
-            segments.append(
-                at_most(starts, _STEPS_PER_LENGTH // length)[:, None] + np.arange(length)
-            )
+            chosen = at_most(starts, _STEPS_PER_LENGTH // length)
+            segments.append(chosen[:, None] + np.arange(length))
             length //= 4
         return segments
 
@@ -88,10 +88,8 @@ class FreeRunJudge:
             start = data.pasts(rows[:, 0], plan.y_depth, plan.u_depth)
             runs, lasted = raw_runs(simulator, plan.y_channels, *start, data.u[rows])
             runs[lasted < rows.shape[1]] = plan.limit
-            errors = np.minimum(
-                np.mean(np.square((runs - data.y[rows]) / self._unit), axis=(1, 2)), 100
-            )
-            logs.append(np.log(errors.mean() + 1e-28) / 2)
+            errors = np.square((runs - data.y[rows]) / self._unit).mean(axis=(1, 2))
+            logs.append(np.log(np.minimum(errors, 100).mean() + 1e-28) / 2)
         return float(np.mean(logs))
 
     def _long_run_penalty(self, plan: DynamicsPlan) -> float:

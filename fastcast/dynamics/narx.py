@@ -89,9 +89,8 @@ class NARX(Estimator):
         reduction = self.reducer
         if not isinstance(reduction, Reduction | None):
             reduction = fit_reduction(reduction, full.y)
-        self.plan_, self.factor_, self.alpha_ = self._fit(
-            _reduced(full, reduction), lags, input_lags, depth, reduction
-        )
+        data = _reduced(full, reduction)
+        self.plan_, self.factor_, self.alpha_ = self._fit(data, lags, input_lags, depth, reduction)
         self.flat_output_ = np.ndim(first_y) == 1
         self.output_names_, self.input_names_ = names
         start = full.starts[np.argmax(full.lengths)]
@@ -164,9 +163,8 @@ class NARX(Estimator):
         self._require_fitted()
         data, depth = Trajectories.read(y, u), self.plan_.depth
         truth, inputs = data.y[: data.lengths[0]], data.u[: data.lengths[0]]
-        run = self.simulate(
-            truth[None, :depth], inputs[depth:], u_past=inputs[:depth], on_divergence="nan"
-        )
+        y_past, (u_past, future) = truth[None, :depth], np.split(inputs, [depth])
+        run = self.simulate(y_past, future, u_past=u_past, on_divergence="nan")
         return run_figure(run[0], truth[depth:])
 
     def _one_step_ahead(self, data: Trajectories) -> Array:
@@ -220,10 +218,8 @@ class NARX(Estimator):
         if judge is None or not len(judge.held_rows):
             fit = fit_ridge(features, rows, candidates)
             return plan_with(fit.plan.readout), fit.factor, fit.alpha
-        early, held = (
-            data.training_rows(each, lags, input_lags, difference)
-            for each in (judge.early_rows, judge.held_rows)
-        )
+        early = data.training_rows(judge.early_rows, lags, input_lags, difference)
+        held = data.training_rows(judge.held_rows, lags, input_lags, difference)
         trial = RidgeProblem(qr_factor(features, early))
         final = RidgeProblem(qr_factor(features, held, trial.factor))
         alpha, plan = judge.choose(

@@ -23,9 +23,8 @@ def fit_reduction(reducer: Any, y: Array) -> Reduction:
         reducer.set_params(random_state=0)
     sample = at_most(y, 200)
     reduced = np.asarray(reducer.fit(y).transform(sample))
-    return Reduction(
-        _affine(reducer.transform, sample), _affine(reducer.inverse_transform, reduced)
-    )
+    encoder = _affine(reducer.transform, sample)
+    return Reduction(encoder, _affine(reducer.inverse_transform, reduced))
 
 
 def _affine(function: Callable[[Array], Any], sample: Array) -> RowPlan:
@@ -34,10 +33,8 @@ def _affine(function: Callable[[Array], Any], sample: Array) -> RowPlan:
     intercept = np.asarray(function(np.zeros((1, n))), np.float64)[0]
     probes = (size * np.eye(part.stop - part.start, n, part.start) for part in slices(n, 256))
     weights = (np.vstack([function(probe) for probe in probes]) - intercept) / size
-    plan, expected = (
-        RowPlan(no_expansion(n), readout=Readout(weights, intercept)),
-        np.asarray(function(sample)),
-    )
+    plan = RowPlan(no_expansion(n), readout=Readout(weights, intercept))
+    expected = np.asarray(function(sample))
     if np.abs(Runner(plan).run(sample) - expected).max() > 1e-6 * np.abs(expected).max():
         raise ValueError("The reducer is not linear. Use one such as PCA or TruncatedSVD.")
     return plan

@@ -50,15 +50,11 @@ class Backtest:
         """The metrics for each "step", "cutoff" or "series", or another column of `forecasts`."""
         id = self.forecaster.schema_.id
         named = [id if name in ("series", "id") and id is not None else name for name in columns]
-        by = {
-            name: self.forecasts[name]
-            for name in (find_column(self.forecasts, each, "the forecasts") for each in named)
-        }
+        labels = [find_column(self.forecasts, name, "the forecasts") for name in named]
+        by = {label: self.forecasts[label] for label in labels}
         tables = {key: summarise(errors, by) for key, errors in self._errors.items()}
-        table = pd.concat(tables, names=["model", "target"]).reset_index(
-            level=[0, 1], allow_duplicates=True
-        )
-        return table.reset_index(drop=True)
+        table = pd.concat(tables, names=["model", "target"])
+        return table.reset_index(level=[0, 1], allow_duplicates=True).reset_index(drop=True)
 
     def plot(self) -> Any:
         """A Matplotlib figure: the last forecasts with their bands, and the error by step."""

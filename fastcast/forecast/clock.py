@@ -46,9 +46,5 @@ def is_clock_change(ticks: Array, axis: TimeAxis) -> bool:
     """Whether stamps that appear twice, in no stated zone, are hours that clocks repeated."""
     if axis.unit != "wall" or axis.step > DAY // 24 or len(ticks := np.unique(ticks)) > 5000:
         return False
-    return any(
-        some_clock_repeats(
-            list(pd.DatetimeIndex((ticks - shift).view("M8[ns]")).floor("us").to_pydatetime())
-        )
-        for shift in (0, axis.step)
-    )
+    readings = (pd.DatetimeIndex((ticks - shift).view("M8[ns]")) for shift in (0, axis.step))
+    return any(some_clock_repeats(list(each.floor("us").to_pydatetime())) for each in readings)

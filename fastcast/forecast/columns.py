@@ -20,13 +20,17 @@ _TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "perio
 
 def column(table: pd.DataFrame, name: Hashable, where: str = "the table") -> pd.Series:
     """A column, or a level of the index."""
-    levels = [level for level in table.index.names if level is not None and level not in table]
+    levels = _index_levels(table)
     label = find_column([*table.columns, *levels], name, where)
     if label in levels:
         return pd.Series(table.index.get_level_values(label), name=name)
     values = table[label].copy(deep=False)
     values.name = name
     return values
+
+
+def _index_levels(table: pd.DataFrame) -> list[Hashable]:
+    return [level for level in table.index.names if level is not None and level not in table]
 
 
 def numbers(values: pd.Series) -> Array:
@@ -95,15 +99,12 @@ def find_time(table: pd.DataFrame, taken: list[Hashable]) -> tuple[Hashable, ...
     if isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex):
         return (table.index.name,)
     used = {plain(name) for name in taken}
-    start = table[:50].reset_index(
-        level=[name for name in table.index.names if name is not None and name not in table]
-    )
-    dated = [
-        name for name, values in start.items() if plain(name) not in used and _is_dated(values)
-    ]
+    start = table[:50].reset_index(level=_index_levels(table))
+    free = [(name, values) for name, values in start.items() if plain(name) not in used]
+    dated = [name for name, values in free if _is_dated(values)]
     if len(dated) > 1:
         raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
-    suspects = [name for name in start if plain(name) in _TIME_NAMES and plain(name) not in used]
+    suspects = [name for name, _ in free if plain(name) in _TIME_NAMES]
     if suspects and not dated:
         note(
             f"Taking the rows as evenly spaced, in their order. "

@@ -44,22 +44,15 @@ class Design:
         response_steps = known_steps = np.empty(0, np.int64)
         if framing.response is not None:
             behind = np.arange(max(0, lookback - max(8, 2 * framing.season)), lookback)
-            response_steps = np.concatenate(
-                [_thinned(each, _MOST_RESPONSE_STEPS) for each in (behind, ahead)]
-            )
+            thinned = [_thinned(each, _MOST_RESPONSE_STEPS) for each in (behind, ahead)]
+            response_steps = np.concatenate(thinned)
         if known and panel.n_known:
             steps = np.arange(max(0, lookback - 12), lookback + horizon)
             known_steps = _thinned(steps, max(2, _MOST_COVARIATE_INPUTS // panel.n_known))
-        n_observed = (panel.n_past - panel.n_targets) * observed
+        n_observed = panel.n_observed * observed
         count = min(lookback, max(1, _MOST_COVARIATE_INPUTS // n_observed)) if n_observed else 0
-        return cls(
-            _lags(lookback, framing.period, horizon),
-            response_steps,
-            count,
-            known_steps,
-            panel.n_known,
-            horizon,
-        )
+        lags = _lags(lookback, framing.period, horizon)
+        return cls(lags, response_steps, count, known_steps, panel.n_known, horizon)
 
     def n_inputs(self, framing: Framing) -> int:
         n_observed = len(framing.scaling.mean) - len(framing.center) - self.n_known
@@ -73,22 +66,16 @@ class Design:
         return Runner(self.expansion)
 
     def inputs(self, framed: Framed, origins: Array, frame: Frame) -> Array:
-        past = (
-            frame.past if len(self.lags) == frame.past.shape[1] else frame.past.take(self.lags, 1)
-        )
-        blocks = [
-            past,
-            frame.response.take(self.response_steps, 1),
-            *self._covariates(framed, origins),
-        ]
+        reads_all = len(self.lags) == frame.past.shape[1]
+        past = frame.past if reads_all else frame.past.take(self.lags, 1)
+        response = frame.response.take(self.response_steps, 1)
+        blocks = [past, response, *self._covariates(framed, origins)]
         if self.expansion:
             assert self.expansion.scaling
             summary = self.summary(framed, origins, frame)
             mean, scale = self.expansion.scaling.mean, self.expansion.scaling.scale
-            summary = mean + scale * within_reach(
-                (summary - mean) / scale, self.expansion.expansion
-            )
-            blocks.append(self._expand.run(summary))
+            unit = within_reach((summary - mean) / scale, self.expansion.expansion)
+            blocks.append(self._expand.run(mean + scale * unit))
         return np.hstack(blocks) if any(block.size for block in blocks[1:]) else past
 
     def summary(self, framed: Framed, origins: Array, frame: Frame) -> Array:
@@ -97,18 +84,17 @@ class Design:
         parts = [past[:, -4:], past[:, -framed.framing.period, None]]
         parts += [past[:, -n:].mean(axis=1, keepdims=True) for n in (8, 24) if n <= lookback]
         parts.append(frame.response[:, lookback - 1 :][:, :: max(1, framed.panel.horizon // 3)])
-        n_observed = (framed.panel.n_past - framed.panel.n_targets) * bool(self.observed_lags)
-        observed = take_windows(
-            framed.covariates[:n_observed][:8], origins - min(2, lookback), min(2, lookback)
+        n_observed, latest = (
+            min(framed.panel.n_observed, 8) * bool(self.observed_lags),
+            min(2, lookback),
         )
+        observed = take_windows(framed.covariates[:n_observed], origins - latest, latest)
         return np.hstack([*parts, *observed])
 
     def _covariates(self, framed: Framed, origins: Array) -> list[Array]:
         if not (self.observed_lags or len(self.known_steps)):
             return []
-        observed, known = np.split(
-            framed.covariates, [framed.panel.n_past - framed.panel.n_targets]
-        )
+        observed, known = np.split(framed.covariates, [framed.panel.n_observed])
         rows = origins[:, None] - framed.framing.lookback + self.known_steps
         return [
             *take_windows(observed, origins - self.observed_lags, self.observed_lags),

@@ -43,11 +43,8 @@ class Drivers:
         low, high = (each.reduce(known, axis=1, keepdims=True) for each in (np.fmin, np.fmax))
         is_switch = ((known > low) & (known < high)).sum(axis=1) == 0
         # By its deviation, a rare switch would dwarf every other input.
-        scale = np.where(
-            is_switch & (high > low)[:, 0],
-            (high - low)[:, 0] / 2,
-            all_channels.scale[panel.n_past :],
-        )
+        spans, deviation = (high - low)[:, 0], all_channels.scale[panel.n_past :]
+        scale = np.where(is_switch & (spans > 0), spans / 2, deviation)
         return cls(calendar, Scaling(all_channels.mean[panel.n_past :], scale), is_switch)
 
     @property
@@ -63,9 +60,8 @@ class Drivers:
     def of(self, panel: Panel) -> "DriverRows":
         rows = np.arange(panel.values.shape[1])
         phases = self.calendar.phases(panel.ticks_of(rows)) if self.calendar.cycles else {}
-        known = np.nan_to_num(
-            (panel.known - self.scaling.mean[:, None]) / self.scaling.scale[:, None]
-        )
+        mean, scale = self.scaling.mean[:, None], self.scaling.scale[:, None]
+        known = np.nan_to_num((panel.known - mean) / scale)
         inputs, switches = [known], [np.ones((1, len(rows)))]
         profile = np.zeros((0, len(rows)))
         for cycle, phase in phases.items():
@@ -83,9 +79,8 @@ class Drivers:
             elif "day" in phases:
                 switches.append(0.7 * waves[:2])
         switches.append(known[self.is_switch] / 2)
-        inputs += self._averages(
-            panel, known[np.argsort(self.is_switch, kind="stable")][:_MOST_SMOOTHED]
-        )
+        measurements_first = known[np.argsort(self.is_switch, kind="stable")]
+        inputs += self._averages(panel, measurements_first[:_MOST_SMOOTHED])
         return DriverRows(np.vstack(inputs).T, profile.T, np.vstack(switches)[:_MOST_PROFILES].T)
 
     def _averages(self, panel: Panel, known: Array) -> list[Array]:
@@ -106,9 +101,9 @@ class DriverRows:
     the shortest cycle, which random nodes would blur."""
 
     def __init__(self, inputs: Array, profile: Array, switches: Array) -> None:
-        self.inputs, self.profile, self.switches = map(
-            np.ascontiguousarray, (inputs, profile, switches)
-        )
+        self.inputs = np.ascontiguousarray(inputs)
+        self.profile = np.ascontiguousarray(profile)
+        self.switches = np.ascontiguousarray(switches)
 
     def profiles(self, rows: Array | slice) -> Array:
         """Each switch times each wave, after a zero that keeps the block from being empty."""

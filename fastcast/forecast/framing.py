@@ -104,9 +104,8 @@ class Framed:
     @cached_property
     def covariates(self) -> Array:
         scaling, first = self.framing.scaling, self.panel.n_targets
-        return (self.panel.values[first:] - scaling.mean[first:, None]) / scaling.scale[
-            first:, None
-        ]
+        mean, scale = scaling.mean[first:, None], scaling.scale[first:, None]
+        return (self.panel.values[first:] - mean) / scale
 
     def frame(self, target: int, origins: Array) -> Frame:
         framing, lookback = self.framing, self.framing.lookback
@@ -120,26 +119,19 @@ class Framed:
         past -= level
         scale, roughness = np.full_like(level, framing.unit[target]), np.zeros(len(origins))
         if framing.anchor == "window":
-            spread = np.sqrt(_row_products(past, past) / lookback)
-            lag = framing.season if 1.5 * framing.season <= lookback else 1
-            changes = past[:, lag:] - past[:, :-lag]
-            scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
-            scale += 1e-3 * spread + 1e-9 * np.abs(level) + 1e-100
-            roughness = np.log(scale / (spread + 1e-3 * scale))[:, 0]
+            scale, spread, roughness = _own_scale(past, level, framing.season)
         response = np.empty((len(origins), 0))
         if self.response is not None:
             starts = origins - lookback + self.response.shift[self.panel.series_of(origins)]
-            response = take_windows(
-                self.response.values[target], starts, lookback + self.panel.horizon
-            )
+            span = lookback + self.panel.horizon
+            response = take_windows(self.response.values[target], starts, span)
             if framing.anchor != "mean":
                 response -= response[:, recent].mean(axis=1, keepdims=True)
             if framing.anchor == "window":
                 response *= _gain(past, response[:, :lookback], spread)
             elif has_moved.any() and lookback > 8:
-                response[has_moved] *= _changed_gain(
-                    past[has_moved], response[has_moved, :lookback]
-                )
+                gain = _changed_gain(past[has_moved], response[has_moved, :lookback])
+                response[has_moved] *= gain
             past -= response[:, :lookback]
             level = level + response[:, lookback:]
             response /= scale if framing.anchor == "window" else framing.response_unit[target]
@@ -148,9 +140,8 @@ class Framed:
 
     def residuals(self, target: int, origins: Array, frame: Frame) -> Array:
         """What a model should answer for this frame."""
-        return (
-            take_windows(self.z[target], origins, self.panel.horizon) - frame.baseline
-        ) / frame.scale
+        z = take_windows(self.z[target], origins, self.panel.horizon)
+        return (z - frame.baseline) / frame.scale
 
     def restore(self, frame: Frame, residuals: Array) -> Array:
         z = frame.baseline + frame.scale * residuals
@@ -162,6 +153,17 @@ class Framed:
 
 def _row_products(a: Array, b: Array) -> Array:
     return np.vecdot(a, b)[:, None]
+
+
+def _own_scale(past: Array, level: Array, season: int) -> tuple[Array, Array, Array]:
+    """For windows less their level: their usual seasonal change, spread and roughness."""
+    lookback = past.shape[1]
+    spread = np.sqrt(_row_products(past, past) / lookback)
+    lag = season if 1.5 * season <= lookback else 1
+    changes = past[:, lag:] - past[:, :-lag]
+    scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
+    scale += 1e-3 * spread + 1e-9 * np.abs(level) + 1e-100
+    return scale, spread, np.log(scale / (spread + 1e-3 * scale))[:, 0]
 
 
 def _gain(past: Array, response: Array, spread: Array) -> Array:

@@ -26,17 +26,15 @@ def infer_axis(times: pd.Index, series: Array, freq: Any, tz: str | None) -> Tim
         if tz:
             raise ValueError("tz applies to timestamps, but the times are whole numbers.")
         step = _usual_step(times.to_numpy(), series) if freq is None else freq
-        return TimeAxis(
-            "number", whole_number(int(step) if str(step).isdecimal() else step, "freq")
-        )
+        step = int(step) if str(step).isdecimal() else step
+        return TimeAxis("number", whole_number(step, "freq"))
     shown = _zone_name(times.tz) if times.tz else None
     axis = TimeAxis("instant", 1, _checked_zone(tz) or shown, shown, times.unit)
     stated = _parse_freq(freq)
+    may_be_daily = stated is None or stated[0] != "wall" or stated[1] % DAY == 0
     for zone in dict.fromkeys([axis.zone, shown]) if shown else [axis.zone]:
         wall = nanoseconds(times.tz_convert(zone).tz_localize(None) if shown else times)
-        if not np.ptp(wall % DAY) and (
-            stated is None or stated[0] != "wall" or stated[1] % DAY == 0
-        ):
+        if may_be_daily and not np.ptp(wall % DAY):
             daily = replace(axis, unit="wall", zone=zone, time_of_day=int(wall[0] % DAY))
             return _daily_axis(daily, wall, series, stated)
     if stated and stated[0] != "wall":

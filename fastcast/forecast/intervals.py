@@ -19,9 +19,8 @@ _FEWEST_HORIZONS = 60
 
 
 def checked_levels(level: Any) -> list[float]:
-    levels = [
-        real_number(each, "level") for each in np.ravel(level if level is not None else []).tolist()
-    ]
+    given = [] if level is None else np.ravel(level).tolist()
+    levels = [real_number(each, "level") for each in given]
     if not all(1 <= each <= 99.9 for each in levels):
         raise ValueError(f"A level is a percentage from 1 to 99.9, such as 80 or 95, not {level}.")
     return list(dict.fromkeys(levels))
@@ -69,16 +68,13 @@ class Intervals:
         unit = _unit(ranges, usual, fit.model.lookback)
         errors = (split.actual(origins) - fit.forecasts) / np.where(unit > 0, unit, np.inf)
         errors = _with_holes_resampled(errors)
-        slots = min(calendar.slots, len(origins) // _FEWEST_PER_SLOT) if calendar.cycles else 1
-        slots = max(
-            each for each in range(1, max(slots, 1) + 1) if each == 1 or calendar.slots % each == 0
-        )
+        slots = _slot_count(calendar, len(origins))
         slot = calendar.slot(panel.ticks_of(origins), slots) if slots > 1 else 0 * origins
-        members = [
-            slot == each if (slot == each).sum() > 50 else slot >= 0 for each in range(slots)
-        ]
+        members = [slot == each for each in range(slots)]
         horizons = (split.raw.ends - split.boundary).sum() / panel.horizon
-        quantiles = [_quantiles(errors[:, chosen], horizons) for chosen in members]
+        quantiles = [
+            _quantiles(errors[:, own] if own.sum() > 50 else errors, horizons) for own in members
+        ]
         return cls(fit.model.lookback, calendar, usual, np.array(quantiles))
 
     def bounds(
@@ -98,6 +94,12 @@ class Intervals:
             (forecasts + np.minimum(offset(p), 0), forecasts + np.maximum(offset(1 - p), 0))
             for p in tails
         ]
+
+
+def _slot_count(calendar: Calendar, windows: int) -> int:
+    """The finest even division of the shortest cycle that leaves each part enough windows."""
+    most = min(calendar.slots, windows // _FEWEST_PER_SLOT) if calendar.cycles else 1
+    return max((count for count in range(2, most + 1) if calendar.slots % count == 0), default=1)
 
 
 def _unit(ranges: Array, usual: Array, window: int) -> Array:

@@ -30,7 +30,7 @@ class Windows:
         spans = [*take_windows(self.covariates, origins - lookback, lookback + panel.horizon)]
         spans += [frame.response for frame in frames if frame.response.size]
         past = [frame.past for frame in frames] + [span[:, :lookback] for span in spans]
-        known = [span[:, lookback:] for span in spans[panel.n_past - panel.n_targets :]]
+        known = [span[:, lookback:] for span in spans[panel.n_observed :]]
         future = np.stack(known, axis=2) if known else np.empty((len(origins), panel.horizon, 0))
         return frames, np.stack(past, axis=2), future
 

@@ -55,6 +55,10 @@ class Panel:
         return len(self.values) - self.n_known
 
     @property
+    def n_observed(self) -> int:
+        return self.n_past - self.n_targets
+
+    @property
     def targets(self) -> Array:
         return self.values[: self.n_targets]
 
@@ -106,11 +110,9 @@ class Panel:
         active = self.history_rows[np.nan_to_num(self.targets[:, self.history_rows]).any(axis=0)]
         first = np.append(active, self.ends[-1])[np.searchsorted(active, self.starts)]
         idle = (first < self.ends) & (first - self.starts > np.maximum(0.2 * self.lengths, 60))
-        return (
-            self.select(last=np.where(idle, self.ends - first, self.lengths))
-            if idle.any()
-            else self
-        )
+        if not idle.any():
+            return self
+        return self.select(last=np.where(idle, self.ends - first, self.lengths))
 
     def without_dead_spells(self, season: int) -> "Panel":
         """With long runs of zeros as holes, in a target that is otherwise hardly ever zero."""
@@ -141,9 +143,8 @@ class Panel:
             near = (holes - last <= longest_fill(season)) & (last >= start)
             holes, last, start = holes[near], last[near], start[near]
             then, before, latest = channel[np.maximum([holes - season, last - season, last], 0)]
-            moved = np.clip(
-                latest + then - before, np.minimum(latest, then), np.maximum(latest, then)
-            )
+            low, high = np.minimum(latest, then), np.maximum(latest, then)
+            moved = np.clip(latest + then - before, low, high)
             seasonal = (last - season >= start) & np.isfinite(moved)
             channel[holes] = np.where(seasonal, moved, latest)
         return replace(self, values=values)

@@ -27,9 +27,8 @@ def require_learnable(schema: Schema, raw: Panel, transform: str) -> None:
 def too_short(schema: Schema, split: Split, lookback: int) -> ValueError:
     raw = split.raw
     longest = int(np.argmax(raw.lengths))
-    needed = max(
-        lookback + 2 * raw.horizon + 8, int((lookback + raw.horizon + 8) / (1 - split.share))
-    )
+    training = lookback + raw.horizon + 8
+    needed = max(training + raw.horizon, int(training / (1 - split.share)))
     return ValueError(
         f"The history is too short to fit: {raw.lengths[longest]} rows of "
         f"{schema.place(raw, 0, raw.ends[longest] - 1).replace(' at ', ' up to ')}, where a "
@@ -83,10 +82,11 @@ def _holes(values: Array, begin: int, end: int) -> Array:
 def note_filled(raw: Panel, panel: Panel) -> None:
     if panel is raw:
         return
-    missing, left = (
-        sum(int((holes < each.ends[each.series_of(holes)]).sum()) for holes in each.holes)
-        for each in (raw, panel)
-    )
+    missing, left = _holes_in_history(raw), _holes_in_history(panel)
     if missing:
         rest = f" Another {left:,} lie in longer outages, whose windows are left out." * bool(left)
         note(f"Filled {missing - left:,} missing values from the rows before them.{rest}")
+
+
+def _holes_in_history(panel: Panel) -> int:
+    return sum(int((holes < panel.ends[panel.series_of(holes)]).sum()) for holes in panel.holes)

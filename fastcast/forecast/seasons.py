@@ -22,9 +22,8 @@ def find_season(panel: Panel, axis: TimeAxis) -> int:
     if axis.unit == "weekday":
         season = axis.weekmask.count("1") // axis.step
     else:
-        season = next(
-            (round(p / axis.duration) for p in _PERIODS.values() if p >= 2 * axis.duration), 1
-        )
+        cycles = (each for each in _PERIODS.values() if each >= 2 * axis.duration)
+        season = round(next(cycles, axis.duration) / axis.duration)
     return season if 0 < season <= np.median(panel.lengths) else 1
 
 
@@ -77,9 +76,8 @@ class Calendar:
     def choose(cls, wanted: Any, panel: Panel, axis: TimeAxis, season: int) -> "Calendar":
         """A cycle that the history does not cover would be mistaken for a trend."""
         if not isinstance(wanted, list | tuple) and wanted not in _PERIODS:
-            one_of(
-                wanted, "calendar, if not a list of cycles,", ("auto", "none", True, False, None)
-            )
+            switches = "auto", "none", True, False, None
+            one_of(wanted, "calendar, if not a list of cycles,", switches)
             if wanted not in ("auto", True):
                 return cls(axis, season, ())
             if not axis.is_dated:

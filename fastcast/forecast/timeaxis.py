@@ -90,9 +90,11 @@ class TimeAxis:
         elif self.unit == "instant":
             times = pd.DatetimeIndex(ticks.view("M8[ns]"), tz="UTC").tz_convert(self.shown_zone)
         else:
-            times = pd.DatetimeIndex(self._wall(ticks).view("M8[ns]")).tz_localize(
-                self.zone, ambiguous=np.ones(len(ticks), bool), nonexistent="shift_forward"
+            wall, early = (
+                pd.DatetimeIndex(self._wall(ticks).view("M8[ns]")),
+                np.ones(len(ticks), bool),
             )
+            times = wall.tz_localize(self.zone, ambiguous=early, nonexistent="shift_forward")
             times = times.tz_convert(self.shown_zone)
         return times.as_unit(self.resolution)
 

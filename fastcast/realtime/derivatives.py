@@ -51,9 +51,8 @@ class Differentiator:
     def _row_slopes(self, x: Array, weights: Array) -> Array:
         features, expansion, n = self._expand.run(x[None])[0], self._expansion, len(x)
         if isinstance(expansion, ELM):
-            slope = _SLOPES[str(expansion.activation)](
-                x @ expansion.weights + expansion.bias, features[n:]
-            )
+            z = x @ expansion.weights + expansion.bias
+            slope = _SLOPES[str(expansion.activation)](z, features[n:])
             return weights[:, :n] + (weights[:, n:] * slope) @ expansion.weights.T
         power, lowered = self._power_rule
         return weights @ (power * np.concatenate([features, _ONE]).take(lowered))
@@ -66,7 +65,6 @@ class Differentiator:
         column_of = {row.tobytes(): at for at, row in enumerate(powers)}
         unit, lowered = np.eye(powers.shape[1], dtype=powers.dtype), np.full(powers.shape, -1)
         for column, variable in np.argwhere(powers):
-            lowered[column, variable] = column_of.get(
-                (powers[column] - unit[variable]).tobytes(), -1
-            )
+            one_less = powers[column] - unit[variable]
+            lowered[column, variable] = column_of.get(one_less.tobytes(), -1)
         return powers.astype(np.float64), lowered

@@ -52,9 +52,8 @@ def export_c(
             f"name={name!r} must be a C identifier that starts with a letter, and not a keyword "
             "or a standard header."
         )
-    real = np.dtype(
-        _REALS[one_of(dtype if isinstance(dtype, str) else np.dtype(dtype).name, "dtype", _REALS)]
-    )
+    spelled = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+    real = np.dtype(_REALS[one_of(spelled, "dtype", _REALS)])
     fields = _sizes(model.plan_, real) | _vectors(model, real)
     fields |= {"name": name, "NAME": name.upper(), "tables": _tables(model.plan_, real)}
     fields |= {
@@ -102,9 +101,8 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
 
 def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
     row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps
-    taps = np.append(
-        y_taps + plan.y_depth * plan.y_channels, u_taps + plan.u_depth * plan.u_channels
-    )
+    y_now, u_now = plan.y_depth * plan.y_channels, plan.u_depth * plan.u_channels
+    taps = np.append(y_now + y_taps, u_now + u_taps)
     tables = {
         "TAP": taps,
         "SCALING": scaling_rows(row, real),
@@ -112,9 +110,8 @@ def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
     }
     if isinstance(expansion, Polynomial):
         runs = monomials.runs(expansion)
-        tables["FACTORS"] = np.array(
-            [(f, source + i) for f, source, _, n in runs for i in range(n)]
-        )
+        pairs = [(factor, source + i) for factor, source, _, n in runs for i in range(n)]
+        tables["FACTORS"] = np.array(pairs)
     else:
         tables["HIDDEN"] = np.vstack([expansion.bias, expansion.weights]).T
     if plan.reduction:
@@ -126,9 +123,8 @@ def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
 def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
     plan, (y, u) = model.plan_, model.example_
     depth = plan.depth
-    expected = model.predict(y, u if plan.u_channels else None)[depth:].reshape(
-        -1, plan.full_channels
-    )
+    predicted = model.predict(y, u if plan.u_channels else None)
+    expected = predicted[depth:].reshape(-1, plan.full_channels)
     tolerance = _rounding(plan, y, u, expected) * np.finfo(real).eps
     if (tolerance > 0.05 * np.abs(y).max()).any():
         warnings.warn(
@@ -175,12 +171,8 @@ def _table(name: str, values: Array, real: np.dtype) -> str:
         return ", ".join(map(_literal, row))
 
     rows = [listed(values)] if values.ndim == 1 else [f"{{{listed(row)}}}," for row in values]
-    body = "\n".join(
-        textwrap.fill(
-            row, 100, initial_indent="  ", subsequent_indent="   ", break_on_hyphens=False
-        )
-        for row in rows
-    )
+    wrapper = textwrap.TextWrapper(100, "  ", "   ", break_on_hyphens=False)
+    body = "\n".join(map(wrapper.fill, rows))
     return f"static const {kind} {name}{''.join(f'[{n}]' for n in values.shape)} = {{\n{body}\n}};"
 
 
@@ -191,7 +183,5 @@ def _literal(value: np.generic) -> str:
 
 def _comment(names: list[str]) -> str:
     """Only characters that can neither end a comment, nor form a trigraph, nor join lines."""
-    return (
-        textwrap.shorten(re.sub(r"[^\w ,.()%+-]", "_", ", ".join(names), flags=re.ASCII), 500)
-        or "none"
-    )
+    harmless = re.sub(r"[^\w ,.()%+-]", "_", ", ".join(names), flags=re.ASCII)
+    return textwrap.shorten(harmless, 500) or "none"

@@ -144,10 +144,8 @@ class PlainEngine:
         return out
 
     def _commit(self, y: Array, u: Array) -> None:
-        self._y, self._u = (
-            np.concatenate([self._y, y])[len(y) :],
-            np.concatenate([self._u, u])[len(u) :],
-        )
+        self._y = np.concatenate([self._y, y])[len(y) :]
+        self._u = np.concatenate([self._u, u])[len(u) :]
 
 
 def tapped(plan: DynamicsPlan, y_past: Array, u_past: Array, u: Array) -> Array:

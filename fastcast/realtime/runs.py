@@ -70,11 +70,8 @@ def start_of_runs(plan: DynamicsPlan, y_past: Any, u_past: Any) -> tuple[Array, 
     y = _last_rows(y_past, "y_past", plan.full_channels, plan.y_depth)
     u = _last_rows(u_past, "u_past", plan.u_channels, plan.u_depth)
     if plan.reduction and plan.y_depth:
-        y = (
-            Runner(plan.reduction.encoder)
-            .run(y.reshape(-1, plan.full_channels))
-            .reshape(len(y), -1)
-        )
+        rows = y.reshape(-1, plan.full_channels)
+        y = Runner(plan.reduction.encoder).run(rows).reshape(len(y), -1)
     return y, u
 
 

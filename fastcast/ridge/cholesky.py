@@ -15,9 +15,8 @@ def _address(capsule: object) -> int:
     return pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
 
 
-_dposv = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(
-    _address(cython_lapack.__pyx_capi__["dposv"])
-)
+_EightPointers = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)
+_dposv = _EightPointers(_address(cython_lapack.__pyx_capi__["dposv"]))
 
 
 def solve_penalised(gram: Array, right: Array, penalty: Array | float) -> Array:

@@ -82,9 +82,8 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
             flat, names = self.flat_output_, self.target_names_
         features = self._frozen or self._feature_plan(rows, matrix.shape[1])
         require_room(features, rows)
-        fit = solve_factor(
-            features, qr_factor(features, rows, factor), candidates, self.fit_intercept
-        )
+        factor = qr_factor(features, rows, factor)
+        fit = solve_factor(features, factor, candidates, self.fit_intercept)
         if self._frozen is None:
             self._remember_columns(X, matrix)
         return self._adopt(fit, flat, names)

@@ -51,9 +51,8 @@ def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
         for _, (features, y, weight) in _expanded(plan, rows, getattr(backend, "to_device", None)):
             if shift is None:
                 shift = np.append(_rough_mean(features, weight), _rough_mean(y, weight))
-            gram.add(
-                features, y, shift, None if weight is None else np.sqrt(weight), get_num_threads()
-            )
+            root_weight = None if weight is None else np.sqrt(weight)
+            gram.add(features, y, shift, root_weight, get_num_threads())
             count += _count(len(y), weight)
     sums = gram.total()
     if not np.isfinite(sums.diagonal()).all():

@@ -76,9 +76,8 @@ class GroupedMoments:
         readouts = np.empty((len(alphas), *self.products.shape))
 
         def solve(part: slice) -> None:
-            squares, products = (
-                np.tensordot(shares[part], each, 1) for each in (self.squares, self.products)
-            )
+            squares = np.tensordot(shares[part], self.squares, 1)
+            products = np.tensordot(shares[part], self.products, 1)
             for at, missed in enumerate(products - squares @ shared):
                 for alpha, result in zip(alphas, readouts[:, part], strict=True):
                     result[at] = shared + solve_penalised(squares[at], missed, alpha * weight)

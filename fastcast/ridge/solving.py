@@ -117,10 +117,8 @@ class RidgeProblem:
         np.fill_diagonal(rows, penalty)
         with algebra_threads(n):
             R, right = np.hsplit(stack_rows(triangle, rows, triangular_rows=n)[:n], [n])
-            if (
-                lapack.dpocon(R / np.hypot(self.norms * used, penalty), 1.0)[0]
-                < (100 * EPSILON) ** 2
-            ):
+            least_eigenvalue = lapack.dpocon(R / np.hypot(self.norms * used, penalty), 1.0)[0]
+            if least_eigenvalue < (100 * EPSILON) ** 2:
                 return None
             return solve_triangular(R, right, check_finite=False)
 

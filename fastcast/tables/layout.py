@@ -113,9 +113,8 @@ def without_notes(table: pa.Table) -> pa.Table:
         first = table[0][-footer].as_py()
         note(f"Left out {footer} closing row(s) with no date, from {first!r} on.")
     top = _row(table, 0)
-    has_units = not (
-        looks_like_date(dates[0].as_py()) or matching(pa.array(top), r"[-+]?[\d.,]+").any()
-    )
+    has_number = matching(pa.array(top), r"[-+]?[\d.,]+").any()
+    has_units = not (has_number or looks_like_date(dates[0].as_py()))
     if has_units:
         note(f"Left out the row under the header, which has no date: {top}.")
     return table[int(has_units) : len(table) - footer]
@@ -140,14 +139,13 @@ def _find_header(columns: list[Text], filled: Array) -> int:
     data = data.reshape(len(columns), -1)
     data_cells = data.sum(axis=0)
     wide = filled > np.median(filled[filled > 0] if filled.any() else 0) / 2
-    first_data = next(
-        iter(np.flatnonzero(wide & (data_cells >= max(1, data_cells.max() / 2)))), None
-    )
+    is_data = wide & (data_cells >= max(1, data_cells.max() / 2))
+    first_data = int(np.argmax(is_data)) if is_data.any() else None
     above = np.flatnonzero(wide[:first_data])
     if not len(above):
         # Meter numbers or years can name columns, but then the first name is still a word.
         if first_data is not None and not data[0, first_data]:
-            return int(first_data)
+            return first_data
         raise ValueError("it has no header. Add a first row that names the columns")
     if first_data is None:
         return int(above[0])

@@ -93,9 +93,7 @@ def _read_grid(path: Path) -> list[Text]:
             note(f"Read the sheet {name!r}, the first with a table, of {list(sheets)}.")
         cells = sheets[name]
         # The exponent keeps a stored 1.234 from being taken for a grouped 1234.
-        return columns_of(
-            cells.map(lambda cell: f"{cell:.17e}" if isinstance(cell, float) else str(cell))
-        )
+        return columns_of(cells.map(lambda x: f"{x:.17e}" if isinstance(x, float) else str(x)))
     return split_text(decode(path.read_bytes())[0])
 
 
@@ -112,8 +110,7 @@ def _read_parquet(path: Path, dayfirst: bool | None) -> pd.DataFrame:
     if any(table.index.names) or isinstance(table.index, pd.DatetimeIndex):
         table = table.reset_index()
     for name in table:
-        if pd.api.types.infer_dtype(table[name]) == "string" and holds_dates(
-            as_text(table[name].dropna()[:100])
-        ):
+        is_text = pd.api.types.infer_dtype(table[name]) == "string"
+        if is_text and holds_dates(as_text(table[name].dropna()[:100])):
             table[name] = parse_dates(name, as_text(table[name]), dayfirst)
     return table

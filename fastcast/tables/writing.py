@@ -51,8 +51,11 @@ def _write_sheet(table: pd.DataFrame, path: Path) -> None:
     zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
     with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
         sheet = writer.book.add_worksheet("Sheet1")
-        sheet.add_write_handler(
-            str, lambda sheet, *cell: sheet.write_string(*cell) if cell[2] else None
-        )
+        sheet.add_write_handler(str, _write_as_text)
         table.astype(zoned).to_excel(writer, index=False)
         sheet.set_column(0, table.shape[1], 20)
+
+
+def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int | None:
+    """Never as a formula or a link. None leaves an empty text to the default, a blank cell."""
+    return sheet.write_string(row, column, text, *style) if text else None

@@ -28,8 +28,10 @@ def some_clock_repeats(times: list[datetime]) -> bool:
     """Whether the clocks of some zone show each of these times twice."""
 
     def repeats(time: datetime) -> bool:
-        return time.replace(fold=1).timestamp() > time.timestamp() and (
-            datetime.fromtimestamp(time.timestamp(), time.tzinfo).time() == time.time()
+        is_unclear = time.replace(fold=1).timestamp() > time.timestamp()
+        return (
+            is_unclear
+            and datetime.fromtimestamp(time.timestamp(), time.tzinfo).time() == time.time()
         )
 
     return any(all(repeats(time.replace(tzinfo=zone)) for time in times) for zone in _zones())

@@ -152,9 +152,8 @@ class Transformer(Estimator):
         for name, values in (("past", past), ("future", future), ("y", y)):
             for part in slices(len(values), max(1, _BATCH_VALUES // max(1, values[0].size))):
                 checks.require_finite(values[part], name, part.start)
-        held = int(
-            len(y) * checks.real_number(self.validation_fraction, "validation_fraction", 0, 0.9)
-        )
+        share = checks.real_number(self.validation_fraction, "validation_fraction", 0, 0.9)
+        held = int(len(y) * share)
         # The last training windows would otherwise share targets with the first held-back ones.
         gap = min(y.shape[1] - 1, (len(y) - held) // 4) if held else 0
 
@@ -188,29 +187,24 @@ class Transformer(Estimator):
                 f"and future of shape {ahead}, but got {past.shape} and {future.shape}."
             )
         kernel, out = self._kernel(engine), np.empty((len(past), shape.horizon, shape.n_targets))
-        step = max(
-            64,
-            _BATCH_VALUES
-            // (shape.past_tokens * shape.d_model + shape.lookback * shape.n_channels),
-        )
+        values = shape.past_tokens * shape.d_model + shape.lookback * shape.n_channels
+        step = max(64, _BATCH_VALUES // values)
         for start in range(0, len(past), step):
             part = slice(start, start + step)
             if not kernel(past[part], future[part], out[part], get_num_threads()):
                 checks.require_finite(past[part], "past", start)
                 checks.require_finite(future[part], "future", start)
                 raise ValueError("The windows overflow float32. Pass them in the units of the fit.")
-        return (out[..., 0] if self.flat_output_ else out).astype(
-            checks.float_type(past.dtype), copy=False
-        )
+        out = out.astype(checks.float_type(past.dtype), copy=False)
+        return out[..., 0] if self.flat_output_ else out
 
     @property
     def module_(self) -> Any:
         """A torch module with a copy of the weights: `module_(past, future)`, in your units."""
         self._require_fitted()
         if "torch" not in self._engines:
-            self._engines["torch"] = _with_torch("module", "The torch module").Network.of(
-                self.plan_
-            )
+            module = _with_torch("module", "The torch module")
+            self._engines["torch"] = module.Network.of(self.plan_)
         return self._engines["torch"]
 
     def export_onnx(self, path: PathLike) -> None:
@@ -240,9 +234,8 @@ class Transformer(Estimator):
         sizes: dict[str, Any] = {}
         for name in ("d_model", "n_heads", "encoder_layers", "decoder_layers", *automatic):
             value = getattr(self, name)
-            sizes[name] = whole_number(
-                automatic.get(name, value) if value == "auto" else value, name
-            )
+            value = automatic.get(name, value) if value == "auto" else value
+            sizes[name] = whole_number(value, name)
         if sizes["d_model"] % sizes["n_heads"]:
             raise ValueError(
                 f"d_model={self.d_model} must be a multiple of n_heads={self.n_heads}."
@@ -251,13 +244,10 @@ class Transformer(Estimator):
             name: checks.one_of(getattr(self, name), name, (True, False))
             for name in ("norm_first", "decoder_positions", "flat_head", "relative")
         }
-        shape = Architecture(
-            lookback, horizon, channels, targets, future.shape[2], **sizes, **switches
-        )
-        tokens, depth = (
-            shape.past_tokens + shape.future_tokens,
-            shape.encoder_layers + shape.decoder_layers,
-        )
+        sizes |= {"n_channels": channels, "n_targets": targets, "n_known": future.shape[2]}
+        shape = Architecture(lookback=lookback, horizon=horizon, **sizes, **switches)
+        tokens = shape.past_tokens + shape.future_tokens
+        depth = shape.encoder_layers + shape.decoder_layers
         per_token = 16 * shape.d_model + 2 * shape.d_feedforward + 3 * shape.n_heads * tokens
         checks.require_memory(
             4 * depth * per_token * (self.batch_size * tokens + shape.d_model),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import torch
@@ -28,12 +29,8 @@ class Dropout(nn.Module):
     def mask(self, like: Tensor) -> Tensor:
         draws = self.bits.random_raw(-(-like.numel() // 4)).view(np.int16)[: like.numel()]
         threshold = round(self.rate * 2**16) - 2**15
-        return (
-            torch.ge(torch.from_numpy(draws), threshold)
-            .view(torch.uint8)
-            .view(like.shape)
-            .to(like.dtype)
-        )
+        kept = torch.ge(torch.from_numpy(draws), threshold)
+        return kept.view(torch.uint8).view(like.shape).to(like.dtype)
 
     def forward(self, x: Tensor) -> Tensor:
         if not (self.is_active and x.is_cpu):
@@ -76,10 +73,8 @@ class CrossAttention(nn.Module):
         self.out = nn.Linear(shape.d_model, shape.d_model)
 
     def forward(self, x: Tensor, memory: Tensor, dropout: Dropout) -> Tensor:
-        (q,), (k, v) = (
-            split_heads(self.q(x), 1, self.heads),
-            split_heads(self.kv(memory), 2, self.heads),
-        )
+        (q,) = split_heads(self.q(x), 1, self.heads)
+        k, v = split_heads(self.kv(memory), 2, self.heads)
         return self.out(attend(q, k, v, dropout))
 
 
@@ -125,11 +120,8 @@ class Stack(nn.Module):
     ) -> Tensor:
         x = self.embed(steps.flatten(1).unflatten(1, (len(self.positions), -1))) + self.positions
         # Inputs and outputs stay in float32: bfloat16 would round a load to 0.4%.
-        with (
-            torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False)
-            if mixed
-            else nullcontext()
-        ):
+        lowered = partial(torch.autocast, x.device.type, torch.bfloat16, cache_enabled=False)
+        with lowered() if mixed else nullcontext():
             for block in self.blocks:
                 x = block(x, memory, dropout)
         return self.norm(x.to(steps.dtype))
@@ -148,9 +140,8 @@ class Network(nn.Module):
         super().__init__()
         self.shape, self.scaling, self.dropout = shape, scaling, Dropout(dropout, seed)
         for name in ("mean", "scale"):
-            self.register_buffer(
-                name, torch.tensor(getattr(scaling, name)).float(), persistent=False
-            )
+            values = torch.tensor(getattr(scaling, name)).float()
+            self.register_buffer(name, values, persistent=False)
         head_outputs, head_inputs = dict(shape.layers())["head"]
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
@@ -186,13 +177,11 @@ class Network(nn.Module):
         past = F.pad(past, (0, 0, -shape.lookback % shape.patch, 0))
         # The decoder gets zeros for all that is not known ahead: there is no way to pass more.
         if future is None or not shape.n_known:
-            ahead = past.new_zeros(
-                past.shape[0], shape.future_tokens * shape.patch, shape.n_channels
-            )
+            steps = shape.future_tokens * shape.patch
+            ahead = past.new_zeros(past.shape[0], steps, shape.n_channels)
         else:
-            ahead = F.pad(
-                future, (shape.n_channels - shape.n_known, 0, 0, -shape.horizon % shape.patch)
-            )
+            unknown = shape.n_channels - shape.n_known
+            ahead = F.pad(future, (unknown, 0, 0, -shape.horizon % shape.patch))
         memory = self.encoder(past, None, self.dropout, mixed)
         decoded = self.decoder(ahead, memory, self.dropout, mixed)
         outputs = self.head(decoded.flatten(1) if shape.flat_head else decoded)

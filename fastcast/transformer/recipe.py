@@ -61,9 +61,10 @@ def sample(windows: Batches, shape: Architecture) -> tuple[Array, Array, Array]:
 
 def learn_scaling(past: Array, kind: str) -> Scaling:
     rows = past.reshape(-1, past.shape[2]).astype(np.float64)
-    center, spread = (
-        (rows.min(0), np.ptp(rows, 0)) if kind == "minmax" else (rows.mean(0), rows.std(0))
-    )
+    if kind == "minmax":
+        center, spread = rows.min(0), np.ptp(rows, 0)
+    else:
+        center, spread = rows.mean(0), rows.std(0)
     return Scaling(center, np.where(spread > 1e-12 * np.abs(center), spread, 1.0))
 
 

@@ -116,12 +116,9 @@ class _Run:
                     batch = as_tensors(self.network, *self.training.take(order[part]))
                     total = total + self.step(*batch) * len(batch[0]) / size  # type: ignore[assignment]
                     advance(status=status)
-                train = float(total)
-                loss = (
-                    self._loss_on(self.validation, _VALIDATION_WINDOWS)
-                    if self.validation
-                    else train
-                )
+                train = loss = float(total)
+                if self.validation:
+                    loss = self._loss_on(self.validation, _VALIDATION_WINDOWS)
                 if not (train < limit and math.isfinite(loss)):
                     raise ValueError(
                         f"Training diverged: the loss reached {train:.3g} in epoch {epoch + 1}. "

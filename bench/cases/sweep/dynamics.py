@@ -38,9 +38,8 @@ class Plant:
 
     def fitted(self, rows=3000):
         y, u = self.data
-        return fc.NARX(self.lags, 1, features=self.shape.features(), alpha=ALPHA).fit(
-            y[:rows], u[:rows]
-        )
+        model = fc.NARX(self.lags, 1, features=self.shape.features(), alpha=ALPHA)
+        return model.fit(y[:rows], u[:rows])
 
     def rivals(self):
         """The model, its NumPy twin, and the twin's state at the end of the data."""
@@ -95,9 +94,8 @@ def jacobian_race(plant: Plant, options: Options) -> Race:
     expected = twin.slopes(np.append(state, held))
 
     def agrees(slopes):
-        return np.allclose(
-            np.hstack([each.reshape(len(each), -1) for each in slopes]), expected, atol=1e-6
-        )
+        flat = np.hstack([each.reshape(len(each), -1) for each in slopes])
+        return np.allclose(flat, expected, atol=1e-6)
 
     peers = {"NumPy": lambda: twin.slopes(np.append(state, held))}
     return Race(lambda: stepper.jacobian(held), peers, 2, tolerance=None, check=agrees)
@@ -171,9 +169,8 @@ def draw_plant(kind: str, pick):
     if width > 700 or shape.rows * width > (3e6 if kind == "rollout" else 3e7):
         return None
     name = f"{kind}/{shape}" + f"/{shape.activation}" * bool(shape.nodes)
-    return f"{name}/{shape.outputs}-channels/{lags}-lags", lambda options: race(
-        Plant(shape, lags), options
-    )
+    name += f"/{shape.outputs}-channels/{lags}-lags"
+    return name, lambda options: race(Plant(shape, lags), options)
 
 
 for _kind in RACES:

@@ -21,17 +21,10 @@ def fit_race(count: int, length: int, horizon: int, model: str, options: Options
 
     def is_accurate(_) -> bool:
         peer.fit(history, max_horizon=horizon)
-        later = (split_off(table[table["ds"] <= end], horizon) for end in table["ds"][-50::2])
-        ours_later, peer_later, actual = zip(
-            *(
-                (ours.predict(seen), peer.predict(horizon, new_df=seen), ahead)
-                for seen, ahead in later
-            ),
-            strict=True,
-        )
-        return as_accurate(pd.concat(peer_later), np.concatenate(actual), 0.1)(
-            pd.concat(ours_later)
-        )
+        later = [split_off(table[table["ds"] <= end], horizon) for end in table["ds"][-50::2]]
+        expected = pd.concat([peer.predict(horizon, new_df=seen) for seen, _ in later])
+        check = as_accurate(expected, np.concatenate([ahead for _, ahead in later]), slack=0.1)
+        return check(pd.concat([ours.predict(seen) for seen, _ in later]))
 
     peers = {"mlforecast": lambda: peer.fit(history, max_horizon=horizon)}
     return Race(lambda: ours.fit(history), peers, 1, tolerance=None, check=is_accurate)
@@ -78,9 +71,8 @@ def reading_race(rows: int, options: Options) -> Race:
     table = demo_table(days=-(-min(rows, 20_000) // 24))
     table = table.assign(time=table["time"].dt.tz_convert(None), site="north")
     folder = tempfile.TemporaryDirectory()
-    pd.concat([table] * -(-rows // len(table)))[:rows].to_csv(
-        Path(folder.name, "t.csv"), index=False
-    )
+    table = pd.concat([table] * -(-rows // len(table)))[:rows]
+    table.to_csv(Path(folder.name, "t.csv"), index=False)
 
     def with_pandas(engine: str):
         return pd.read_csv(Path(folder.name, "t.csv"), parse_dates=["time"], engine=engine)

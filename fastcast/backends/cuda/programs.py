@@ -50,9 +50,8 @@ def fused(plan: RowPlan, dtype: np.dtype) -> Program | None:
     expansion = plan.expansion
     if isinstance(expansion, Polynomial) and not plan.readout:
         return polynomial_transform(plan, expansion, dtype)
-    if plan.n_inputs > _MOST_FUSED_INPUTS or (
-        plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS
-    ):
+    many_outputs = plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS
+    if plan.n_inputs > _MOST_FUSED_INPUTS or many_outputs:
         return None
     if isinstance(expansion, Polynomial):
         return _polynomial_score(plan, expansion, dtype) if expansion.degree else None
@@ -63,9 +62,7 @@ def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype)
     n, width = polynomial.n_inputs, polynomial.n_features
     tile = min(_SHARED_BYTES // 2 // (dtype.itemsize * (n + 1)), max(2, 2**14 // width))
     sizes = {"INPUTS": n, "FEATURES": width, "DEGREE": polynomial.top_degree}
-    table = (
-        np.ascontiguousarray(_factors(polynomial).T) if polynomial.degree else np.zeros(1, np.int32)
-    )
+    table = _factors(polynomial).T.copy() if polynomial.degree else np.zeros(1, np.int32)
     scaling = scaling_rows(plan, dtype)
     return Program(
         "polynomial_transform", _FILLING_THREADS, max(tile, 1), sizes, scaling, scaling, table
@@ -73,10 +70,8 @@ def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype)
 
 
 def bias_activate(bias: Array, activation: str, dtype: np.dtype) -> Program:
-    sizes, bias = (
-        {"NODES": len(bias), "ACTIVATION": ACTIVATIONS.index(activation)},
-        bias.astype(dtype),
-    )
+    sizes = {"NODES": len(bias), "ACTIVATION": ACTIVATIONS.index(activation)}
+    bias = bias.astype(dtype)
     return Program("bias_activate", _FILLING_THREADS, max(1, 2**12 // len(bias)), sizes, bias, bias)
 
 

@@ -110,9 +110,8 @@ class _Lane:
             self.failed = cupy.zeros(1, np.int32)
 
     def start(self, kernel: DeviceKernel, X: Array, out: Array) -> None:
-        (x_pinned, out_pinned), (x, result) = (
-            [each[: len(X)] for each in pair] for pair in (self._pinned, self._device)
-        )
+        x_pinned, out_pinned = (each[: len(X)] for each in self._pinned)
+        x, result = (each[: len(X)] for each in self._device)
         x_pinned[...], self._pending = X, out
         with self._stream:
             x.set(x_pinned, self._stream)

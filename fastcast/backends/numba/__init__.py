@@ -66,13 +66,9 @@ class _SharedKernel:
             return all(on_threads(lambda part: self._task(X[part], out[part]), parts))
 
     def try_run(self, X: Any, threads: int) -> Array | None:
-        if (
-            type(X) is not np.ndarray
-            or X.dtype is not self._dtype
-            or X.shape[1:] != (self._n_inputs,)
-        ):
+        if type(X) is not np.ndarray or X.dtype is not self._dtype or not X.flags.carray:
             return None
-        if len(X) > self._few_rows or not X.flags.carray:
+        if X.shape[1:] != (self._n_inputs,) or len(X) > self._few_rows:
             return None
         out = np.empty((len(X), self._n_outputs), self._dtype)
         return out if self._serial(X, out) else None

@@ -26,15 +26,13 @@ class NumbaSimulator:
     def __call__(
         self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
     ) -> None:
-        if len(out) > kernels.TILE:
-            runs = y_past, u_past, u, out, lasted
-            with blas_threads(1):
-                on_threads(
-                    lambda part: self._serial(*(each[part] for each in runs)),
-                    slices(len(out), kernels.TILE),
-                )
-        else:
-            self._serial(y_past, u_past, u, out, lasted)
+        runs = y_past, u_past, u, out, lasted
+        if len(out) <= kernels.TILE:
+            self._serial(*runs)
+            return
+        parts = ([each[part] for each in runs] for part in slices(len(out), kernels.TILE))
+        with blas_threads(1):
+            on_threads(lambda part: self._serial(*part), parts)
 
     def _serial(self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array) -> None:
         # Copies have one layout, so that Numba compiles one version.

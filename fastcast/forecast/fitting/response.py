@@ -44,9 +44,8 @@ def fit_response(
     at = rows.rows + shift[panel.series_of(rows.rows)]
     expansion: Polynomial | ELM = no_expansion(driven.inputs.shape[1])
     if features is not None:
-        expansion = fitted_expansion(
-            features, driven.inputs[at_most(at, 2000)], max(32, len(at) // 8)
-        )
+        sample = driven.inputs[at_most(at, 2000)]
+        expansion = fitted_expansion(features, sample, most_nodes=max(32, len(at) // 8))
     fold = _fold_of(timeline)
     block_fold = fold[at][np.searchsorted(rows.block, rows.block)]
 
@@ -56,10 +55,8 @@ def fit_response(
 
     grams = for_each_matrix(expansion.n_features, gram_of, range(_FOLDS))
     mean = np.sum([gram[-1] for gram in grams], axis=0)[: -1 - len(targets)] / len(at)
-    *held_out, final = (
-        _response(drivers, expansion, weights, mean)
-        for weights in _cross_validated(grams, len(targets))
-    )
+    readouts = _cross_validated(grams, len(targets))
+    *held_out, final = (_response(drivers, expansion, weights, mean) for weights in readouts)
     values = np.empty((len(targets), len(fold)))
     for each, response in enumerate(held_out):
         values[:, fold == each] = response.at(driven, np.flatnonzero(fold == each))

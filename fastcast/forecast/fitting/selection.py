@@ -1,11 +1,11 @@
 """From the `model` parameter to a fitted model."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from fastcast.backends import blas_threads
+from fastcast.checks import Array
 from fastcast.forecast.fitting.neural import fit_neural
 from fastcast.forecast.fitting.presets import default_elm
 from fastcast.forecast.fitting.training import ALPHAS
@@ -57,18 +57,16 @@ def _fit_direct(split: Split, wishes: Wishes) -> Fit:
 def _separate_if_better(shared: Fit, tuner: Tuner, settings: Settings) -> Fit:
     """Tries a model for each target of each series, with the other targets as covariates."""
     split, raw, origins = tuner.split, tuner.split.raw, shared.origins
-    held = [
-        origins[raw.series_of(origins) == each] - start for each, start in enumerate(raw.starts)
-    ]
-    tuners = [
-        [
-            Tuner(Split(raw.select([each]).for_target(target), split.season), tuner.wishes, rows)
-            for target in range(raw.n_targets)
-        ]
-        for each, rows in enumerate(held)
-    ]
+    series = raw.series_of(origins)
+
+    def tuners_of(each: int) -> list[Tuner]:
+        alone, held = raw.select([each]), origins[series == each] - raw.starts[each]
+        splits = (Split(alone.for_target(at), split.season) for at in range(raw.n_targets))
+        return [Tuner(own, tuner.wishes, held) for own in splits]
+
+    tuners = [tuners_of(each) for each in range(len(raw.ids))]
     # Many models, each tuned on the same held-back rows, flatter themselves more than one does.
-    bar = 0.98 - 2 * split.margin(origins) * np.sqrt(len(held) * raw.n_targets)
+    bar = 0.98 - 2 * split.margin(origins) * np.sqrt(len(raw.ids) * raw.n_targets)
     glances = np.hstack([np.vstack([each.glance(settings) for each in row]) for row in tuners])
     if split.error(origins, glances) > bar * split.error(origins, tuner.glance(settings)):
         return shared
@@ -91,16 +89,16 @@ def _or_naive(fit: Fit, split: Split) -> Fit:
     return min(naive, fit, key=split.fit_error)
 
 
-def _best_naive(split: Split, origins: Any) -> Fit:
+def _best_naive(split: Split, origins: Array) -> Fit:
     plain = _naive_fit(SeasonalNaive(split.season), split, origins)
     long_enough = split.season > 1 and split.raw.lengths.min() >= 2 * split.season
-    if not (
-        len(origins) and long_enough and split.panel.can_forecast(origins, 2 * split.season).all()
-    ):
+    if not (long_enough and len(origins)):
+        return plain
+    if not split.panel.can_forecast(origins, 2 * split.season).all():
         return plain
     drifting = _naive_fit(SeasonalNaive(split.season, 1.0), split, origins)
     return drifting if split.fit_error(drifting) < 0.7 * split.fit_error(plain) else plain
 
 
-def _naive_fit(model: Model, split: Split, origins: Any) -> Fit:
+def _naive_fit(model: Model, split: Split, origins: Array) -> Fit:
     return Fit(model, origins, model.forecast(split.panel, origins))

@@ -52,11 +52,9 @@ class Tuner:
     def __init__(self, split: Split, wishes: Wishes, held_back: Array | None = None) -> None:
         """`held_back` fixes the origins to judge by, so that two fits can be compared."""
         self.split, self.wishes, self.panel = split, wishes, split.panel
-        self.lookbacks = self._usable_lookbacks()
-        self.held_back = split.held_back(self.lookbacks[-1]) if held_back is None else held_back
-        self.lookbacks = [
-            n for n in self.lookbacks if self.panel.can_forecast(self.held_back, n).all()
-        ]
+        usable = self._usable_lookbacks()
+        self.held_back = split.held_back(usable[-1]) if held_back is None else held_back
+        self.lookbacks = [n for n in usable if self.panel.can_forecast(self.held_back, n).all()]
         if not (self.lookbacks and len(self.held_back)):
             raise TooFewRows
         self.transforms = [wishes.transform] if wishes.transform else [*self._curved(), "none"]
@@ -74,7 +72,7 @@ class Tuner:
         for transform in self.transforms:
             best = self._better(best, transform=transform)
         best = self._better(best, response=False)
-        best = self._better(best, observed=panel.n_past > panel.n_targets)
+        best = self._better(best, observed=panel.n_observed > 0)
         return self._best_lookback(self._better(best, known=False))
 
     def fit(self, main: Settings) -> Fit:
@@ -89,17 +87,12 @@ class Tuner:
         fits = [self._fit_one(main)]
         if partner != main and self._trial(partner).error < 1.3 * self._trial(main).error:
             fits.append(self._fit_one(partner))
-        best = Fit(
-            Mean([fit.model for fit in fits]),
-            self.held_back,
-            np.mean([fit.forecasts for fit in fits], axis=0),
-        )
+        forecasts = np.mean([fit.forecasts for fit in fits], axis=0)
+        best = Fit(Mean([fit.model for fit in fits]), self.held_back, forecasts)
         # The mean is the safer choice, so one model alone must win clearly.
-        margin = self.split.margin(self.held_back)
+        bar = self.split.fit_error(best) * (1 - 2 * self.split.margin(self.held_back))
         alone = min(fits, key=self.split.fit_error)
-        if len(fits) == 1 or self.split.fit_error(alone) < self.split.fit_error(best) * (
-            1 - 2 * margin
-        ):
+        if len(fits) == 1 or self.split.fit_error(alone) < bar:
             best = alone
         return best._replace(model=self.guarded(best.model, main))
 
@@ -112,7 +105,7 @@ class Tuner:
             anchor=self._anchor,
             response=self._responses is not None,
         )
-        settings = self._better(settings, observed=self.panel.n_past > self.panel.n_targets)
+        settings = self._better(settings, observed=self.panel.n_observed > 0)
         return self._trial(self._better(settings, response=False)).forecasts
 
     def _fit_one(self, settings: Settings) -> Fit:
@@ -190,21 +183,14 @@ class Tuner:
         split, season = self.split, self.split.season
         candidates = [self.wishes.lookback] if self.wishes.lookback else _ladder(season)
         usable: list[int] = []
-        for lookback in candidates:
-            if lookback > self.panel.lengths.max():
-                break
-            counts = np.array(
-                [len(split.early(split.windows(lookback))), len(split.held_back(lookback))]
-            )
-            ready = self._history_is_whole(lookback)
+        for lookback in (each for each in candidates if each <= self.panel.lengths.max()):
+            early, held = len(split.early(split.windows(lookback))), len(split.held_back(lookback))
+            ready = self._history_is_whole(lookback).sum()
             if not usable:
-                first_counts, first_ready = counts, ready.sum()
-            if counts[0] < _FEWEST_WINDOWS or not counts[1] or ready.sum() < first_ready:
+                first_early, first_held, first_ready = early, held, ready
+            elif early < min(2 * lookback, first_early / 2) or held < first_held / 3:
                 break
-            if usable and (
-                counts[0] < min(2 * lookback, first_counts[0] / 2)
-                or counts[1] < first_counts[1] / 3
-            ):
+            if early < _FEWEST_WINDOWS or not held or ready < first_ready:
                 break
             usable.append(lookback)
         if not usable:
@@ -241,9 +227,8 @@ class Tuner:
     def _trial(self, settings: Settings, start: Shrinkage | None = None) -> Trial:
         if settings not in self._trials:
             trainer, most = self._trainer(settings), _SEARCH_WINDOWS // self.panel.n_targets
-            moments = trainer.moments(
-                at_most(self.split.early(self._windows(settings)), most + 100)
-            )
+            early = self.split.early(self._windows(settings))
+            moments = trainer.moments(at_most(early, most + 100))
             start = start or Shrinkage("season", 0.01)
             self._trials[settings] = trainer.best_shared(moments, self.wishes.alphas, start)
         return self._trials[settings]
@@ -262,9 +247,8 @@ class Tuner:
 
     def _grouping(self, framed: Framed, design: Design, windows: Array) -> Grouping:
         calendar, n_inputs = self.wishes.calendar, len(design.lags) + len(design.response_steps)
-        most = min(
-            len(windows) // 40, _MOST_WEIGHTS // (n_inputs * max(self.panel.horizon, n_inputs // 5))
-        )
+        size = n_inputs * max(self.panel.horizon, n_inputs // 5)
+        most = min(len(windows) // 40, _MOST_WEIGHTS // size)
         if most < 2:
             return Grouping()
         if len(self.panel.ids) > 1:
