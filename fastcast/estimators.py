@@ -18,9 +18,14 @@ class Estimator(Saveable, BaseEstimator):
         """The parameters, and the sizes and settings that the fit arrived at."""
         self._require_fitted()
         fitted = {name: getattr(self, name, None) for name in self._saved}
-        plain = int | float | tuple
-        simple = {name: each for name, each in fitted.items() if isinstance(each, plain)}
-        return self.get_params(deep=False) | simple
+        sizes = {name: each for name, each in fitted.items() if _is_setting(each)}
+        return self.get_params(deep=False) | sizes
+
+
+def _is_setting(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(_is_setting, value))
+    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 class RowEstimator(Estimator):

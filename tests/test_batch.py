@@ -28,8 +28,7 @@ HISTORY, FUTURE = (METERS.groupby("meter").head(200), METERS.groupby("meter").ta
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):
     monkeypatch.setattr(sources, "BATCH_VALUES", 4 * 170)
-    monkeypatch.setattr(text, "_STREAMED_BYTES", 50_000)
-    monkeypatch.setattr(text, "_HEAD_BYTES", 5000)
+    monkeypatch.setattr(text, "PIECE_SIZE", 20_000)
     monkeypatch.setattr(parts, "PART_ROWS", 1500)
     monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", 500)
 
@@ -267,3 +266,47 @@ def test_linked_empty_and_differently_typed_files(tmp_path):
     TABLE.astype({"key": str}).to_parquet(source / "002.parquet")
     with pytest.raises(ValueError, match=r"002\.parquet differs"):
         fc.score_files(RIDGE, source, tmp_path / "out", keep="key")
+
+
+LONG_CSV = ROWS.assign(name=[f"n{i}\nsecond line" for i in range(6000)]).to_csv(index=False)
+LONG_FORMS = {
+    "utf-16": LONG_CSV.encode("utf-16"),
+    "trailing commas": LONG_CSV.replace('"\n', '",\n').encode(),
+    "units and an empty row": (LONG_CSV.replace("\n", "\nkW,V,A,\n", 1) + ",,,\n").encode(),
+}
+
+
+@pytest.mark.parametrize("content", LONG_FORMS.values(), ids=LONG_FORMS)
+def test_a_long_text_file_is_repaired_as_a_short_one_is(tmp_path, content, recwarn):
+    (tmp_path / "in.csv").write_bytes(content)
+    model = fc.FeatureRidge().fit(ROWS, ROWS.sum(axis=1))
+    fc.score_files(model, tmp_path / "in.csv", tmp_path / "out", keep="name")
+    scores = pd.read_parquet(tmp_path / "out")
+    np.testing.assert_allclose(scores["prediction"], model.predict(ROWS))
+    assert scores["name"].iloc[-1] == "n5999\nsecond line"
+
+
+@pytest.mark.parametrize("repeats", [1, 3000])
+def test_the_decimal_mark_comes_from_any_column_or_the_option(tmp_path, repeats):
+    model = fc.FeatureRidge(alpha=0).fit(pd.DataFrame({"load": [1.0, 2.0]}), [1, 2])
+
+    def first_score(price, **options):
+        (tmp_path / "in.csv").write_text("load;price\n" + f"1.234;{price}\n2.345;1\n" * repeats)
+        fc.score_files(model, tmp_path / "in.csv", tmp_path / "out", **options)
+        return round(pd.read_parquet(tmp_path / "out")["prediction"][0], 6)
+
+    assert [first_score("0,5"), first_score("0.5")] == [1234, 1.234]
+    assert [first_score("5", decimal=mark) for mark in ",."] == [1234, 1.234]
+    with pytest.raises(ValueError, match="--decimal"):
+        first_score("5")
+
+
+@pytest.mark.parametrize("count", [1, 20])
+def test_dayfirst_reaches_the_history_and_the_future(tmp_path, forecaster, count):
+    tables = {"in.csv": HISTORY[: 200 * count], "future.csv": FUTURE}
+    for name, table in tables.items():
+        table.to_csv(tmp_path / name, index=False, date_format="%d/%m/%Y %H:%M")
+    options = {"future": tmp_path / "future.csv", "dayfirst": True}
+    fc.score_files(forecaster, tmp_path / "in.csv", tmp_path / "out", **options)
+    expected = forecaster.predict(*tables.values())
+    np.testing.assert_allclose(pd.read_parquet(tmp_path / "out")["load"], expected["load"])

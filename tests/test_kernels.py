@@ -169,9 +169,10 @@ def test_activations_saturate_at_infinity(backend, dtype, name, limits):
     assert result[:, 1].tolist() == limits
 
 
-def test_threads_change_no_bit(backend, dtype, rng):
-    X = rng.normal(size=(30_026, 9)).astype(dtype)
-    for runner in map(Runner, four_plans(rng, 9)):
+@pytest.mark.parametrize("rows, inputs", [(30_026, 9), (127, 30)])
+def test_threads_change_no_bit(backend, dtype, rng, rows, inputs):
+    X = rng.normal(size=(rows, inputs)).astype(dtype)
+    for runner in map(Runner, four_plans(rng, inputs)):
         fc.set_num_threads(1)
         expected = runner.run(X)
         for threads in (2, 5):

@@ -194,3 +194,22 @@ def test_columns_in_another_order_are_refused_everywhere():
     ]:
         with pytest.raises(ValueError, match="another order"):
             call()
+
+
+def test_one_trajectory_never_feeds_the_next():
+    y, u = driven_plant(300)
+    model, wild = fc.NARX(features=fc.PolynomialFeatures()).fit(y, u), y[:10].copy()
+    wild[-1] = 1e200
+    for part in model.predict([wild, y[:10]], [u[:10], u[:10]]):
+        np.testing.assert_allclose(part, model.predict(y[:10], u[:10]), atol=1e-12)
+
+
+def test_only_the_rows_that_a_run_reads_must_be_there():
+    y, u = driven_plant(300)
+    model, holed = fc.NARX().fit(y, u), y.copy()
+    holed[:-2] = np.nan
+    np.testing.assert_array_equal(
+        model.simulate(holed, u, u_past=u), model.simulate(y, u, u_past=u)
+    )
+    with pytest.raises(ValueError, match="The end of y_past contains NaN"):
+        model.simulate(holed[:-1], u, u_past=u)

@@ -114,6 +114,24 @@ def test_about_as_many_rows_as_features_or_fewer(backend, rng, rows, fit_interce
         assert_close(ours.predict(X), theirs.predict(X), 1e-9)
 
 
+@pytest.mark.parametrize("rows", [70, 200])
+@pytest.mark.parametrize("flaw", ["huge column", "huge mean"])
+def test_one_huge_direction_does_not_hide_the_others_from_alpha(rng, rows, flaw):
+    X = rng.normal(size=(rows + 100, 80))
+    y = X[:, 1] - X[:, 2]
+    X = X * np.append(1e8, np.ones(79)) if flaw == "huge column" else X + 1e8
+    model = fc.FeatureRidge(standardize=False, fit_intercept=flaw == "huge column")
+    assert model.fit(X[:rows], y[:rows]).score(X[rows:], y[rows:]) > 0.5
+
+
+@pytest.mark.parametrize("rows", [29, 30, 31])
+def test_least_squares_on_repeated_rows_has_the_least_norm(rng, rows):
+    X, y = rng.normal(size=(rows, 30)), rng.normal(size=rows)
+    X[1:4] = X[0]
+    model = fc.FeatureRidge(alpha=0, fit_intercept=False, standardize=False)
+    assert_close(model.fit(X, y).coef_, np.linalg.lstsq(X, y)[0], 1e-9)
+
+
 def test_qr_runs_only_when_the_gram_matrix_will_not_do(rng, monkeypatch):
     calls, qr_factor = [], fitting.qr_factor
     monkeypatch.setattr(fitting, "qr_factor", lambda *a: calls.append(1) or qr_factor(*a))

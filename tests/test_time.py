@@ -175,3 +175,25 @@ def test_a_long_outage_costs_only_the_windows_that_it_touches():
         pytest.raises(ValueError, match="missing from column 'load' at 2023-03-13 20:00"),
     ):
         result.forecaster.predict(table[:1770])
+
+
+def test_times_in_an_unknown_form_are_not_passed_over():
+    table = load_table(200)[::-1]
+    table["Zeit"] = table.pop("time").dt.strftime("am %d.%m.%Y um %H")
+    with pytest.raises(ValueError, match=r"'Zeit' seems to hold times.*Write times like"):
+        fc.Forecaster(3, target="load").fit(table)
+    assert fc.Forecaster(3, target="load", time=()).fit(table).info()["step"] == "1 row"
+
+
+@pytest.mark.parametrize("form, freq", [("%Y%m%d%H", "h"), ("%Y%m%d%H%M", "15min"), ("%Y%m", "MS")])
+def test_times_packed_into_whole_numbers(form, freq):
+    table = load_table(101, freq)
+    packed = table[:100].assign(time=table["time"][:100].dt.strftime(form).astype(int))
+    forecaster = fc.Forecaster(1, target="load", time="time", model="seasonal_naive").fit(packed)
+    assert forecaster.predict(packed)["time"][0] == table["time"][100]
+
+
+def test_a_model_of_numbered_rows_never_takes_them_for_dates():
+    table = load_table(100).assign(time=np.arange(100))
+    forecaster = fc.Forecaster(1, target="load", time="time", lookback=5).fit(table)
+    assert forecaster.predict(table[:9].assign(time=20240101 + np.arange(9)))["time"][0] == 20240110

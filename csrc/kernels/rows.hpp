@@ -39,7 +39,8 @@ bool transform_narrow(const RowModel<T>& model, const Matrix<const T>& x, T* out
   return watch.all_finite();
 }
 
-// `workspace` is needed only past the first node, and holds a copy of x.
+// `workspace` is needed only past the first node, and holds a copy of x, which the slice that
+// starts at the first node checks.
 template <class T>
 bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step,
                     T* workspace) {
@@ -70,11 +71,13 @@ bool transform_rows(const RowModel<T>& model, Matrix<const T> x, T* out, Index o
 
 // Up to this many rows are scored in row form rather than in mostly empty lanes.
 constexpr Index kFewRows = 2;
+template <class T>
+constexpr Index kFewElmRows = larger(kFewRows, kLanes<T> / 2);
 
 template <class T>
 FASTCAST_INLINE Index few_rows(const RowModel<T>& model) {
   const bool nodes_dominate = model.hidden.outputs >= larger(kLanes<T>, model.outputs);
-  return nodes_dominate ? larger(kFewRows, kLanes<T> / 2) : kFewRows;
+  return nodes_dominate ? kFewElmRows<T> : kFewRows;
 }
 
 // Where a score of `width` rows keeps its scaled inputs, its outputs and its intermediate values.
@@ -86,7 +89,7 @@ struct ScoreSpace {
 
 template <class T>
 FASTCAST_INLINE ScoreSpace<T> score_space(const RowModel<T>& model, Index width, T* workspace) {
-  const Index hidden = model.hidden.outputs * smaller(width, larger(kFewRows, kLanes<T> / 2));
+  const Index hidden = model.hidden.outputs * smaller(width, kFewElmRows<T>);
   const Index x = round_up(model.inputs * width + hidden, kLanes<T>);
   const Index y = round_up(model.outputs * width, kLanes<T>);
   const Index size = x + y + model.polynomial.stem_count * larger(width, kLanes<T>);

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <system_error>
 #include <thread>
@@ -26,6 +27,7 @@ constexpr std::chrono::microseconds kLinger{200};
 struct Task {
   void (*run)(void* context);
   void* context;
+  std::fenv_t rounding{};  // the caller's, which torch for one may change
   std::atomic<Index> helpers_done{0};
 };
 
@@ -49,7 +51,9 @@ class alignas(64) Seat {
  public:
   bool offer_if_idle(Task& task) { return change(&idle, &task); }
 
-  bool start_if_empty(Task& task) {
+  bool is_empty() const { return state_ == nullptr; }
+
+  bool start(Task& task) {
     if (!change(nullptr, &task)) return false;
     try {
       std::thread thread([this] { serve(); });
@@ -79,6 +83,7 @@ class alignas(64) Seat {
       if (task == &idle) {
         if (Clock::now() - last_work > kLinger && change(&idle, nullptr)) return;
       } else if (change(task, &busy)) {
+        std::fesetenv(&task->rounding);
         task->run(task->context);
         state_ = &idle;
         ++task->helpers_done;
@@ -104,9 +109,13 @@ inline const int forgets_helpers_on_fork = pthread_atfork(nullptr, nullptr, [] {
 inline void run_with_helpers(Task& task, Index wanted, Index to_start) {
   std::array<Seat*, kMostHelpers> offered;
   Index count = 0;
+  std::fegetenv(&task.rounding);
   for (auto seat = seats.begin(); seat != seats.end() && count < wanted; ++seat) {
-    if (seat->offer_if_idle(task) || (to_start > 0 && seat->start_if_empty(task) && to_start--)) {
+    if (seat->offer_if_idle(task)) {
       offered[count++] = &*seat;
+    } else if (to_start > 0 && seat->is_empty()) {
+      --to_start;
+      if (seat->start(task)) offered[count++] = &*seat;
     }
   }
   task.run(task.context);

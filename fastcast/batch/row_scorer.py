@@ -14,13 +14,14 @@ from fastcast.batch import parts
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, column_names
+from fastcast.batch.text import Spelling
 from fastcast.checks import Array
 from fastcast.modelfile import ModelFile
 from fastcast.plans import RowPlan
 from fastcast.records import expect
 from fastcast.tables.cells import as_text
 from fastcast.tables.names import find_column
-from fastcast.tables.numbers import require_numbers
+from fastcast.tables.numbers import NumberFormat
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,9 @@ class RowScorer:
     reader: Reader
 
     @classmethod
-    def plan(cls, model: RowModel, files: list[Span], keep: list[str]) -> tuple[Self, list[Part]]:
+    def plan(
+        cls, model: RowModel, files: list[Span], keep: list[str], spelling: Spelling
+    ) -> tuple[Self, list[Part]]:
         available = column_names(files[0])
         kept = {find_column(available, name, str(files[0].path)) for name in keep}
         unkept = [name for name in available if name not in kept]
@@ -66,7 +69,9 @@ class RowScorer:
         for name in model.outputs:
             if name in keep and f"{name}_actual" in keep:
                 raise ValueError(f"The kept {name!r} becomes '{name}_actual', which is kept too.")
-        return cls(model, inputs, keep, Reader.of(files, inputs, keep)), parts.row_parts(files)
+        return cls(model, inputs, keep, Reader.of(files, inputs, keep, spelling)), parts.row_parts(
+            files
+        )
 
     def read(self, part: Part) -> Iterator[tuple[tuple[Path, int], pa.Table]]:
         for span in part:
@@ -99,4 +104,4 @@ class RowScorer:
 def _numbers(name: str, column: pa.ChunkedArray) -> Array:
     if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
         return column.to_numpy()
-    return require_numbers(name, as_text(column.to_pandas()))
+    return NumberFormat().require(name, as_text(column.to_pandas()))

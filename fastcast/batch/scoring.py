@@ -18,6 +18,7 @@ from fastcast.batch.pipeline import Scorer, score_part
 from fastcast.batch.row_scorer import RowModel, RowScorer
 from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
+from fastcast.batch.text import Spelling
 from fastcast.forecast.intervals import checked_levels
 from fastcast.forecast.predictor import Predictor
 from fastcast.modelfile import ModelFile, Saveable, checksum
@@ -44,6 +45,8 @@ def score_files(
     scheduler: str | None = None,
     level: float | Sequence[float] = (),
     skip_bad: bool = False,
+    dayfirst: bool | None = None,
+    decimal: str | None = None,
 ) -> Summary:
     """Scores CSV, Parquet or a folder of Parquet in bounded memory, and writes Parquet.
 
@@ -58,6 +61,7 @@ def score_files(
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
         level: Percentages for a Forecaster's intervals.
         skip_bad: Leave out the series that cannot be forecast, and list them in _skipped.csv.
+        dayfirst, decimal: For text files, as in `read_table`.
     """
     if workers is not None and scheduler:
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")
@@ -70,9 +74,9 @@ def score_files(
     target.require_safe(list(filter(None, paths)))
     loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     options = {"future": future, "level": checked_levels(level), "skip_bad": skip_bad}
-    scorer, parts = _plan(loaded, files, keep, options)
-    common = [identity, keep, options, [each.identity() for each in future_files]]
-    common.append(str(scorer.reader.schema))
+    scorer, parts = _plan(loaded, files, keep, Spelling(dayfirst, decimal), options)
+    common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
+    common += [str(scorer.reader.schema), dayfirst, decimal]
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
     missing = target.resume(fingerprints)
     jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
@@ -116,13 +120,17 @@ def _not_scorable(kind: str) -> TypeError:
 
 
 def _plan(
-    model: RowModel | Predictor, files: list[Span], keep: list[str], options: dict[str, Any]
+    model: RowModel | Predictor,
+    files: list[Span],
+    keep: list[str],
+    spelling: Spelling,
+    options: dict[str, Any],
 ) -> tuple[Scorer, list[Part]]:
     if isinstance(model, Predictor):
-        return SeriesScorer.plan(model, files, keep, **options)
+        return SeriesScorer.plan(model, files, keep, spelling, **options)
     if any(options.values()):
         raise ValueError("future, level and skip_bad are for a Forecaster, not a FeatureRidge.")
-    return RowScorer.plan(model, files, keep)
+    return RowScorer.plan(model, files, keep, spelling)
 
 
 def _digest(*facts: Any) -> str:

@@ -1,7 +1,7 @@
 """Forecasting each series of a part."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from fastcast.batch import parts
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, is_parquet, plain_type
+from fastcast.batch.text import Spelling
 from fastcast.forecast.predictor import Predictor
 from fastcast.tables import read_table
 from fastcast.tables.names import find_column
@@ -33,12 +34,17 @@ class SeriesScorer:
 
     @classmethod
     def plan(
-        cls, model: Predictor, files: list[Span], keep: list[str], **options: Any
+        cls,
+        model: Predictor,
+        files: list[Span],
+        keep: list[str],
+        spelling: Spelling,
+        **options: Any,
     ) -> tuple["SeriesScorer", list[Part]]:
         schema = model.schema
         keys = [] if schema.id is None else [schema.id]
         keys += [schema.time_name, *schema.time[1:]] if schema.time else []
-        reader = Reader.of(files, schema.channel_names, [*keys, *keep], schema.id)
+        reader = Reader.of(files, schema.channel_names, [*keys, *keep], spelling, schema.id)
         if schema.known and not options["future"]:
             known = [each.name for each in schema.known]
             raise ValueError(
@@ -111,4 +117,4 @@ class SeriesScorer:
 
     @cached_property
     def _whole_future(self) -> pd.DataFrame | None:
-        return read_table(self.future) if self.future else None
+        return read_table(self.future, **asdict(self.reader.spelling)) if self.future else None

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcast.batch.text import TextFile
+from fastcast.batch.text import Spelling, TextFile
 from fastcast.tables.names import find_column
 from fastcast.tables.reading import PARQUET
 
@@ -70,7 +70,11 @@ def _folder_keys(path: Path, source: Path) -> tuple[tuple[str, str | None], ...]
 
 
 def column_names(span: Span) -> list[str]:
-    return TextFile.open(span.path).cells.column_names if span.stop is None else _schema(span).names
+    return (
+        TextFile.open(span.path).first.cells.column_names
+        if span.stop is None
+        else _schema(span).names
+    )
 
 
 @dataclass(frozen=True)
@@ -85,26 +89,35 @@ class Reader:
     measured: list[str]
     id: str | None
     schema: pa.Schema | None
+    spelling: Spelling
 
     @classmethod
     def of(
-        cls, files: list[Span], measured: list[Any], keys: list[Any], id: Any = None
+        cls,
+        files: list[Span],
+        measured: list[Any],
+        keys: list[Any],
+        spelling: Spelling,
+        id: Any = None,
     ) -> "Reader":
         names = list(dict.fromkeys(map(str, [*measured, *keys])))
         schema = None if files[0].stop is None else _common_schema(files, names)
-        return cls(names, list(map(str, measured)), None if id is None else str(id), schema)
+        return cls(
+            names, list(map(str, measured)), None if id is None else str(id), schema, spelling
+        )
 
     def only(self, name: str) -> "Reader":
-        return Reader([name], [], self.id, self.schema and pa.schema([self.schema.field(name)]))
+        schema = self.schema and pa.schema([self.schema.field(name)])
+        return replace(self, names=[name], measured=[], schema=schema)
 
     def batches(self, span: Span) -> Iterator[pa.Table]:
         text = TextFile.open(span.path) if span.stop is None else None
-        available = text.cells.column_names if text else column_names(span)
+        available = text.first.cells.column_names if text else column_names(span)
         label = {name: str(find_column(available, name, str(span.path))) for name in self.names}
         distinct = list(dict.fromkeys(label.values()))
         if text:
             measured = [label[name] for name in self.measured]
-            batches = text.batches(distinct, measured, label.get(self.id or ""))
+            batches = text.batches(distinct, measured, label.get(self.id or ""), self.spelling)
         else:
             batches = _parquet_batches(span, distinct)
         try:

@@ -1,102 +1,92 @@
-"""CSV and other text tables, a batch at a time."""
+"""CSV and other text tables, a piece at a time, each column with one type throughout."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from fastcast.checks import Array
-from fastcast.tables.cells import MISSING_NUMBER, Text, flags, matching, present, without_missing
-from fastcast.tables.layout import find_separator, find_table, split_rows, split_text
-from fastcast.tables.numbers import parse_numbers
-from fastcast.tables.reading import SHEETS, decode, parse_words, read_cells
+from fastcast.tables.cells import Text, matching, without_missing
+from fastcast.tables.dates import holds_dates
+from fastcast.tables.numbers import NumberFormat
+from fastcast.tables.reading import Piece, parse_words, read_pieces
 
-# Smaller files are read whole, with all of read_table's repairs.
-_STREAMED_BYTES = 2**24
-_HEAD_BYTES = 2**18
+PIECE_SIZE = 2**24
 _WHOLE_NUMBER = r"(?:0|-?[1-9]\d{0,17})?"
 
 
 @dataclass(frozen=True)
-class TextFile:
-    """`cells` is all of a short file, and of a long one the start, which shows its layout."""
+class Spelling:
+    """As for `read_table`."""
 
+    dayfirst: bool | None = None
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class TextFile:
     path: Path
-    cells: pa.Table
-    encoding: str | None = None
-    separator: str = ","
-    lines_before_rows: int = 0
+    first: Piece
 
     @classmethod
     def open(cls, path: Path) -> "TextFile":
-        if path.stat().st_size <= _STREAMED_BYTES or path.suffix.lower() in SHEETS:
-            return cls(path, read_cells(path))
-        with path.open("rb") as file:
-            text, encoding = decode(file.read(_HEAD_BYTES) + file.readline(_HEAD_BYTES))
-        text = text[: text.rfind("\n", 0, text.rfind('"')) + 1] if text.count('"') % 2 else text
-        cells, separator = find_table(split_text(text)), find_separator(text)[0]
-        named = {name for name in cells.column_names if not name.startswith("column ")}
-        rows: Any = split_rows(text, separator)
-        for row in rows:
-            if named <= {cell.strip() for cell in row}:
-                break
-        return cls(path, cells, encoding, separator, rows.line_num)
+        return cls(path, next(read_pieces(path, PIECE_SIZE)))
 
-    def batches(self, labels: list[str], measured: list[str], id: str | None) -> Iterator[pa.Table]:
+    def batches(
+        self, labels: list[str], measured: list[str], id: str | None, spelling: Spelling
+    ) -> Iterator[pa.Table]:
         """Columns that are not `measured` are keys, and keep every distinction in their text."""
-        keys = [name for name in labels if name not in measured]
-        counters = [name for name in keys if _all_whole(self.cells[name])]
-        numbers = self._numbers(measured, keep_codes=False)
-        numbers |= self._numbers([name for name in keys if name not in (id, *counters)], True)
-        if self.encoding is None:
-            columns = {name: self._whole_column(name, numbers, name == id) for name in labels}
-            yield pa.table(columns | {name: columns[name].cast(pa.int64()) for name in counters})
-            return
-        # A key is a whole number only if it is one all the way down.
-        for table in self._stream(dict.fromkeys(counters, pa.string()), ".") if counters else ():
-            counters = [name for name in counters if _all_whole(table[name])]
-        types = dict.fromkeys(labels, pa.string()) | dict.fromkeys(numbers, pa.float64())
-        has_commas = (flags(pc.match_substring(self.cells[name], ",")).any() for name in numbers)
-        commas = self.separator != "," and any(has_commas)
-        yield from self._stream(types | dict.fromkeys(counters, pa.int64()), "," if commas else ".")
+        start, keys = self.first.cells, [name for name in labels if name not in measured]
+        numbers = NumberFormat.of(start.columns, spelling.decimal, self.first.has_semicolons)
+        counters = self._whole_throughout(keys)
+        numeric = {
+            name
+            for name in measured
+            if numbers.parse(name, start[name], keep_codes=False) is not None
+        }
+        others = [name for name in keys if name != id and not _is_whole(start[name])]
+        numeric |= {name for name in others if numbers.parse(name, start[name]) is not None}
 
-    def _numbers(self, names: list[str], keep_codes: bool) -> dict[str, Array]:
-        parsed = parse_numbers([(name, self.cells[name]) for name in names], None, keep_codes)
-        return {name: each for name, each in zip(names, parsed, strict=True) if each is not None}
+        def typed(name: str, text: Text) -> pa.Array:
+            if name in counters:
+                return without_missing(text, ("",)).cast(pa.int64())
+            if name in numeric:
+                try:
+                    return pa.array(numbers.require(name, text), from_pandas=True)
+                except ValueError as error:
+                    raise ValueError(
+                        f"In {self.path}, counting from row {row + 1}: {error}"
+                    ) from None
+            return without_missing(text, ("",)) if name == id else self._words(name, text, spelling)
 
-    def _whole_column(self, name: str, numbers: dict[str, Array], is_id: bool) -> pa.Array:
-        cells = self.cells[name]
-        if name in numbers:
-            return pa.array(numbers[name], from_pandas=True)
-        if not (is_id or _all_whole(cells)):
+        row = 0
+        for cells in self._pieces():
+            yield pa.table({name: typed(name, cells[name]) for name in labels})
+            row += len(cells)
+
+    def _pieces(self) -> Iterator[pa.Table]:
+        pieces = [self.first] if self.first.is_last else read_pieces(self.path, PIECE_SIZE)
+        return (piece.cells for piece in pieces if len(piece.cells))
+
+    def _whole_throughout(self, names: list[str]) -> list[str]:
+
+        names = [name for name in names if _is_whole(self.first.cells[name])]
+        for cells in self._pieces() if names and not self.first.is_last else ():
+            names = [name for name in names if _is_whole(cells[name])]
+        return names
+
+    def _words(self, name: str, text: Text, spelling: Spelling) -> pa.Array:
+        """Pieces might disagree on a type or a zone, so in a long file only dates whose order was
+        stated are parsed here. A forecaster parses the rest as it needs them."""
+        if self.first.is_last:
             with suppress(ValueError):  # dates that cannot be told apart stay text
-                return pa.array(parse_words(name, cells))
-        return without_missing(cells, ("",))
-
-    def _stream(self, types: dict[str, pa.DataType], decimal: str) -> Iterator[pa.Table]:
-        reader = pyarrow.csv.open_csv(
-            self.path,
-            pyarrow.csv.ReadOptions(
-                block_size=2**22,
-                skip_rows=self.lines_before_rows,
-                column_names=self.cells.column_names,
-                encoding="utf8" if self.encoding == "utf_8" else self.encoding,
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=True),
-            pyarrow.csv.ConvertOptions(
-                column_types=types,
-                include_columns=list(types),
-                decimal_point=decimal,
-                null_values=[each for word in MISSING_NUMBER for each in (word, word.upper())],
-            ),
-        )
-        yield from map(pa.table, reader)
+                return pa.array(parse_words(name, text, spelling.dayfirst))
+        elif spelling.dayfirst is not None and holds_dates(self.first.cells[name]):
+            times = parse_words(name, text, spelling.dayfirst)
+            return pa.array(times.tz_convert("UTC") if times.tz else times)
+        return without_missing(text, ("",))
 
 
-def _all_whole(cells: Text) -> bool:
-    return bool(matching(present(cells), _WHOLE_NUMBER).all())
+def _is_whole(text: Text) -> bool:
+    return bool(matching(text, _WHOLE_NUMBER).all())

@@ -36,7 +36,7 @@ def _overview(
 ) -> None:
     """Fast multivariate, multi-step forecasting. Try `fastcast demo`.
 
-    Exit codes: 0 done, 1 a problem with a file or its data, 2 a wrong command line.
+    Exit codes: 0 done, 1 a problem with a file or a value, 2 a malformed command line.
     """
 
 

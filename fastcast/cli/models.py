@@ -27,6 +27,8 @@ def score(
         int | None, Option(min=1, help="Start a local Dask cluster of this size.")
     ] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to join.")] = None,
+    dayfirst: o.Dayfirst = None,
+    decimal: o.Decimal = None,
     as_json: o.Json = False,
 ) -> None:
     """Stream a large input through a saved model. A rerun resumes where the last one stopped."""
@@ -40,6 +42,8 @@ def score(
         skip_bad=skip_bad,
         workers=workers,
         scheduler=scheduler,
+        dayfirst=dayfirst,
+        decimal=decimal,
     )
     print_facts(summary._asdict(), as_json)
 

@@ -117,8 +117,6 @@ class NARX(Estimator):
         if not is_several(y):
             return result
         parts = np.split(result, full.ends[:-1])
-        for part in parts:
-            part[: plan.depth] = np.nan
         return parts if isinstance(y, list | tuple) else np.stack(parts)
 
     def simulate(
@@ -168,16 +166,13 @@ class NARX(Estimator):
         return run_figure(run[0], truth[depth:])
 
     def _one_step_ahead(self, data: Trajectories) -> Array:
-        """As if the trajectories were one."""
-        plan, count = self.plan_, len(data.y)
-        result, step = np.empty((count, plan.full_channels)), max(256, 2**16 // plan.row.n_inputs)
-        result[: plan.depth] = np.nan
+        plan, result = self.plan_, np.empty((len(data.y), self.plan_.full_channels))
+        result.fill(np.nan)
         decoder = Runner(plan.reduction.decoder) if plan.reduction else None
-        for first in range(plan.depth, count, step):
-            rows = slice(first, min(first + step, count))
+        for first, rows in data.blocks_after(plan.depth, max(256, 2**16 // plan.row.n_inputs)):
             ahead = self._runner.run(data.delayed(rows, plan.lags, plan.input_lags), None, first)
             if plan.difference:
-                ahead += data.y[first - 1 : rows.stop - 1]
+                ahead += data.delayed(rows, (1,), ())
             result[rows] = decoder.run(ahead) if decoder else ahead
         return result
 

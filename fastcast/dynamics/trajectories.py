@@ -73,6 +73,14 @@ class Trajectories:
         """Those with `depth` earlier rows in their own trajectory."""
         return concatenated_ranges(self.starts + depth, np.maximum(self.lengths - depth, 0))
 
+    def blocks_after(self, depth: int, size: int) -> list[tuple[int, Any]]:
+        """`rows_after` in blocks, each with its first row. Those of one trajectory are slices."""
+        if len(self.lengths) == 1:
+            count = len(self.y)
+            return [(at, slice(at, min(at + size, count))) for at in range(depth, count, size)]
+        rows = self.rows_after(depth)
+        return [(rows[at], rows[at : at + size]) for at in range(0, len(rows), size)]
+
     def delayed(
         self, rows: Array | slice, lags: tuple[int, ...], input_lags: tuple[int, ...]
     ) -> Array:

@@ -9,10 +9,10 @@ import pandas as pd
 from fastcast.checks import Array
 from fastcast.notices import note
 from fastcast.records import record
-from fastcast.tables.cells import MISSING_NUMBER, as_text, present, without_missing
-from fastcast.tables.dates import holds_dates, parse_clocks, parse_dates
+from fastcast.tables.cells import MISSING_NUMBER, as_text, matching, present, without_missing
+from fastcast.tables.dates import FORMS, holds_dates, parse_clocks, parse_dates
 from fastcast.tables.names import find_column, plain
-from fastcast.tables.numbers import looks_numeric, require_numbers, with_truth_as_numbers
+from fastcast.tables.numbers import NumberFormat, looks_numeric, with_truth_as_numbers, without_unit
 
 _MOST_LEVELS = 24
 _TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "period")
@@ -37,7 +37,7 @@ def numbers(values: pd.Series) -> Array:
     """As float64, with NaN where missing."""
     if values.dtype.kind in "biuf":
         return values.to_numpy(np.float64)
-    return require_numbers(values.name, as_text(values))
+    return NumberFormat().require(values.name, as_text(values))
 
 
 @record
@@ -59,7 +59,8 @@ class Covariate:
         if values.dtype.kind in "biuf":
             return cls(values.name)
         text = with_truth_as_numbers(as_text(values.drop_duplicates()))
-        numeric = looks_numeric(present(without_missing(text, MISSING_NUMBER)))
+        text = present(without_missing(text, MISSING_NUMBER))
+        numeric = looks_numeric(without_unit(text) if len(text) > 8 else text)
         # A few tariffs can be called 1, 2 and 2b; many different numbers are measurements.
         if numeric.sum() > min(8, 0.8 * len(numeric)):
             return cls(values.name)
@@ -104,6 +105,13 @@ def find_time(table: pd.DataFrame, taken: list[Hashable]) -> tuple[Hashable, ...
     dated = [name for name, values in free if _is_dated(values)]
     if len(dated) > 1:
         raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
+    for name, values in [] if dated else free:
+        if _resembles_times(values):
+            raise ValueError(
+                f"Column {name!r} seems to hold times, but {values.iloc[0]!r} is not a form that "
+                f"fastcast reads. {FORMS}; or, to go by the order of the rows, remove the "
+                "column or pass time=()."
+            )
     suspects = [name for name, _ in free if plain(name) in _TIME_NAMES]
     if suspects and not dated:
         note(
@@ -119,8 +127,22 @@ def _is_dated(values: pd.Series) -> bool:
     return values.dtype.kind in "OU" and holds_dates(as_text(values))
 
 
-def time_values(table: pd.DataFrame, names: tuple[Hashable, ...], where: str) -> pd.Index:
-    """Timestamps or whole numbers, from one column or from a date and an hour."""
+def _resembles_times(values: pd.Series) -> bool:
+    """Text that differs from row to row, with a year or a month's name beside other digits."""
+    if values.dtype.kind not in "OU" or values.nunique() < 3:
+        return False
+    month = "jan|feb|mar|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz]"
+    year = r"(?:^|.*\D)(?:19|20)\d\d"
+    pattern = rf"{year}(?:\d{{4}})?\D+\d.*|.*\d\D+(?:19|20)\d\d(?:\D.*)?|(?i:\d\d?\W*(?:{month}).*)"
+    text = as_text(values)
+    return bool((matching(text, pattern) & ~looks_numeric(text)).mean() > 0.8)
+
+
+def time_values(
+    table: pd.DataFrame, names: tuple[Hashable, ...], where: str, unpack: bool
+) -> pd.Index:
+    """Timestamps or whole numbers, from one column or from a date and an hour. With `unpack`,
+    numbers such as 20240131 are dates."""
     indexed = isinstance(table.index, pd.DatetimeIndex | pd.PeriodIndex)
     if names[0] is None and not indexed:
         names = ("time",) if "time" in table else find_time(table, []) or ("time",)
@@ -128,6 +150,7 @@ def time_values(table: pd.DataFrame, names: tuple[Hashable, ...], where: str) ->
         names = (None,)
     values = pd.Series(table.index) if names[0] is None else column(table, names[0], where)
     times = _as_times(values)
+    times = _unpacked(times) if unpack and times.dtype.kind == "i" else times
     if len(names) == 2 and not _has_clock(table, names, times):
         times = times + _hours(column(table, names[1], where))
     if times.hasnans:
@@ -161,11 +184,24 @@ def _as_times(values: pd.Series) -> pd.Index:
             f"The time column {values.name!r} holds fractions. Use timestamps or whole numbers; "
             "or name no time column, if the rows are in order and evenly spaced."
         )
-    values = values.astype(np.int64)
-    if values.min() > 19000000 and values.max() < 22000000:
-        packed = pd.to_datetime(values, format="%Y%m%d", errors="coerce")
-        return pd.Index(values if packed.hasnans else packed)
-    return pd.Index(values)
+    return pd.Index(values.astype(np.int64))
+
+
+def _unpacked(numbers: pd.Index) -> pd.Index:
+    digits = len(str(numbers[0]))
+    form = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}.get(
+        digits
+    )
+    years = numbers // 10 ** max(0, digits - 4)
+    if (
+        not form
+        or years.min() < 1900
+        or years.max() >= 2200
+        or (digits == 6 and years.nunique() < 2)
+    ):
+        return numbers
+    times = pd.to_datetime(numbers.astype(str), format=form, errors="coerce")
+    return numbers if times.hasnans else times
 
 
 def _hours(values: pd.Series) -> Array:

@@ -16,7 +16,7 @@ def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
     """
     rng = np.random.default_rng(seed)
     time = pd.date_range("2022-01-01", periods=24 * days, freq="h", tz="Europe/Berlin")
-    hour, season = time.hour.to_numpy(), 2 * np.pi * (time.dayofyear.to_numpy() - 20) / 365
+    hour, season = time.hour.to_numpy(), 2 * np.pi * (time.day_of_year.to_numpy() - 20) / 365
 
     def wander(hours: float) -> Array:
         shocks = pd.Series(rng.normal(size=len(time) + 500))
@@ -28,7 +28,9 @@ def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
     temperature = 11 - 10 * np.cos(season) + 4 * np.cos((hour - 15) * np.pi / 12) + 4 * wander(70)
     felt = pd.Series(temperature).ewm(span=12).mean().to_numpy()
     holiday = np.isin(time.month * 100 + time.day, _HOLIDAYS)
-    working = np.where(holiday | (time.dayofweek == 6), 0, np.where(time.dayofweek == 5, 0.35, 1))
+    working = np.where(
+        holiday | (time.day_of_week == 6), 0, np.where(time.day_of_week == 5, 0.35, 1)
+    )
     people = 900 * peak(13, 6) + working * (700 * peak(8, 2) + 800 * peak(13, 4.5))
     evening = (750 + 250 * np.cos(season)) * peak(19, 2.4)
     weather = 55 * np.maximum(14 - felt, 0) + 130 * np.maximum(felt - 21, 0) * peak(15, 6)

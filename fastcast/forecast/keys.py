@@ -19,7 +19,9 @@ class Keys(NamedTuple):
     times: pd.Index
 
 
-def read_keys(table: pd.DataFrame, id: Any, time: tuple[Hashable, ...], where: str) -> Keys:
+def read_keys(
+    table: pd.DataFrame, id: Any, time: tuple[Hashable, ...], where: str, unpack: bool = True
+) -> Keys:
     if not isinstance(table, pd.DataFrame):
         raise TypeError(f"Expected a pandas DataFrame for {where}, not {type(table).__name__}.")
     if not len(table):
@@ -29,7 +31,7 @@ def read_keys(table: pd.DataFrame, id: Any, time: tuple[Hashable, ...], where: s
         ids, series = _number_series(column(table, id, where))
     if not time:
         return Keys(ids, series, pd.Index(pd.Series(series).groupby(series).cumcount()))
-    return Keys(ids, series, with_midnights_moved(time_values(table, time, where), series))
+    return Keys(ids, series, with_midnights_moved(time_values(table, time, where, unpack), series))
 
 
 def _number_series(labels: pd.Series) -> tuple[Array, Array]:

@@ -83,9 +83,10 @@ def note_filled(raw: Panel, panel: Panel) -> None:
     if panel is raw:
         return
     missing, left = _holes_in_history(raw), _holes_in_history(panel)
-    if missing:
-        rest = f" Another {left:,} lie in longer outages, whose windows are left out." * bool(left)
-        note(f"Filled {missing - left:,} missing values from the rows before them.{rest}")
+    if missing > left:
+        note(f"Filled {missing - left:,} missing values from the rows before them.")
+    if left:
+        note(f"Left out the windows that hold {left:,} missing values, which cannot be filled.")
 
 
 def _holes_in_history(panel: Panel) -> int:

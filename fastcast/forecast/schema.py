@@ -48,7 +48,7 @@ class Schema:
         return f"column {self.channel_names[channel]!r}{series} at {time}"
 
     def keys(self, table: pd.DataFrame, where: str = "the table") -> Keys:
-        return read_keys(table, self.id, self.time, where)
+        return read_keys(table, self.id, self.time, where, unpack=self.axis.is_dated)
 
     def ticks(self, keys: Keys) -> Array:
         return self.axis.ticks(keys.times, second_showings(keys.times, keys.series, self.axis))

@@ -121,7 +121,9 @@ def _extended(
 ) -> Factor:
     """Z holds a spare row of zeros, then the new rows less their own mean."""
     if factor is None:
-        triangle = stack_rows(Z[:0], Z[1:] if 1 < len(Z) <= len(mean) else Z)
+        # Rows that stay as they are must lose the spare one, which would make them dependent.
+        is_short = 1 < len(Z) <= len(mean)
+        triangle = Z[1:] if is_short else stack_rows(Z[:0], Z)
     else:
         mean, Z[0] = factor.pooled_with(mean, weight)
         triangle = stack_rows(factor.triangle, Z)

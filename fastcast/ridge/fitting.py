@@ -22,6 +22,8 @@ def fit_ridge(
     features: RowPlan, rows: Rows, candidates: Array | None, fit_intercept: bool = True
 ) -> RidgeFit:
     require_room(features, rows)
+    if rows.count == features.n_outputs:
+        return solve_factor(features, qr_factor(features, rows), candidates, fit_intercept)
     problem: TallProblem | WideProblem
     if rows.count > features.n_outputs:
         problem = TallProblem(*gram_factor(features, rows), fit_intercept)

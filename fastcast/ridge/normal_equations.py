@@ -37,6 +37,8 @@ class TallProblem(RidgeProblem):
         n = self.factor.n_features
         with algebra_threads(n):
             values, directions = _roots_of_eigenvalues(self._gram[:n, :n])
+            if not self.fit_intercept and len(values) < np.count_nonzero(self.norms):
+                return super().spectrum  # large means drown what the centred factor still holds
             projected = directions.T @ self._gram[:n, n:] / values[:, None]
             missed = self.targets - self.features @ (directions @ (projected / values[:, None]))
         return Spectrum(values, projected, self.leftover + np.square(missed).sum())
@@ -46,7 +48,10 @@ class WideProblem(RidgeProblem):
     """Fewer rows than features, where the products of the rows make the smaller matrix."""
 
     def solve_if_stable(self, alpha: float) -> Readout | None:
-        is_blank = self._products.diagonal() == 0
+        sizes = self._products.diagonal()
+        if sizes.min(where=sizes > 0, initial=np.inf) + alpha < EPSILON * sizes.max():
+            return None  # so small a row may be nothing but rounding
+        is_blank = sizes == 0
         shares = _stable_solution(self._products, alpha, self.targets, is_blank)
         if shares is None:
             return None
@@ -57,6 +62,10 @@ class WideProblem(RidgeProblem):
     def spectrum(self) -> Spectrum:
         with algebra_threads(len(self._products)):
             values, directions = _roots_of_eigenvalues(self._products)
+            # Any direction that squaring has blurred may be the one that explains the targets.
+            clear = np.count_nonzero(values > 1e-6 * values.max(initial=0))
+            if clear < np.count_nonzero(self._products.diagonal()):
+                return super().spectrum
             projected = directions.T @ self.targets
             missed = self.targets - directions @ projected
         return Spectrum(values, projected, np.square(missed).sum())

@@ -11,9 +11,11 @@ from fastcast.checks import Array
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 # So many cells are tried first, since a column of another kind mostly fails at once.
 GLANCE = 20
+# So many rows settle the layout of a file.
+SAMPLE_ROWS = 200
 
 # "NA" and "None" mean missing among numbers, but can be names among words.
-MISSING_ANYWHERE = ("", "?", "n/a", "#n/a", "nan", "null", "nat")
+MISSING_ANYWHERE = ("", "?", "n/a", "#n/a", "#nv", "\\n", "nan", "null", "nat")
 MISSING_NUMBER = (*MISSING_ANYWHERE, "na", "n.a.", "none", "-", "--", "\u2013", "\u2014", ".")
 
 

@@ -15,28 +15,42 @@ from fastcast.tables.cells import Text, cast_if_possible, flags, matching, prese
 from fastcast.tables.zones import zone_with_offsets
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
 _DATE = "|".join(
     [
         r"\d{4}[-/.]\d\d?(?:[-/.]\d\d?)?",
         r"\d\d?[-/.] ?\d\d?[-/.] ?(?:\d{4}|\d\d)",
-        rf"(?:\d\d?(?:st|nd|rd|th|\.)?[- ]?)?{_MONTH}[- ]?(?:\d\d?(?:st|nd|rd|th)?,? )?\d{{2,4}}",
+        r"\d\d?[-/]\d{4}",
+        rf"(?:{_DAY}[-/ ]?)?{_MONTH}[-/ ]?(?:{_DAY},? )?\d{{2,4}}",
+        rf"\d{{4}}[-/ ]{_MONTH}(?:[-/ ]\d\d?)?",
         r"\d{4}-?Q[1-4]",
+        r"\d{8}",
     ]
 )
-_CLOCK = r"\d\d?(?:[:.]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]m)"
-_OFFSET = r"Z|UTC|GMT|[+-]\d\d(?::?\d\d)?"
+_CLOCK = r"\d\d?(?:[:.h]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]m)|\d{4}(?:\d\d)?"
+_ZONE_HOURS = {
+    **{"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
+    **{"jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
+    **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
+}
+_OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"
+# A range, as grid operators write them, stands for its start.
 _STAMP = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
-    rf"(?:(?:T|,? +)(?P<clock>{_CLOCK}) ?(?P<offset>{_OFFSET})?)?$"
+    rf"(?:(?:T|,? +)(?P<clock>{_CLOCK})(?: ?Uhr)? ?(?P<offset>{_OFFSET})?(?: - \d.*)?)?$"
 )
+_ODD_SPACE = "[\u00a0\u202f]"
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
+# From here on, a year of two digits is in the 1900s.
+_CENTURY_TURN = 45
+FORMS = "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM"
 _FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
 _is_stamp = re.compile(_STAMP, re.ASCII).match
 
 
 def looks_like_date(cell: str) -> bool:
-    # Plain decimals such as 2024.5 also fit the pattern of a year and month.
-    return bool(_is_stamp(cell)) and not re.fullmatch(r"\d+\.\d+", cell)
+    # Plain numbers such as 2024.5 also fit the patterns.
+    return bool(_is_stamp(re.sub(_ODD_SPACE, " ", cell))) and not re.fullmatch(r"\d+(\.\d+)?", cell)
 
 
 def holds_dates(text: Text) -> bool:
@@ -85,7 +99,7 @@ def _as_iso(text: Text) -> tuple[Array, Text] | None:
 
 def _as_written(name: object, text: Text, dayfirst: bool | None) -> tuple[Array, Text]:
     """Each part has few distinct values, so slow and forgiving parsers can be afforded."""
-    parts = pc.extract_regex(text, _STAMP)
+    parts = pc.extract_regex(pc.replace_substring_regex(text, _ODD_SPACE, " "), _STAMP)
     _require_read(name, text, flags(parts.is_valid()))
     days, day_texts = _distinct(pc.struct_field(parts, "date"))
     clocks, clock_texts = _distinct(pc.struct_field(parts, "clock"))
@@ -108,7 +122,7 @@ def parse_clocks(texts: Iterable[str]) -> Array:
         text = text.strip().lower()
         if not re.fullmatch(rf"|\d\d?|{_CLOCK}", text):
             return None
-        digits = re.findall(r"\d+", text)
+        digits = re.findall(r"\d\d?" if text.isdigit() else r"\d+", text)
         hours, minutes, seconds = map(int, [*digits, 0, 0, 0][:3])
         if half := re.search("[ap]", text):
             hours = hours % 12 + 12 * (half[0] == "p")
@@ -121,18 +135,16 @@ def parse_clocks(texts: Iterable[str]) -> Array:
 
 
 def _parse_days(days: pd.Series, dayfirst: bool | None) -> Array:
+    days = _with_months_spelled_out(days)
     numbers = days.str.extract(_NUMERIC_DATE).dropna().astype(int)
-    if dayfirst is None and len(numbers):
-        dayfirst = _infer_dayfirst(days, numbers)
     if len(numbers):
-        first, second, year = (numbers[i] for i in range(3))
-        year = year.where(year > 99, year + np.where(year < 69, 2000, 1900))
+        if dayfirst is None:
+            _require_year_last(days, numbers)
+            dayfirst = _infer_dayfirst(days, numbers)
+        first, second, year = numbers[0], numbers[1], _full_years(numbers[2])
         day, month = (first, second) if dayfirst else (second, first)
-        days = days.copy()
         days[numbers.index] = year.astype(str) + "-" + month.astype(str) + "-" + day.astype(str)
-    # Spreadsheets show months as Jan-24, which a parser would take for the 24th.
-    days = days.str.replace(rf"(?i)^({_MONTH})[- ](\d\d)$", r"1 \1 \2", regex=True)
-    year_first = days.str.match(r"\d{4}[-/.]\d")
+    year_first = days.str.match(r"\d{4}[-/.]\d|\d{8}")
     iso = pd.to_datetime(days[year_first].str.replace(".", "-"), format="ISO8601", errors="coerce")
     spelled = pd.to_datetime(days[~year_first], format="mixed", dayfirst=True, errors="coerce")
     parsed = np.full(len(days), np.datetime64("NaT"), "M8[ns]")
@@ -140,6 +152,39 @@ def _parse_days(days: pd.Series, dayfirst: bool | None) -> Array:
         part = part[part.between(_FIRST_YEAR, _END_YEAR)]
         parsed[part.index] = part.to_numpy()
     return parsed
+
+
+def _full_years(years: pd.Series) -> pd.Series:
+    return years.where(years > 99, years + np.where(years < _CENTURY_TURN, 2000, 1900))
+
+
+def _with_months_spelled_out(days: pd.Series) -> pd.Series:
+    """Spreadsheets show months as Jan-24, which a parser would take for the 24th."""
+    days = days.str.replace(r"^(\d\d?)[-/](\d{4})$", r"\2-\1", regex=True)
+    short = days.str.extract(rf"(?i)^({_DAY}[-/ ]?)?({_MONTH})[-/ ]?(\d\d)$").dropna(subset=[1])
+    if not len(short):
+        return days
+    day, month, year = short[0], short[1], short[2].astype(int)
+    if day.isna().all() and year.max() <= 31 and (month == month.shift()).mean() > 0.5:
+        raise ValueError(
+            f"Column {days.name!r} has dates such as {days[short.index[0]]!r}, whose number could "
+            "be a day or a year. Write the year in four digits."
+        )
+    day = day.fillna("1").str.extract(r"(\d+)")[0]
+    days[short.index] = day + " " + month + " " + _full_years(year).astype(str)
+    return days
+
+
+def _require_year_last(days: pd.Series, numbers: pd.DataFrame) -> None:
+    """In order of appearance, 24-01-01, 24-01-02 and so on are likelier days than years."""
+    year_first = numbers[0] * 10_000 + numbers[1] * 100 + numbers[2]
+    in_order = year_first.is_monotonic_increasing or year_first.is_monotonic_decreasing
+    is_valid = numbers[1].max() <= 12 and numbers[2].between(1, 31).all()
+    if in_order and is_valid and numbers[2].nunique() > max(2, numbers[0].nunique()):
+        raise ValueError(
+            f"Column {days.name!r} has dates such as {days[numbers.index[0]]!r}, whose year could "
+            "come first. Write it in four digits or, if it comes last, pass dayfirst= (--dayfirst)."
+        )
 
 
 def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
@@ -161,8 +206,10 @@ def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
 
 
 def _offset(text: str) -> np.timedelta64:
-    digits = re.sub(r"\D", "", text).ljust(4, "0")
-    minutes = int(digits[:2]) * 60 + int(digits[2:])
+    if text.lower() in _ZONE_HOURS:
+        return np.timedelta64(60 * _ZONE_HOURS[text.lower()], "m")
+    hours, minutes = map(int, [*re.findall(r"\d\d?", text), 0, 0][:2])
+    minutes += 60 * hours
     return np.timedelta64(-minutes if "-" in text else minutes, "m")
 
 
@@ -181,5 +228,5 @@ def _require_read(name: object, text: Text, read: Array) -> None:
     if not read.all() and len(unread := present(text.filter(~read))):
         raise ValueError(
             f"Column {name!r} has {unread[0].as_py()!r} where a date should be "
-            f"({len(unread)} such in all). Correct it, or remove its row."
+            f"({len(unread)} such in all). {FORMS}, or remove the row."
         )

@@ -1,6 +1,10 @@
 """Numbers written as text."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +14,7 @@ from fastcast.checks import Array, one_of
 from fastcast.tables.cells import (
     GLANCE,
     MISSING_NUMBER,
+    SAMPLE_ROWS,
     Text,
     cast_if_possible,
     flags,
@@ -23,52 +28,81 @@ _SPACERS = " '\u00a0\u202f\u2019"
 _GROUPING = {".": ",", ",": "."}
 
 
+@cache
 def _pattern(mark: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{_GROUPING[mark]}{_SPACERS}]\d{{3}})+)"
     return rf"[+{_MINUS}-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
 
 
+_ANY_NUMBER = "|".join(map(_pattern, _GROUPING))
+_is_number = re.compile(_ANY_NUMBER, re.ASCII).fullmatch
+_with_unit = re.compile(rf"([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?([^\d\s.,]\D*)?").fullmatch
+
+
+def looks_like_number(cell: str) -> bool:
+    return bool(_is_number(cell))
+
+
 def looks_numeric(text: Text) -> Array:
-    return matching(text, "|".join(map(_pattern, _GROUPING)))
+    return matching(text, _ANY_NUMBER)
 
 
-def parse_numbers(
-    columns: Sequence[tuple[object, Text]], decimal: str | None = None, keep_codes: bool = True
-) -> list[Array | None]:
-    """For each (name, text), its numbers, or None if it holds something else.
+@dataclass(frozen=True)
+class NumberFormat:
+    """How a table writes its numbers. "1,234" and "1.234" can each be read in two ways, which
+    another value in the column or the table usually settles.
 
-    "1,234" can be read in two ways. Another value in its column or its table usually settles it.
+    Attributes:
+        marks: The decimal marks that are allowed.
+        evidence: Those that some column is known to use.
+        doubts_points: The table is of a kind that is written where points group thousands.
     """
-    one_of(decimal, "decimal", (None, ".", ","))
-    readings = [_readings(text, decimal or ".,") for _, text in columns]
-    evidence = {mark for each in readings if len(each) == 1 for mark in each}
-    parsed = []
-    for (name, text), ways in zip(columns, readings, strict=True):
-        if len(ways) == 2 and len(evidence) == 1:
-            ways = {mark: ways[mark] for mark in evidence}
-        elif len(ways) == 2 and (commas := flags(pc.match_substring(text, ","))).any():
+
+    marks: str = ".,"
+    evidence: frozenset[str] = frozenset()
+    doubts_points: bool = False
+
+    @classmethod
+    def of(cls, columns: Sequence[Text], decimal: str | None, has_semicolons: bool) -> Self:
+        marks = one_of(decimal, "decimal", (None, ".", ",")) or ".,"
+        return cls(marks, frozenset(filter(None, map(_telling_mark, columns))), has_semicolons)
+
+    def parse(self, name: object, text: Text, keep_codes: bool = True) -> Array | None:
+        """None if the column holds something else."""
+        ways = _readings(text, self.marks)
+        if len(ways) == 2 and len(self.evidence) == 1:
+            ways = {mark: ways[mark] for mark in self.evidence}
+        elif len(ways) == 2 and ways["."] is not ways[","]:
+            self._require_no_doubt(name, text)
+        numbers = next(iter(ways.values()), None)
+        return None if keep_codes and numbers is not None and _is_code(text, numbers) else numbers
+
+    def require(self, name: object, text: Text) -> Array:
+        """As float64, with NaN where missing."""
+        numbers = self.parse(name, text, keep_codes=False)
+        if numbers is None:
+            cells = without_unit(with_truth_as_numbers(without_missing(text, MISSING_NUMBER)))
+            numbers = self.parse(name, cells, keep_codes=False)
+        if numbers is not None:
+            return numbers.astype(np.float64, copy=False)
+        problem = "mixes ways of writing them"
+        if len(odd := np.flatnonzero(flags(cells.is_valid()) & ~looks_numeric(cells))):
+            problem = f"has {text[odd[0]].as_py()!r} in row {odd[0] + 1}"
+        raise ValueError(f"Column {name!r} must hold numbers, but {problem}. Correct such cells.")
+
+    def _require_no_doubt(self, name: object, text: Text) -> None:
+        doubtful, mark = flags(pc.match_substring(text, ",")), "comma"
+        if not doubtful.any():
+            doubtful, mark = matching(text, r".*\d\.\d{3}"), "point"
+            # Whoever writes 987 without decimals would not write 1.200 with them.
+            is_grouped = matching(text, r".*\.\d\d0").any() and matching(text, r"-?\d+").any()
+            doubtful &= self.doubts_points or is_grouped
+        if doubtful.any():
             raise ValueError(
-                f"Column {name!r} has numbers such as {text[np.argmax(commas)].as_py()!r}, whose "
-                "comma could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
+                f"Column {name!r} has numbers such as {text[np.argmax(doubtful)].as_py()!r}, whose "
+                f"{mark} could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
                 "decimal='.'."
             )
-        numbers = next(iter(ways.values()), None)
-        is_code = keep_codes and numbers is not None and _is_code(text, numbers)
-        parsed.append(None if is_code else numbers)
-    return parsed
-
-
-def require_numbers(name: object, text: Text) -> Array:
-    """As float64, with NaN where missing."""
-    cells = with_truth_as_numbers(text)
-    (numbers,) = parse_numbers([(name, cells)], keep_codes=False)
-    if numbers is not None:
-        return numbers.astype(np.float64)
-    cells = without_missing(cells, MISSING_NUMBER)
-    problem = "mixes ways of writing them"
-    if len(odd := np.flatnonzero(flags(cells.is_valid()) & ~looks_numeric(cells))):
-        problem = f"has {text[odd[0]].as_py()!r} in row {odd[0] + 1}"
-    raise ValueError(f"Column {name!r} must hold numbers, but {problem}. Correct such cells.")
 
 
 def with_truth_as_numbers(text: Text) -> Text:
@@ -76,16 +110,44 @@ def with_truth_as_numbers(text: Text) -> Text:
     return pc.coalesce(digit.cast(text.type), text)
 
 
+def without_unit(text: Text) -> Text:
+    """Less the first cell's currency sign or unit, as in "$3.20" or "-2.6 °C"."""
+    first = _with_unit("".join(present(text)[:1].to_pylist()))
+    for affix in filter(None, first.groups() if first else ()):
+        text = pc.utf8_trim_whitespace(pc.replace_substring(text, affix, ""))
+    return text
+
+
+def _possible_marks(text: Text, marks: str) -> list[str]:
+    """By the first cells."""
+    start = [
+        cell for cell in text[:GLANCE].to_pylist() if (cell or "").lower() not in MISSING_NUMBER
+    ]
+    return [
+        mark
+        for mark in marks
+        if all(re.fullmatch(_pattern(mark), cell, re.ASCII) for cell in start)
+    ]
+
+
+def _telling_mark(text: Text) -> str | None:
+    """The decimal mark, if the column's numbers allow just one."""
+    marks = _possible_marks(text, ".,")
+    if len(marks) == 2:
+        marks = list(_readings(text, ".,"))
+    elif marks and not _readings(text[:SAMPLE_ROWS], marks[0]):
+        return None
+    return marks[0] if len(marks) == 1 else None
+
+
 def _readings(text: Text, marks: str) -> dict[str, Array]:
     """The numbers under each decimal mark that every cell allows."""
-    start = present(without_missing(text[:GLANCE], MISSING_NUMBER))
-    possible = [mark for mark in marks if matching(start, _pattern(mark)).all()]
-    if not possible:
+    if not (possible := _possible_marks(text, marks)):
         return {}
     text = without_missing(text, MISSING_NUMBER)
     bare, readings = _bare_numbers(text), {}
     for mark in possible:
-        if bare is not None and (mark == "." or bare.dtype.kind == "i"):
+        if bare is not None and (mark == "." or not flags(pc.match_substring(text, ".")).any()):
             readings[mark] = bare
         elif matching(present(text), _pattern(mark)).all():
             cleaned = pc.replace_substring_regex(text, f"^[+]|[{_GROUPING[mark]}{_SPACERS}]", "")

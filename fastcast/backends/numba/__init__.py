@@ -17,7 +17,7 @@ from fastcast.backends.numba.dynamics import NumbaSimulator
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel, Simulator
 from fastcast.backends.reference import ReferenceBackend
-from fastcast.backends.threads import blas_threads, on_threads, usable_cpus
+from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.checks import Array
 from fastcast.dynamics_plan import DynamicsPlan
 from fastcast.plans import ELM, Polynomial, RowPlan
@@ -52,14 +52,13 @@ class _SharedKernel:
         width = plan.expansion.n_features
         nodes = 0 if isinstance(plan.expansion, Polynomial) else width - plan.n_inputs
         products = nodes * plan.n_inputs + width * (plan.n_outputs if plan.readout else 1)
-        self._few_rows, self._cpus = _SERIAL_PRODUCT // products, usable_cpus()
+        self._few_rows = _SERIAL_PRODUCT // products
         # Tasks do not depend on the thread count, so neither do the results.
         tiles = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs)) // kernels.TILE
         self._task_rows = kernels.TILE * max(1, tiles)
 
     def __call__(self, X: Array, out: Array, threads: int) -> bool:
-        # One task leaves the threads to BLAS, unless they are capped.
-        if len(X) <= self._few_rows or (len(X) <= self._task_rows and threads >= self._cpus):
+        if len(X) <= self._few_rows:
             return self._task(X, out)
         with blas_threads(1):
             parts = slices(len(X), self._task_rows)

@@ -1,0 +1,107 @@
+"""Which row names the columns, among titles, facts about the export, and units."""
+
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from fastcast.tables.cells import MISSING_NUMBER
+from fastcast.tables.dates import looks_like_date
+from fastcast.tables.numbers import looks_like_number
+
+Row = list[str]
+_KIND_SAMPLE = 11
+_UNIT = re.compile(
+    r"[-=_ ]{2,}|[\[(].*[\])]|.*[°%€$£²³].*|[kMGm]?(?:Wh?|VAr?h?|var|V|A|Hz|Pa|m|g|J|s|l)(?:/\w+)?"
+    r"|(?i:deg ?[CF]?|[CFK]|hPa|m?bar|volts?|avg|smp|tot|rn|[kmg]wh?|(?:eur|usd|gbp)(?:/\w+)?)"
+)
+_TIME_NAME = re.compile(r"(?i).*(?:time|date|dat[ua]|zeit|day|period|fecha)")
+
+
+class Header(NamedTuple):
+    """Rows from `row + 1` up to `body` hold units or the like."""
+
+    row: int
+    body: int
+
+
+def find_header(rows: list[Row]) -> Header:
+    """For the first rows of a table, trimmed and all of one length."""
+    used = [at for at, row in enumerate(rows) if any(row)]
+    later = [rows[at] for at in used[len(used) // 2 :]]
+    later = later[:: 1 + len(later) // _KIND_SAMPLE]
+    kinds = [_usual_kind(cells) for cells in zip(*later, strict=True)]
+    first_data = next((at for at in used if _fits(rows[at], kinds)), None)
+    if first_data is None:
+        usual = sorted(_filled(rows[at]) for at in used)[len(used) // 2]
+        row = next(at for at in used if _filled(rows[at]) > usual / 2)
+        return Header(row, row + 1)
+
+    def names_in(at: int) -> int:
+        return sum(bool(cell) for cell, kind in zip(rows[at], kinds, strict=True) if kind)
+
+    above = [at for at in used if at < first_data and names_in(at) > _filled(kinds) / 2]
+    if not above:
+        # Years or meter numbers can name columns, but then the first name is still a word.
+        if "date" in kinds or _kind(next(filter(None, rows[first_data]))) != "word":
+            raise ValueError("it has no header. Add a first row that names the columns")
+        return Header(first_data, first_data + 1)
+    # A row with a broken date, or with words among its numbers, is still a row of data.
+    wordy = [at for at in above if not any(_agreements(rows[at], kinds))] or above
+    fullest = [at for at in wordy if names_in(at) == max(map(names_in, wordy))]
+    last = above[-1]
+    row = last if _names_the_time(rows[last], kinds) else fullest[-1]
+    while row - 1 in fullest and _holds_units(rows[row], kinds):
+        row -= 1
+    body = row + 1
+    while body < first_data and _is_remark(rows[body], kinds):
+        body += 1
+    return Header(row, body)
+
+
+def _kind(cell: str) -> str:
+    if cell.lower() in MISSING_NUMBER:
+        return "missing" if cell else ""
+    return "number" if looks_like_number(cell) else "date" if looks_like_date(cell) else "word"
+
+
+def _usual_kind(cells: tuple[str, ...]) -> str:
+    counts = Counter(filter(None, map(_kind, cells)))
+    return max(
+        counts, key=lambda kind: (kind != "missing", counts[kind], kind != "word"), default=""
+    )
+
+
+def _filled(row: Row) -> int:
+    return sum(map(bool, row))
+
+
+def _agreements(
+    row: Row, kinds: list[str], among: tuple[str, ...] = ("number", "date")
+) -> list[bool]:
+    """For each value in a column of numbers or dates, whether it is of that kind."""
+    pairs = ((_kind(cell), kind) for cell, kind in zip(row, kinds, strict=True) if kind in among)
+    return [own == kind for own, kind in pairs if own not in ("", "missing")]
+
+
+def _fits(row: Row, kinds: list[str]) -> bool:
+    if "date" in kinds:
+        return any(_agreements(row, kinds, ("date",))) and _filled(row) > ("number" in kinds)
+    agreements = _agreements(row, kinds)
+    return sum(agreements) > len(agreements) / 2 and _filled(row) > _filled(kinds) / 2
+
+
+def _names_the_time(row: Row, kinds: list[str]) -> bool:
+    cells = (cell for cell, kind in zip(row, kinds, strict=True) if kind == "date")
+    return any(_TIME_NAME.match(cell) and not _UNIT.fullmatch(cell) for cell in cells)
+
+
+def _holds_units(row: Row, kinds: list[str]) -> bool:
+    cells = [cell for cell, kind in zip(row, kinds, strict=True) if kind == "number"]
+    units = sum(bool(_UNIT.fullmatch(cell)) for cell in cells)
+    return units >= max(1, len(cells) / 2) and not _names_the_time(row, kinds)
+
+
+def _is_remark(row: Row, kinds: list[str]) -> bool:
+    agreements = _agreements(row, kinds)
+    is_blank_row = not any(row) and _filled(kinds) > 1  # in one column, it is a missing value
+    return is_blank_row or (bool(agreements) and not any(agreements))
