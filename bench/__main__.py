@@ -61,6 +61,8 @@ def main(
         rows = report.table_rows(name, results[name])
         print(*rows, sep="\n", flush=True)
         lines += rows
+    lines += report.misses(results)
+    print(*report.misses(results), sep="\n")
     document = {"machine": machine.describe(), "quick": quick, "cases": results}
     print(json.dumps(document["machine"]))
     (output / "results.json").write_text(json.dumps(document, indent=1))

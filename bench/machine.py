@@ -35,6 +35,7 @@ def describe() -> dict[str, Any]:
         "isa": getattr(current_backend(), "isa", None),
         "threads": fc.get_num_threads(),
         "blas_kernel": ", ".join(sorted(blas)),
+        "numpy_simd": np.show_config("dicts")["SIMD Extensions"].get("found"),
         "commit": commit.stdout.strip(),
         "versions": {"python": platform.python_version(), "fastcast": fc.__version__}
         | {name: _version(name) for name in [*_PACKAGES.split(), "reservoirpy", "mlforecast"]},

@@ -39,16 +39,17 @@ def verdict(ratios: list[float], comparisons: int) -> dict[str, Any]:
 
 def compare(revision: str, names: list[str], options: Options, rounds: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
-        builds = _build(ROOT, Path(scratch, "new")), _build_revision(revision, Path(scratch))
+        builds = build(ROOT, Path(scratch, "new")), _build_revision(revision, Path(scratch))
         return compare_builds(builds, names, options, rounds)
 
 
 def compare_builds(builds: tuple[Path, Path], names: list[str], options: Options, rounds: int):
-    names = [name for name in names if not name.startswith(("A", "B2"))]
+    # These are no races, or start a Python of their own, which would not use the build.
+    names = [name for name in names if not name.startswith(("A", "B2", "sweep/command"))]
     ratios: dict[str, list[float]] = {name: [] for name in names}
     for _ in range(rounds):
         with ExitStack() as stack:
-            workers = [stack.enter_context(_start(build, options)) for build in builds]
+            workers = [stack.enter_context(_start(each, options)) for each in builds]
             for name in names:
                 seconds: list[list[float]] = [[], []]
                 for side in (0, 1, 1, 0) * (_TURNS // 2):
@@ -75,17 +76,17 @@ def _build_revision(revision: str, scratch: Path) -> Path:
         ["git", "archive", "-o", archive, "--end-of-options", revision], cwd=ROOT, check=True
     )
     shutil.unpack_archive(archive, scratch / "source")
-    return _build(scratch / "source", scratch / "old")
+    return build(scratch / "source", scratch / "old")
 
 
-def _build(source: Path, target: Path) -> Path:
+def build(source: Path, target: Path) -> Path:
     install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target"]
     subprocess.run([*install, target, source], check=True)
     shutil.copytree(ROOT / "bench", target / "bench")
     return target
 
 
-def _start(build: Path, options: Options) -> subprocess.Popen:
+def _start(folder: Path, options: Options) -> subprocess.Popen:
     # Without site, an editable install cannot stand in for the build.
     env = os.environ | {
         "PYTHONPATH": sysconfig.get_path("purelib"),
@@ -94,7 +95,7 @@ def _start(build: Path, options: Options) -> subprocess.Popen:
     }
     command = [sys.executable, "-S", "-m", "bench.regression", *["--quick"] * options.quick]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=build, env=env, text=True, **pipes)
+    return subprocess.Popen(command, cwd=folder, env=env, text=True, **pipes)
 
 
 def _serve() -> None:

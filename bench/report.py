@@ -46,6 +46,15 @@ def _figure_cells(name: str, figure: dict[str, Any]) -> list[str]:
     return [label, value, "", "", "", ", ".join(bounds), _VERDICTS[figure["met"]]]
 
 
+def misses(results: dict[str, dict[str, Any]]) -> list[str]:
+    """The races that miss their targets, worst first."""
+    missed = sorted(
+        (each["ratio"], name) for name, each in results.items() if each.get("met") is False
+    )
+    rows = [row for _, name in missed for row in table_rows(name, results[name])]
+    return ["", "Missed, worst first:", "", HEADER, *rows] if rows else []
+
+
 def save_chart(results: dict[str, dict[str, Any]], path: Path) -> None:
     races = {name: result for name, result in results.items() if "ratio" in result}
     if not races:
