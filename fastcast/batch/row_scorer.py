@@ -82,23 +82,29 @@ class RowScorer:
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
         single = all(table[name].type == pa.float32() for name in self.inputs)
-        X = np.zeros((len(self.inputs), len(table)), np.float32 if single else np.float64)
+        X = np.empty((len(self.inputs), len(table)), np.float32 if single else np.float64)
         path, first = where
         try:
             for values, name in zip(X, self.inputs, strict=True):
                 values[:] = _numbers(name, table[name])
+        except ValueError as error:
+            raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
+        try:
             predictions = self.model.runner.run(X.T)
         except ValueError as error:
-            if np.isfinite(X).all():
-                raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
-            row, column = np.argwhere(~np.isfinite(X.T))[0]
-            raise ValueError(
-                f"Row {first + row + 1} of {path} has {X[column, row]} in column "
-                f"{self.inputs[column]!r}. Fill or remove such values, then run again."
-            ) from None
+            raise ValueError(self._explain(error, X.T, path, first)) from None
         names = self.model.outputs
         kept = {f"{name}_actual" if name in names else name: table[name] for name in self.keep}
         return pa.table(kept | dict(zip(names, predictions.T, strict=True)))
+
+    def _explain(self, error: ValueError, X: Array, path: Path, first: int) -> str:
+        if np.isfinite(X).all():
+            return f"In {path}, counting from row {first + 1}: {error}"
+        row, column = np.argwhere(~np.isfinite(X))[0]
+        return (
+            f"Row {first + row + 1} of {path} has {X[row, column]} in column "
+            f"{self.inputs[column]!r}. Fill or remove such values, then run again."
+        )
 
 
 def _numbers(name: str, column: pa.ChunkedArray) -> Array:
