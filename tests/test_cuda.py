@@ -122,6 +122,12 @@ def test_host_arrays_stream_through_and_fit(cupy, rng, monkeypatch):
             model.predict(X)
 
 
+def test_a_fit_to_fewer_rows_than_features(cupy, rng):
+    X, model = rng.normal(size=(8, 3)), fc.FeatureRidge(fc.PolynomialFeatures(), 0.1)
+    expected = model.fit(X, np.sin(X)).predict(X)
+    assert_close(model.fit(cupy.asarray(X), np.sin(X)).predict(X), expected, 1e-10)
+
+
 def test_bad_arguments_get_the_errors_of_the_cpu(cupy):
     runner, X = Runner(PLANS["polynomial"]), cupy.ones((4, 5))
     out = runner.run(X)

@@ -4,10 +4,12 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fastcast.backends.protocol import WindowKernel
 from fastcast.checks import Array
@@ -99,12 +101,15 @@ class _Run:
         self.training, self.validation = training, validation
         self.history: History = {"train": [], "validation": [], "learning_rate": []}
         self.best = network.plan()
+        # Under a high rate the weights jitter, and their running mean forecasts better.
+        self.judged = network if recipe.halve_every else deepcopy(network).requires_grad_(False)
 
     def all_epochs(self) -> None:
         recipe, rng = self.recipe, np.random.default_rng(self.recipe.random_state)
         size = min(self.training.count, _EPOCH_WINDOWS)
         batches = list(slices(size, recipe.batch_size))
         limit = _DIVERGED * max(1, self._loss_on(self.training, 512))
+        memory = max(1, len(batches) * min(1, recipe.epochs / 10))
         best_loss, best_epoch = math.inf, 0
         with progress("Training", recipe.epochs * len(batches)) as advance:
             for epoch in range(recipe.epochs):
@@ -115,6 +120,7 @@ class _Run:
                     self.step.rate.fill_(recipe.rate(epoch + done / len(batches)))
                     batch = as_tensors(self.network, *self.training.take(order[part]))
                     total = total + self.step(*batch) * len(batch[0]) / size  # type: ignore[assignment]
+                    self._follow(1 / min(memory, 1 + epoch * len(batches) + done))
                     advance(status=status)
                 train = loss = float(total)
                 if self.validation:
@@ -125,18 +131,25 @@ class _Run:
                         f"Lower learning_rate from {recipe.learning_rate:g}."
                     )
                 if loss < best_loss or not self.validation:
-                    self.best, best_loss, best_epoch = self.network.plan(), loss, epoch
+                    self.best, best_loss, best_epoch = self.judged.plan(), loss, epoch
                 row = train, loss if self.validation else math.nan, recipe.rate(epoch)
                 for values, value in zip(self.history.values(), row, strict=True):
                     values.append(value)
                 if recipe.patience and epoch - best_epoch >= recipe.patience:
                     return
 
+    @torch.no_grad()
+    def _follow(self, share: float) -> None:
+        """Moves the running mean this share of the way to the current weights."""
+        if self.judged is not self.network:
+            weights = (list(each.parameters()) for each in (self.judged, self.network))
+            get_ema_multi_avg_fn(1 - share)(*weights, None)
+
     @torch.inference_mode()
     def _loss_on(self, windows: Batches, most: int) -> float:
         chosen, total = at_most(np.arange(windows.count), most), 0.0
-        self.network.eval()
+        self.judged.eval()
         for part in slices(len(chosen), 512):
             past, future, y = as_tensors(self.network, *windows.take(chosen[part]))
-            total += float(self.step.loss(self.network.forward_scaled(past, future), y)) * len(y)
+            total += float(self.step.loss(self.judged.forward_scaled(past, future), y)) * len(y)
         return total / len(chosen)
