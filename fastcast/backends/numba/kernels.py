@@ -45,18 +45,19 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
 @compiled
 def expand_polynomial(scaling: Array, runs: Array, bias: int, X: Array, out: Array) -> bool:
     """`runs` is unsigned, which spares the inner loop its test for negative indices."""
-    finite = True
-    for start in range(0, len(X), 8):
-        block = out[start : start + 8]
-        for i in range(len(block)):
-            block[i, 0] = 1
-            row = block[i, bias:]
-            for j in range(X.shape[1]):
-                row[j] = _scaled(scaling, j, X[start + i, j])
-            for r in range(len(runs)):
-                factor, source, target = row[runs[r, 0]], runs[r, 1], runs[r, 2]
+    finite, step, first = True, max(8, 1024 // out.shape[1]), np.uint64(bias)
+    for start in range(0, len(X), step):
+        x, block = X[start : start + step], out[start : start + step]
+        block[:, 0] = 1
+        for j in range(x.shape[1]):
+            for i in range(len(x)):
+                block[i, bias + j] = _scaled(scaling, j, x[i, j])
+        for r in range(len(runs)):
+            factor, source, target = first + runs[r, 0], first + runs[r, 1], first + runs[r, 2]
+            for i in range(len(x)):
+                value = block[i, factor]
                 for j in range(runs[r, 3]):
-                    row[target + j] = factor * row[source + j]
+                    block[i, target + j] = value * block[i, source + j]
         finite &= _all_finite(block)
     return finite
 
