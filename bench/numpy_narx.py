@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bench.row_races import UFUNCS
-from fastcast.plans import ELM
+from fastcast.plans.rows import ELM
 
 
 class NumpyNARX:

@@ -9,17 +9,17 @@ if TYPE_CHECKING:
     from fastcast.backends import set_num_threads as set_num_threads
     from fastcast.backends import use_backend as use_backend
     from fastcast.batch import score_files as score_files
+    from fastcast.control import Stepper as Stepper
+    from fastcast.control import export_c as export_c
     from fastcast.dynamics import NARX as NARX
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
     from fastcast.forecast.backtesting import backtest as backtest
     from fastcast.forecast.forecaster import Forecaster as Forecaster
-    from fastcast.modelfile import load as load
-    from fastcast.notices import DataWarning as DataWarning
-    from fastcast.realtime import Stepper as Stepper
-    from fastcast.realtime import export_c as export_c
+    from fastcast.modelfile.file import load as load
     from fastcast.ridge import FeatureRidge as FeatureRidge
+    from fastcast.support.notices import DataWarning as DataWarning
     from fastcast.tables import read_table as read_table
     from fastcast.transformer import Transformer as Transformer
 
@@ -27,20 +27,20 @@ __version__ = "0.2.0"
 
 # Each name is imported on first use, so that a control loop does not pay for pandas or torch.
 _HOMES = {
-    "DataWarning": "notices",
+    "DataWarning": "support.notices",
     "DelayEmbedding": "features",
     "ELMFeatures": "features",
     "FeatureRidge": "ridge",
     "Forecaster": "forecast.forecaster",
     "NARX": "dynamics",
     "PolynomialFeatures": "features",
-    "Stepper": "realtime",
+    "Stepper": "control",
     "Transformer": "transformer",
     "backtest": "forecast.backtesting",
-    "export_c": "realtime",
+    "export_c": "control",
     "get_backend": "backends",
     "get_num_threads": "backends",
-    "load": "modelfile",
+    "load": "modelfile.file",
     "read_table": "tables",
     "score_files": "batch",
     "set_num_threads": "backends",

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import Runner
-from fastcast.checks import Array, as_finite, as_floats, require_matrix, whole_number
 from fastcast.features.elm import Activation, ELMFeatures, fused_activation
-from fastcast.plans import ELM, Polynomial, RowPlan
+from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.support.checks import Array, as_finite, as_floats, require_matrix, whole_number
 
 
 class base_transformer:

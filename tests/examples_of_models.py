@@ -11,7 +11,7 @@ import pandas as pd
 from sklearn.decomposition import PCA
 
 import fastcast as fc
-from fastcast.modelfile import FORMAT_VERSION
+from fastcast.modelfile.file import FORMAT_VERSION
 from tests.support import driven_plant, tiny_transformer
 
 FOLDER = Path(__file__).with_name("saved")

@@ -14,7 +14,7 @@ import fastcast as fc
 from fastcast.backends import Runner, reference
 from fastcast.backends.cuda import programs
 from fastcast.backends.selection import named_backend
-from fastcast.plans import ACTIVATIONS, Polynomial
+from fastcast.plans.rows import ACTIVATIONS, Polynomial
 from tests.support import assert_close, require_gpu, run_python, tiny_transformer
 from tests.test_kernels import TOLERANCE, random_elm, random_plan
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import fastcast as fc
 from fastcast.backends import Runner, current_backend, reference
-from fastcast.plans import ACTIVATIONS, ELM, Polynomial, Readout, RowPlan, Scaling
+from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, Readout, RowPlan, Scaling
 from tests.support import assert_close
 
 TOLERANCE = {np.float64: 1e-13, np.float32: 2e-5}

@@ -7,7 +7,7 @@ import pytest
 import safetensors.numpy
 
 import fastcast as fc
-from fastcast import modelfile
+from fastcast.modelfile import file as modelfile
 from tests.examples_of_models import FOLDER, MAKERS, X, answer
 from tests.support import assert_close
 

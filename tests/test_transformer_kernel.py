@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastcast.backends import current_backend, reference
-from fastcast.plans import Scaling
-from fastcast.transformer_plan import Architecture, TransformerPlan
+from fastcast.plans.rows import Scaling
+from fastcast.plans.transformer import Architecture, TransformerPlan
 from tests.support import assert_close
 
 

@@ -18,8 +18,8 @@ import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.machine import peak_memory
 from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
-from fastcast.atomic import replacing
 from fastcast.batch.pipeline import open_writer
+from fastcast.support.atomic import replacing
 
 COLUMNS = [f"x{i}" for i in range(8)]
 

@@ -33,7 +33,7 @@ struct Scaling {
   const T *center, *gain, *offset;
 };
 
-// The two tables that define a polynomial; fastcast/monomials.py builds and explains them.
+// The two tables that define a polynomial; fastcast/plans/monomials.py builds and explains them.
 struct Run {
   Index factor, source, target, length;
 };
@@ -96,7 +96,7 @@ struct Learner {
   Index terms, targets;
 };
 
-// fastcast/transformer_plan.py explains these.
+// fastcast/plans/transformer.py explains these.
 struct Architecture {
   Index lookback, horizon, channels, targets, known;
   Index width, heads, encoder_layers, decoder_layers, feedforward, patch;

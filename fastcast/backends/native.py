@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcast import monomials
 from fastcast.backends.operands import (
     folded_cross_attention,
     folding_pays,
@@ -14,11 +13,12 @@ from fastcast.backends.operands import (
     scaling_rows,
 )
 from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, WindowKernel
-from fastcast.checks import DOUBLE, one_of
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.factor import LearningStart
-from fastcast.plans import Polynomial, RowPlan
-from fastcast.transformer_plan import NORM_EPSILON, TransformerPlan
+from fastcast.plans import monomials
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.factor import LearningStart
+from fastcast.plans.rows import Polynomial, RowPlan
+from fastcast.plans.transformer import NORM_EPSILON, TransformerPlan
+from fastcast.support.checks import DOUBLE, one_of
 
 if TYPE_CHECKING:
     from fastcast import _core

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import Polynomial, RowPlan
-from fastcast.transformer_plan import Architecture
+from fastcast.plans.rows import Polynomial, RowPlan
+from fastcast.plans.transformer import Architecture
+from fastcast.support.checks import Array
 
 
 def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:

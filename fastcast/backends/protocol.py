@@ -5,9 +5,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import RowPlan
-from fastcast.transformer_plan import TransformerPlan
+from fastcast.plans.rows import RowPlan
+from fastcast.plans.transformer import TransformerPlan
+from fastcast.support.checks import Array
 
 RowKernel = Callable[[Array, Array, int], bool]
 """(X, out, threads) fills out, and says whether X and out are finite.

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcast import checks
 from fastcast.backends.protocol import Backend, RowKernel
 from fastcast.backends.selection import chosen_backend, current_backend, named_backend
 from fastcast.backends.threads import get_num_threads
-from fastcast.checks import Array
-from fastcast.plans import ELM, Polynomial, RowPlan, no_expansion
+from fastcast.plans.rows import ELM, Polynomial, RowPlan, no_expansion
+from fastcast.support import checks
+from fastcast.support.checks import Array
 
 _CALLBACK_BLOCK_VALUES = 2**17
 

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import import_module
 
 from fastcast.backends.protocol import Backend
-from fastcast.checks import one_of
+from fastcast.support.checks import one_of
 
 _CLASSES = {
     "native": "NativeBackend",

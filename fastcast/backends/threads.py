@@ -10,7 +10,7 @@ from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-from fastcast.checks import whole_number
+from fastcast.support.checks import whole_number
 
 T = TypeVar("T")
 _count = 0

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from fastcast.backends import blas_threads, set_num_threads
 from fastcast.backends.threads import usable_cpus
-from fastcast.checks import import_extra, whole_number
+from fastcast.support.checks import import_extra, whole_number
 
 
 @contextmanager

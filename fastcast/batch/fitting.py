@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from fastcast.batch import cluster
-from fastcast.checks import as_numbers, import_extra
-from fastcast.factor import Factor
 from fastcast.features.base import expansion_of
-from fastcast.plans import RowPlan
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import RowPlan
 from fastcast.ridge import FeatureRidge
 from fastcast.ridge.estimator import training_rows
 from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
 from fastcast.ridge.rows import Moments, Rows
 from fastcast.ridge.solving import alpha_candidates
+from fastcast.support.checks import as_numbers, import_extra
 
 
 def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastcast.batch.sources import Reader, Span
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 PART_ROWS = 2**23
 # An input this short is scored in one piece, so its rows may come in any order.

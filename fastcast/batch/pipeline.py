@@ -10,10 +10,10 @@ from typing import Any, Protocol, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcast.atomic import replacing
 from fastcast.batch.output import RECEIPT
 from fastcast.batch.parts import Part
 from fastcast.batch.sources import Reader
+from fastcast.support.atomic import replacing
 
 T = TypeVar("T")
 Skipped = dict[str, str]

@@ -15,10 +15,10 @@ from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, column_names
 from fastcast.batch.text import Spelling
-from fastcast.checks import Array
-from fastcast.modelfile import ModelFile
-from fastcast.plans import RowPlan
-from fastcast.records import expect
+from fastcast.modelfile.file import ModelFile
+from fastcast.modelfile.registry import expect
+from fastcast.plans.rows import RowPlan
+from fastcast.support.checks import Array
 from fastcast.tables.cells import as_text
 from fastcast.tables.names import find_column
 from fastcast.tables.numbers import NumberFormat

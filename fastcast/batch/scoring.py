@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import pandas as pd
 import pyarrow.parquet as pq
 
-from fastcast.atomic import PathLike
 from fastcast.batch import cluster
 from fastcast.batch.output import Output, receipt_of
 from fastcast.batch.parts import Part
@@ -21,8 +20,9 @@ from fastcast.batch.sources import Span, whole_files
 from fastcast.batch.text import Spelling
 from fastcast.forecast.intervals import checked_levels
 from fastcast.forecast.predictor import Predictor
-from fastcast.modelfile import ModelFile, Saveable, checksum
-from fastcast.notices import note, progress
+from fastcast.modelfile.file import ModelFile, Saveable, checksum
+from fastcast.support.atomic import PathLike
+from fastcast.support.notices import note, progress
 from fastcast.tables import write_table
 
 

@@ -78,7 +78,7 @@ def predict(
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
     from fastcast.forecast.predictor import Predictor
-    from fastcast.modelfile import ModelFile
+    from fastcast.modelfile.file import ModelFile
     from fastcast.tables.writing import as_csv, write_table
 
     check_outputs(inputs=[model, data, history, future], table=output, plot=plot)

@@ -6,9 +6,9 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option
 
 import fastcast as fc
-from fastcast.atomic import require_distinct
 from fastcast.cli import options as o
 from fastcast.cli.output import print_facts
+from fastcast.support.atomic import require_distinct
 
 
 def score(

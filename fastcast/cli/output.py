@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from fastcast.atomic import replacing, require_distinct, require_writable
+from fastcast.support.atomic import replacing, require_distinct, require_writable
 
 
 def check_outputs(

@@ -7,11 +7,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcast.checks import Array
+from fastcast.control.runs import make_simulator, raw_runs
 from fastcast.dynamics.trajectories import Trajectories
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.realtime.runs import make_simulator, raw_runs
-from fastcast.windows import at_most, concatenated_ranges
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, concatenated_ranges
 
 _STEPS_PER_LENGTH = 12_000
 _LONG_RUN = 20_000

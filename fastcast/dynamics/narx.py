@@ -4,23 +4,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcast import checks
 from fastcast.backends import Runner, current_backend
-from fastcast.checks import SINGLE, Array
+from fastcast.control import Stepper, runs
 from fastcast.dynamics.free_run import FreeRunJudge
 from fastcast.dynamics.reduction import fit_reduction
 from fastcast.dynamics.trajectories import Trajectories, is_several
-from fastcast.dynamics_plan import DynamicsPlan, Reduction
-from fastcast.estimators import Estimator
-from fastcast.factor import Factor
 from fastcast.features.base import FeatureMap, expansion_of
-from fastcast.plans import Readout, RowPlan
-from fastcast.realtime import Stepper, runs
-from fastcast.records import expect_array
+from fastcast.modelfile.estimator import Estimator
+from fastcast.modelfile.registry import expect_array
+from fastcast.plans.dynamics import DynamicsPlan, Reduction
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import Readout, RowPlan
 from fastcast.ridge.factoring import qr_factor, require_room
 from fastcast.ridge.fitting import fit_ridge
 from fastcast.ridge.rows import standard_scaling
 from fastcast.ridge.solving import Alpha, RidgeProblem, alpha_candidates
+from fastcast.support import checks
+from fastcast.support.checks import SINGLE, Array
 
 # A run has diverged once it is this many times larger than any training value.
 _DIVERGED = 1e6
@@ -156,7 +156,7 @@ class NARX(Estimator):
 
     def plot(self, y: Any, u: Any = None) -> Any:
         """A Matplotlib figure of a free run from the start of y, the truth, and the difference."""
-        from fastcast.plots import run_figure
+        from fastcast.report.plots import run_figure
 
         self._require_fitted()
         data, depth = Trajectories.read(y, u), self.plan_.depth

@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcast.backends import Runner
-from fastcast.checks import Array
-from fastcast.dynamics_plan import Reduction
-from fastcast.plans import Readout, RowPlan, no_expansion
-from fastcast.windows import at_most, slices
+from fastcast.plans.dynamics import Reduction
+from fastcast.plans.rows import Readout, RowPlan, no_expansion
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, slices
 
 
 def fit_reduction(reducer: Any, y: Array) -> Reduction:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.checks import Array, as_finite
 from fastcast.ridge.rows import Block, Rows
-from fastcast.windows import concatenated_ranges
+from fastcast.support.checks import Array, as_finite
+from fastcast.support.indexing import concatenated_ranges
 
 
 def is_several(values: Any) -> bool:

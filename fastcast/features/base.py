@@ -7,10 +7,10 @@ from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
 from fastcast.backends import Runner
-from fastcast.checks import Array, is_on_gpu, require_finite
-from fastcast.estimators import RowEstimator
-from fastcast.plans import ELM, Polynomial, RowPlan, no_expansion
-from fastcast.records import expect
+from fastcast.modelfile.estimator import RowEstimator
+from fastcast.modelfile.registry import expect
+from fastcast.plans.rows import ELM, Polynomial, RowPlan, no_expansion
+from fastcast.support.checks import Array, is_on_gpu, require_finite
 
 
 class NamedTransformer(TransformerMixin, RowEstimator):

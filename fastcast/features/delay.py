@@ -3,10 +3,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcast import checks
-from fastcast.checks import Array
 from fastcast.features.base import NamedTransformer
-from fastcast.windows import slices
+from fastcast.support import checks
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 
 class DelayEmbedding(NamedTransformer):

@@ -7,9 +7,16 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from fastcast.checks import Array, as_finite, one_of, real_number, require_memory, whole_number
 from fastcast.features.base import FeatureMap
-from fastcast.plans import ACTIVATIONS, ELM, RowPlan
+from fastcast.plans.rows import ACTIVATIONS, ELM, RowPlan
+from fastcast.support.checks import (
+    Array,
+    as_finite,
+    one_of,
+    real_number,
+    require_memory,
+    whole_number,
+)
 
 Activation = str | Callable[[Array], Array]
 

@@ -2,10 +2,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcast import monomials
-from fastcast.checks import Array, whole_number
 from fastcast.features.base import FeatureMap
-from fastcast.plans import Polynomial
+from fastcast.plans import monomials
+from fastcast.plans.rows import Polynomial
+from fastcast.support.checks import Array, whole_number
 
 
 class PolynomialFeatures(FeatureMap):

@@ -5,15 +5,15 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
 from fastcast.forecast.clock import is_clock_change
 from fastcast.forecast.columns import column, numbers
 from fastcast.forecast.keys import Keys, match_ids
 from fastcast.forecast.panel import UNKNOWN, Panel
 from fastcast.forecast.schema import Schema
 from fastcast.forecast.timeaxis import off_grid
-from fastcast.notices import note
-from fastcast.windows import concatenated_ranges
+from fastcast.support.checks import Array
+from fastcast.support.indexing import concatenated_ranges
+from fastcast.support.notices import note
 
 
 def build_panel(schema: Schema, table: pd.DataFrame, keys: Keys) -> Panel:

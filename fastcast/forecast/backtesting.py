@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fastcast.checks import Array, require_memory, whole_number
 from fastcast.forecast.assembly import build_panel
 from fastcast.forecast.fitting.presets import name_of
 from fastcast.forecast.forecaster import Forecaster
@@ -21,10 +20,11 @@ from fastcast.forecast.panel import Panel
 from fastcast.forecast.problems import note_filled
 from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.forecast.validation import seasonal_change
-from fastcast.notices import last_note_of_each_kind, note, progress
+from fastcast.support.checks import Array, require_memory, whole_number
+from fastcast.support.indexing import concatenated_ranges, take_windows
+from fastcast.support.notices import last_note_of_each_kind, note, progress
 from fastcast.tables.dates import parse_date
 from fastcast.tables.names import find_column
-from fastcast.windows import concatenated_ranges, take_windows
 
 NAIVE = "seasonal_naive"
 

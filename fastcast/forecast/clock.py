@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
 from fastcast.forecast.timeaxis import DAY, TimeAxis, nanoseconds
-from fastcast.notices import note
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
 from fastcast.tables.zones import some_clock_repeats
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
-from fastcast.notices import note
-from fastcast.records import record
+from fastcast.modelfile.registry import record
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
 from fastcast.tables.cells import MISSING_NUMBER, as_text, matching, present, without_missing
 from fastcast.tables.dates import FORMS, holds_dates, parse_clocks, parse_dates
 from fastcast.tables.names import find_column, plain

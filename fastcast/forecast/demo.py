@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 _HOLIDAYS = (101, 501, 815, 1101, 1225, 1226)
 

@@ -5,13 +5,13 @@ from functools import cached_property
 import numpy as np
 
 from fastcast.backends import Runner
-from fastcast.checks import Array
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import within_reach
-from fastcast.plans import RowPlan
-from fastcast.records import record
-from fastcast.windows import take_windows
+from fastcast.modelfile.registry import record
+from fastcast.plans.rows import RowPlan
+from fastcast.support.checks import Array
+from fastcast.support.indexing import take_windows
 
 # Fitting costs the square of the number of inputs.
 _MOST_LAGS = 768

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import Runner, on_threads
-from fastcast.checks import Array
 from fastcast.forecast.design import Design
 from fastcast.forecast.framing import Framing
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar
-from fastcast.plans import Readout, RowPlan, no_expansion
-from fastcast.records import expect, expect_array, record
-from fastcast.windows import slices
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.plans.rows import Readout, RowPlan, no_expansion
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 BLOCK_WINDOWS = 512
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar, harmonics
-from fastcast.plans import Scaling
-from fastcast.records import expect, record
+from fastcast.modelfile.registry import expect, record
+from fastcast.plans.rows import Scaling
+from fastcast.support.checks import Array
 
 # Time constants of the covariates' averages, in seasons: buildings answer weather with a delay.
 _SMOOTHING = (0.06, 0.25, 1, 3)

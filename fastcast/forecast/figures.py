@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
 from fastcast.forecast.keys import match_ids
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.schema import Schema
-from fastcast.plots import (
+from fastcast.report.plots import (
     ACTUAL,
     MOST_PANELS,
     Figure,
@@ -19,6 +18,7 @@ from fastcast.plots import (
     literal,
     new_figure,
 )
+from fastcast.support.checks import Array
 
 
 def forecast_figure(schema: Schema, history: Panel, forecast: pd.DataFrame) -> Figure:

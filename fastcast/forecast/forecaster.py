@@ -3,8 +3,6 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fastcast.checks import Array, one_of, whole_number
-from fastcast.estimators import Estimator
 from fastcast.forecast.assembly import build_panel
 from fastcast.forecast.fitting.presets import configured, name_of
 from fastcast.forecast.fitting.selection import fit_model
@@ -23,6 +21,8 @@ from fastcast.forecast.problems import (
 from fastcast.forecast.schema import Schema, infer_schema
 from fastcast.forecast.seasons import Calendar, find_season
 from fastcast.forecast.validation import Split, TooFewRows
+from fastcast.modelfile.estimator import Estimator
+from fastcast.support.checks import Array, one_of, whole_number
 from fastcast.transformer import Transformer
 
 Names = Hashable | Sequence[Hashable]

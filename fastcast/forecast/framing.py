@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import Response, ResponseRows
-from fastcast.plans import Scaling
-from fastcast.records import expect, expect_array, record
-from fastcast.windows import take_windows
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.plans.rows import Scaling
+from fastcast.support.checks import Array
+from fastcast.support.indexing import take_windows
 
 TRANSFORMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "none": (lambda y: y, lambda z: z),

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
 
-from fastcast.checks import Array, whole_number
 from fastcast.forecast.timeaxis import (
     DAY,
     FIRST_WORKDAY,
@@ -18,6 +17,7 @@ from fastcast.forecast.timeaxis import (
     TimeAxis,
     nanoseconds,
 )
+from fastcast.support.checks import Array, whole_number
 
 
 def infer_axis(times: pd.Index, series: Array, freq: Any, tz: str | None) -> TimeAxis:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.checks import Array, real_number
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar
 from fastcast.forecast.validation import Fit, Split
-from fastcast.records import expect_array, record
-from fastcast.windows import slices, take_windows
+from fastcast.modelfile.registry import expect_array, record
+from fastcast.support.checks import Array, real_number
+from fastcast.support.indexing import slices, take_windows
 
 _TAIL = np.array([0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.02, *np.arange(1, 20) / 40])
 _PROBABILITIES = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
 from fastcast.forecast.clock import with_midnights_moved
 from fastcast.forecast.columns import column, time_values
+from fastcast.support.checks import Array
 
 
 class Keys(NamedTuple):

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 
 def pointwise(actual: Array, forecast: Array, naive_error: Array) -> pd.DataFrame:

@@ -4,11 +4,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.forecast.keys import match_ids
 from fastcast.forecast.panel import Panel
-from fastcast.records import expect, record
-from fastcast.windows import take_windows
+from fastcast.modelfile.registry import expect, record
+from fastcast.support.checks import Array
+from fastcast.support.indexing import take_windows
 
 
 class Model(Protocol):

@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.seasons import Calendar, harmonics
-from fastcast.records import record
-from fastcast.windows import Batches, slices, take_windows
+from fastcast.modelfile.registry import record
+from fastcast.support.checks import Array
+from fastcast.support.indexing import Batches, slices, take_windows
 
 if TYPE_CHECKING:
     from fastcast.transformer import Transformer

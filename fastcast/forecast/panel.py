@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.records import expect, record
-from fastcast.windows import concatenated_ranges
+from fastcast.modelfile.registry import expect, record
+from fastcast.support.checks import Array
+from fastcast.support.indexing import concatenated_ranges
 
 # Stands for a target that is not known yet. It is never used, but is safe to take the log of.
 UNKNOWN = 1.0

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.schema import Schema
 from fastcast.forecast.validation import Split
-from fastcast.notices import note
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
 
 
 def require_learnable(schema: Schema, raw: Panel, transform: str) -> None:

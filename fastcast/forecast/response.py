@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.backends import Runner
-from fastcast.checks import Array
 from fastcast.forecast.drivers import DriverRows, Drivers
 from fastcast.forecast.panel import Panel
-from fastcast.plans import ELM, Polynomial, Readout, RowPlan
-from fastcast.records import record
-from fastcast.windows import slices
+from fastcast.modelfile.registry import record
+from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 _BLOCK_ROWS = 8192
 

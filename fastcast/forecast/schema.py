@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array, require_memory, whole_number
 from fastcast.forecast.clock import second_showings
 from fastcast.forecast.columns import Covariate, column, find_time
 from fastcast.forecast.frequency import infer_axis
 from fastcast.forecast.keys import Keys, read_keys
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.timeaxis import TimeAxis
-from fastcast.records import record
+from fastcast.modelfile.registry import record
+from fastcast.support.checks import Array, require_memory, whole_number
 from fastcast.tables.names import plain
 
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.checks import Array, one_of
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.timeaxis import DAY, TimeAxis
-from fastcast.records import record
-from fastcast.windows import at_most
+from fastcast.modelfile.registry import record
+from fastcast.support.checks import Array, one_of
+from fastcast.support.indexing import at_most
 
 _YEAR = 365.2425 * DAY
 _PERIODS = {"day": DAY, "week": 7 * DAY, "year": _YEAR}

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends import on_threads
-from fastcast.checks import Array
 from fastcast.forecast.models import Model, SeasonalNaive
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.validation import Split
-from fastcast.records import expect, record
-from fastcast.windows import at_most, slices, take_windows
+from fastcast.modelfile.registry import expect, record
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, slices, take_windows
 
 _FEWEST_SEASONS = 3
 _LEAST_LIMIT, _ALWAYS_A_JUMP = 4, 25

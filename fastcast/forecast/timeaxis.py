@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.checks import Array
-from fastcast.records import expect, record
+from fastcast.modelfile.registry import expect, record
+from fastcast.support.checks import Array
 
 DAY = 86_400 * 10**9
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.forecast.models import Model
 from fastcast.forecast.panel import Panel
-from fastcast.windows import at_most, concatenated_ranges, take_windows
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, concatenated_ranges, take_windows
 
 _MOST_VALUES = 400_000
 _MOST_WINDOWS = 4000

@@ -5,7 +5,7 @@ import ctypes
 import numpy as np
 from scipy.linalg import cython_lapack
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 
 def _address(capsule: object) -> int:

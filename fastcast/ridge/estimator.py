@@ -6,18 +6,18 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from fastcast import checks
 from fastcast.backends import Runner, use_backend
-from fastcast.checks import Array
-from fastcast.estimators import RowEstimator
-from fastcast.factor import Factor
 from fastcast.features.base import FeatureMap, expansion_of
-from fastcast.plans import Readout, RowPlan
-from fastcast.records import expect
+from fastcast.modelfile.estimator import RowEstimator
+from fastcast.modelfile.registry import expect
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import Readout, RowPlan
 from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
 from fastcast.ridge.fitting import RidgeFit, fit_ridge, solve_factor
 from fastcast.ridge.rows import Rows, standard_scaling
 from fastcast.ridge.solving import Alpha, alpha_candidates
+from fastcast.support import checks
+from fastcast.support.checks import Array
 
 
 class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):

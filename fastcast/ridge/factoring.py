@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import lapack, qr
 
 from fastcast.backends import Runner, blas_threads, current_backend, get_num_threads
-from fastcast.checks import Array, as_numbers, require_finite, require_memory
-from fastcast.factor import Factor
-from fastcast.plans import RowPlan
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import RowPlan
 from fastcast.ridge.rows import Block, Rows, typical_row
+from fastcast.support.checks import Array, as_numbers, require_finite, require_memory
 
 _BLOCK_VALUES = 2**20
 _OVERFLOW = "The squares of the features or of y overflow float64. Scale the data down."

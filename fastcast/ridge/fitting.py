@@ -3,13 +3,13 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from fastcast.checks import Array
-from fastcast.factor import Factor
-from fastcast.plans import RowPlan
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import RowPlan
 from fastcast.ridge.factoring import gram_factor, qr_factor, require_room
 from fastcast.ridge.normal_equations import TallProblem, WideProblem
 from fastcast.ridge.rows import Rows
 from fastcast.ridge.solving import RidgeProblem
+from fastcast.support.checks import Array
 
 
 class RidgeFit(NamedTuple):

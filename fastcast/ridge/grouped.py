@@ -10,11 +10,11 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from fastcast.backends import on_threads
-from fastcast.checks import Array
 from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.rows import Block
-from fastcast.windows import slices
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 T = TypeVar("T")
 _GROUPS_AT_ONCE = 4

@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import eigh, lapack
 
-from fastcast.checks import Array
-from fastcast.factor import Factor
-from fastcast.plans import Readout
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import Readout
 from fastcast.ridge.factoring import algebra_threads, gram_matrix
 from fastcast.ridge.rows import Block
 from fastcast.ridge.solving import EPSILON, RidgeProblem, Spectrum
+from fastcast.support.checks import Array
 
 # Rounding a Gram matrix moves the weights by about 1e-15 over its least eigenvalue, once its
 # diagonal is scaled to 1.

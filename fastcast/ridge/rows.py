@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.checks import Array, require_finite
-from fastcast.plans import Scaling
+from fastcast.plans.rows import Scaling
+from fastcast.support.checks import Array, require_finite
 
 
 class Block(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack, qr, solve_triangular, svd
 
-from fastcast.checks import Array, real_number
-from fastcast.factor import Factor
-from fastcast.plans import Readout
+from fastcast.plans.factor import Factor
+from fastcast.plans.rows import Readout
 from fastcast.ridge.factoring import algebra_threads, stack_rows
+from fastcast.support.checks import Array, real_number
 
 Alpha = float | str | Sequence[float]
 EPSILON = float(np.finfo(np.float64).eps)

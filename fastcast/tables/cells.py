@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
 # So many cells are tried first, since a column of another kind mostly fails at once.

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 from fastcast.tables.cells import Text, cast_if_possible, flags, matching, present
 from fastcast.tables.zones import zone_with_offsets
 

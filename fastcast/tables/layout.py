@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.checks import Array
-from fastcast.notices import note
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
 from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import holds_dates, looks_like_date
 from fastcast.tables.header import find_header

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.checks import Array, one_of
+from fastcast.support.checks import Array, one_of
 from fastcast.tables.cells import (
     GLANCE,
     MISSING_NUMBER,

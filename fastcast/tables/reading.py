@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from python_calamine import CalamineError
 
-from fastcast.atomic import PathLike
+from fastcast.support.atomic import PathLike
 from fastcast.tables.cells import (
     MISSING_ANYWHERE,
     MISSING_NUMBER,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastcast.notices import note
+from fastcast.support.notices import note
 from fastcast.tables.cells import Text
 from fastcast.tables.splitting import columns_of
 

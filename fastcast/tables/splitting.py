@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from fastcast.notices import note
+from fastcast.support.notices import note
 from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import looks_like_date
 from fastcast.tables.numbers import looks_like_number

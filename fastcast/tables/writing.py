@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastcast.atomic import PathLike, replacing
+from fastcast.support.atomic import PathLike, replacing
 from fastcast.tables.reading import PARQUET
 
 _SHEET_ROWS = 2**20 - 1

@@ -4,14 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcast import checks
-from fastcast.atomic import PathLike
 from fastcast.backends import current_backend, get_num_threads
-from fastcast.checks import Array, whole_number
-from fastcast.estimators import Estimator
+from fastcast.modelfile.estimator import Estimator
+from fastcast.plans.transformer import Architecture, TransformerPlan
+from fastcast.support import checks
+from fastcast.support.atomic import PathLike
+from fastcast.support.checks import Array, whole_number
+from fastcast.support.indexing import Batches, slices
 from fastcast.transformer.recipe import Recipe
-from fastcast.transformer_plan import Architecture, TransformerPlan
-from fastcast.windows import Batches, slices
 
 _TOKENS = 24
 _BATCH_VALUES = 2**20
@@ -214,7 +214,7 @@ class Transformer(Estimator):
 
     def plot_history(self) -> Any:
         """A Matplotlib figure of the training and validation loss."""
-        from fastcast.plots import loss_figure
+        from fastcast.report.plots import loss_figure
 
         self._require_fitted()
         return loss_figure(self.history_["train"], self.history_["validation"], self.loss)

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from fastcast.plans import Scaling
-from fastcast.transformer_plan import NORM_EPSILON, Architecture, TransformerPlan
+from fastcast.plans.rows import Scaling
+from fastcast.plans.transformer import NORM_EPSILON, Architecture, TransformerPlan
 
 
 class Dropout(nn.Module):

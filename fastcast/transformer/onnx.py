@@ -5,10 +5,10 @@ import warnings
 
 import torch
 
-from fastcast.atomic import PathLike, replacing
-from fastcast.checks import import_extra
+from fastcast.plans.transformer import TransformerPlan
+from fastcast.support.atomic import PathLike, replacing
+from fastcast.support.checks import import_extra
 from fastcast.transformer.module import Network
-from fastcast.transformer_plan import TransformerPlan
 
 
 def export(plan: TransformerPlan, path: PathLike, flat_output: bool) -> None:

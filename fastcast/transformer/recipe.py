@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastcast.checks import Array, one_of, real_number, whole_number
-from fastcast.plans import Readout, RowPlan, Scaling, no_expansion
+from fastcast.plans.rows import Readout, RowPlan, Scaling, no_expansion
+from fastcast.plans.transformer import Architecture
 from fastcast.ridge.fitting import fit_ridge
 from fastcast.ridge.rows import Rows
-from fastcast.transformer_plan import Architecture
-from fastcast.windows import Batches
+from fastcast.support.checks import Array, one_of, real_number, whole_number
+from fastcast.support.indexing import Batches
 
 _SAMPLE_VALUES = 4_000_000
 

@@ -12,13 +12,13 @@ from torch import Tensor
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from fastcast.backends.protocol import WindowKernel
-from fastcast.checks import Array
-from fastcast.notices import progress
+from fastcast.plans.transformer import Architecture, TransformerPlan
+from fastcast.support.checks import Array
+from fastcast.support.indexing import Batches, at_most, slices
+from fastcast.support.notices import progress
 from fastcast.transformer.module import Network
 from fastcast.transformer.recipe import Recipe, learn_scaling, linear_start, sample, scaled
 from fastcast.transformer.step import Step, choose_device
-from fastcast.transformer_plan import Architecture, TransformerPlan
-from fastcast.windows import Batches, at_most, slices
 
 _EPOCH_WINDOWS = 50_000
 _VALIDATION_WINDOWS = 4096

@@ -9,9 +9,9 @@ import numpy as np
 
 from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
 from fastcast.backends.runner import Runner
-from fastcast.checks import import_extra
-from fastcast.plans import RowPlan
-from fastcast.transformer_plan import TransformerPlan
+from fastcast.plans.rows import RowPlan
+from fastcast.plans.transformer import TransformerPlan
+from fastcast.support.checks import import_extra
 
 
 class CudaBackend:

@@ -8,8 +8,8 @@ import numpy as np
 from cupy import cublas
 
 from fastcast.backends.cuda import programs
-from fastcast.plans import ELM, Polynomial, RowPlan
-from fastcast.windows import slices
+from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.support.indexing import slices
 
 DeviceKernel = Callable[[Any, Any, Any], None]
 """(X, out, failed) fills out, and sets failed[0] if any of it is not finite."""

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from fastcast import monomials
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.checks import Array
-from fastcast.plans import ACTIVATIONS, ELM, Polynomial, RowPlan
+from fastcast.plans import monomials
+from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
+from fastcast.support.checks import Array
 
 _SHARED_BYTES = 48 * 1024
 # Past these, rows spill out of registers, and cuBLAS in blocks does the work.

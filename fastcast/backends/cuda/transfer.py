@@ -9,11 +9,11 @@ import cupy
 import cupyx
 import numpy as np
 
-from fastcast import checks
 from fastcast.backends.cuda.kernels import DeviceKernel
 from fastcast.backends.runner import Runner
-from fastcast.checks import Array
-from fastcast.windows import slices
+from fastcast.support import checks
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 _CHUNK_BYTES = 2**26
 

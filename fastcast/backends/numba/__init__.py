@@ -11,17 +11,17 @@ from typing import Any
 import numpy as np
 from scipy.linalg import blas
 
-from fastcast import monomials
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.dynamics import NumbaSimulator
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel, Simulator
 from fastcast.backends.reference import ReferenceBackend
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.checks import Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.plans import ELM, Polynomial, RowPlan
-from fastcast.windows import slices
+from fastcast.plans import monomials
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 
 _COST_PER_TASK = 2**25
 # OpenBLAS starts no threads for a product with fewer multiplications than this.

@@ -9,8 +9,8 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic, overload
 
-from fastcast.checks import Array
-from fastcast.plans import ACTIVATIONS
+from fastcast.plans.rows import ACTIVATIONS
+from fastcast.support.checks import Array
 
 TANH, SIGMOID, RELU, SIN = map(ACTIVATIONS.index, ("tanh", "sigmoid", "relu", "sin"))
 PI_PARTS = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from fastcast import monomials
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.activations import compiled, inlined
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.checks import DOUBLE, Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.plans import ELM
-from fastcast.windows import slices
+from fastcast.plans import monomials
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.rows import ELM
+from fastcast.support.checks import DOUBLE, Array
+from fastcast.support.indexing import slices
 
 
 class NumbaSimulator:

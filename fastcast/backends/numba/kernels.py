@@ -3,8 +3,8 @@
 import numpy as np
 
 from fastcast.backends.numba.activations import activate, compiled, fma, inlined
-from fastcast.checks import Array
-from fastcast.plans import ACTIVATIONS, ELM
+from fastcast.plans.rows import ACTIVATIONS, ELM
+from fastcast.support.checks import Array
 
 TILE = 128
 _TILE_VALUES = 2**19

@@ -6,9 +6,9 @@ import numpy as np
 from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
 from fastcast.backends.reference.transformer import forward
-from fastcast.checks import Array
-from fastcast.plans import RowPlan
-from fastcast.transformer_plan import TransformerPlan
+from fastcast.plans.rows import RowPlan
+from fastcast.plans.transformer import TransformerPlan
+from fastcast.support.checks import Array
 
 __all__ = ["ReferenceBackend", "evaluate", "forward"]
 

@@ -3,8 +3,8 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import ELM, Polynomial, RowPlan
+from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.support.checks import Array
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "tanh": np.tanh,

@@ -1,7 +1,7 @@
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.transformer_plan import NORM_EPSILON, TransformerPlan
+from fastcast.plans.transformer import NORM_EPSILON, TransformerPlan
+from fastcast.support.checks import Array
 
 
 def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.features import FeatureMap
-from fastcast.plans import ELM, Polynomial
+from fastcast.plans.rows import ELM, Polynomial
+from fastcast.support.checks import Array
 
 _INPUTS_PER_NODE = 3.5
 _MOST_MONOMIALS = 4000

@@ -5,10 +5,10 @@ from dataclasses import replace
 from sklearn.base import clone
 
 from fastcast.backends import blas_threads
-from fastcast.checks import Array, import_extra, real_number
 from fastcast.forecast.fitting.tuning import Settings, Tuner, Wishes
 from fastcast.forecast.neural import Neural, Windows
 from fastcast.forecast.validation import Fit, Split, TooFewRows
+from fastcast.support.checks import Array, import_extra, real_number
 from fastcast.transformer import Transformer
 
 

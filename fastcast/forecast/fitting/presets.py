@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fastcast.checks import one_of
 from fastcast.features import ELMFeatures, FeatureMap, PolynomialFeatures
 from fastcast.ridge import FeatureRidge
+from fastcast.support.checks import one_of
 from fastcast.transformer import Transformer
 
 MODELS = ("elm", "polynomial", "linear", "seasonal_naive", "transformer", "classic")

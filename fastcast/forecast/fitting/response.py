@@ -7,19 +7,19 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from fastcast.backends import Runner
-from fastcast.checks import Array
 from fastcast.features import FeatureMap
 from fastcast.forecast.drivers import DriverRows, Drivers
 from fastcast.forecast.fitting.expansion import fitted_expansion
 from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import Response, ResponseRows, shared_timeline, within_reach
 from fastcast.forecast.validation import TooFewRows
-from fastcast.plans import ELM, Polynomial, Readout, RowPlan, no_expansion
+from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan, no_expansion
 from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.grouped import for_each_matrix
 from fastcast.ridge.rows import Block
-from fastcast.windows import at_most, concatenated_ranges, slices
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, concatenated_ranges, slices
 
 _FOLDS = 8
 _ALPHAS = (1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1)

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.backends import blas_threads
-from fastcast.checks import Array
 from fastcast.forecast.fitting.neural import fit_neural
 from fastcast.forecast.fitting.presets import default_elm
 from fastcast.forecast.fitting.training import ALPHAS
 from fastcast.forecast.fitting.tuning import Settings, Tuner, Wishes
 from fastcast.forecast.models import Model, SeasonalNaive, Separate
 from fastcast.forecast.validation import Fit, Split, TooFewRows
-from fastcast.notices import note, progress
 from fastcast.ridge import FeatureRidge
 from fastcast.ridge.solving import alpha_candidates
+from fastcast.support.checks import Array
+from fastcast.support.notices import note, progress
 from fastcast.transformer import Transformer
 
 _MOST_SEPARATE = 12

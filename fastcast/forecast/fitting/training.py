@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.features import FeatureMap
 from fastcast.forecast.design import Design
 from fastcast.forecast.direct import BLOCK_WINDOWS, Direct, Grouping, members_of, readout_runners
 from fastcast.forecast.fitting.expansion import fitted_expansion
 from fastcast.forecast.framing import Framed
 from fastcast.forecast.validation import Split
-from fastcast.plans import RowPlan
+from fastcast.plans.rows import RowPlan
 from fastcast.ridge.grouped import GroupedMoments, for_each_matrix, neighbourhood
 from fastcast.ridge.rows import Block, Rows, standard_scaling
-from fastcast.windows import at_most, slices, take_windows
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, slices, take_windows
 
 ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
 _BANDWIDTHS = (1.0, 0.35)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.checks import Array
 from fastcast.features import FeatureMap
 from fastcast.forecast.design import Design
 from fastcast.forecast.direct import Grouping
@@ -19,7 +18,8 @@ from fastcast.forecast.response import Response, ResponseRows
 from fastcast.forecast.seasons import Calendar
 from fastcast.forecast.shifts import Wary
 from fastcast.forecast.validation import Fit, Split, TooFewRows, seasonal_change
-from fastcast.windows import at_most
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most
 
 _SEARCH_WINDOWS = 7000
 _FINAL_WINDOWS = 120_000

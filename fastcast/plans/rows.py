@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast.checks import Array, require_memory
-from fastcast.records import expect, expect_array, record
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.support.checks import Array, require_memory
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sin", "identity")
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.checks import Array, require_memory
-from fastcast.plans import RowPlan
-from fastcast.records import expect, expect_array, record
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.plans.rows import RowPlan
+from fastcast.support.checks import Array, require_memory
 
 
 class LearningStart(NamedTuple):

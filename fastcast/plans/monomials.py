@@ -7,8 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import Polynomial
+from fastcast.plans.rows import Polynomial
+from fastcast.support.checks import Array
 
 
 def runs(polynomial: Polynomial) -> Array:

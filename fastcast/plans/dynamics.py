@@ -4,9 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import RowPlan
-from fastcast.records import expect, record
+from fastcast.modelfile.registry import expect, record
+from fastcast.plans.rows import RowPlan
+from fastcast.support.checks import Array
 
 
 @record

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast import monomials
 from fastcast.backends import Runner
-from fastcast.checks import Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.plans import ELM, Polynomial, RowPlan
+from fastcast.plans import monomials
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.support.checks import Array
 
 _ONE = np.ones(1)
 # From the node's input z and its output h.

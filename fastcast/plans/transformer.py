@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fastcast.checks import Array
-from fastcast.plans import Scaling
-from fastcast.records import expect, expect_array, record
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.plans.rows import Scaling
+from fastcast.support.checks import Array
 
 NORM_EPSILON = 1e-5
 

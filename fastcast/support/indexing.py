@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 
 def take_windows(values: Array, starts: Array, length: int) -> Array:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 RECORD_TYPES: dict[str, type] = {}
 T = TypeVar("T")
@@ -14,7 +14,7 @@ T = TypeVar("T")
 @dataclass_transform(frozen_default=True)
 def record(cls: type[T]) -> type[T]:
     """Makes a frozen dataclass that can be saved. Its name and its fields' names are part of the
-    file format: renaming one needs a migration in `fastcast.modelfile`."""
+    file format: renaming one needs a migration in `fastcast.modelfile.file`."""
     RECORD_TYPES[cls.__name__] = frozen = dataclass(frozen=True, eq=False)(cls)
     return frozen
 

@@ -3,16 +3,16 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from fastcast import checks
-from fastcast.atomic import PathLike
 from fastcast.backends.protocol import Engine
-from fastcast.checks import Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.factor import Factor
-from fastcast.modelfile import ModelFile
-from fastcast.realtime import runs
-from fastcast.realtime.derivatives import Differentiator
-from fastcast.realtime.plain import tapped
+from fastcast.control import runs
+from fastcast.control.derivatives import Differentiator
+from fastcast.control.plain import tapped
+from fastcast.modelfile.file import ModelFile
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.factor import Factor
+from fastcast.support import checks
+from fastcast.support.atomic import PathLike
+from fastcast.support.checks import Array
 
 
 class Stepper:

@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcast import monomials
-from fastcast.atomic import PathLike, replacing
 from fastcast.backends import Runner
 from fastcast.backends.operands import readout_rows, scaling_rows
-from fastcast.checks import DOUBLE, Array, one_of
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.plans import ELM, Polynomial
-from fastcast.realtime.plain import tapped
+from fastcast.control.plain import tapped
+from fastcast.plans import monomials
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.rows import ELM, Polynomial
+from fastcast.support.atomic import PathLike, replacing
+from fastcast.support.checks import DOUBLE, Array, one_of
 
 _REALS = {"double": np.float64, "float64": np.float64, "float": np.float32, "float32": np.float32}
 _ACTIVATIONS = {
@@ -63,7 +63,7 @@ def export_c(
     templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
     Path(folder).mkdir(parents=True, exist_ok=True)
     for target, source in templates.items():
-        template = files("fastcast.realtime").joinpath("templates", source).read_text("ascii")
+        template = files("fastcast.control").joinpath("templates", source).read_text("ascii")
         with replacing(Path(folder, target)) as draft:
             draft.write_text(Template(template).substitute(fields), "ascii")
     return [Path(folder, target) for target in templates]

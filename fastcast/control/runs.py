@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcast import checks
 from fastcast.backends import Runner, current_backend, get_num_threads
 from fastcast.backends.protocol import Engine, Simulator
-from fastcast.checks import Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.factor import LearningStart
-from fastcast.realtime.plain import PlainEngine, PlainSimulator
+from fastcast.control.plain import PlainEngine, PlainSimulator
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.factor import LearningStart
+from fastcast.support import checks
+from fastcast.support.checks import Array
 
 
 class DivergenceError(ValueError, ArithmeticError):

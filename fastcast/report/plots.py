@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib import dates, figure
 from matplotlib.axes import Axes
 
-from fastcast.checks import Array
+from fastcast.support.checks import Array
 
 MOST_PANELS = 4
 ACTUAL, FORECAST = "0.15", "tab:blue"

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from fastcast.checks import Array, as_numbers, require_matrix
-from fastcast.modelfile import Saveable
+from fastcast.modelfile.file import Saveable
+from fastcast.support.checks import Array, as_numbers, require_matrix
 
 
 class Estimator(Saveable, BaseEstimator):

@@ -13,9 +13,9 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fastcast.atomic import PathLike, replacing
-from fastcast.checks import Array
-from fastcast.records import RECORD_TYPES
+from fastcast.modelfile.registry import RECORD_TYPES
+from fastcast.support.atomic import PathLike, replacing
+from fastcast.support.checks import Array
 
 FORMAT_VERSION = 2
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from fastcast.backends import Runner
 from fastcast.backends.protocol import Simulator
-from fastcast.checks import DOUBLE, Array
-from fastcast.dynamics_plan import DynamicsPlan
-from fastcast.factor import LearningStart
-from fastcast.plans import Readout
+from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.factor import LearningStart
+from fastcast.plans.rows import Readout
+from fastcast.support.checks import DOUBLE, Array
 
 
 def with_learned(plan: DynamicsPlan, weights: Array, mean: Array) -> DynamicsPlan:

@@ -1,0 +1,1 @@
+"""The one file format for every kind of model."""

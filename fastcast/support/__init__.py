@@ -1,0 +1,1 @@
+"""What every layer needs: argument checks, notices, atomic files and index arithmetic."""
