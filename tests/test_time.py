@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from fastcast.forecast.panel import Panel
+from fastcast.series.panel import Panel
 from tests.support import load_table, meters
 
 

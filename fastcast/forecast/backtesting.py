@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from fastcast.forecast.assembly import build_panel
 from fastcast.forecast.fitting.presets import name_of
 from fastcast.forecast.forecaster import Forecaster
 from fastcast.forecast.intervals import checked_levels
 from fastcast.forecast.metrics import coverage, pointwise, summarise
 from fastcast.forecast.models import SeasonalNaive
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.problems import note_filled
-from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.forecast.validation import seasonal_change
+from fastcast.series.assembly import build_panel
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import TimeAxis
 from fastcast.support.checks import Array, require_memory, whole_number
 from fastcast.support.indexing import concatenated_ranges, take_windows
 from fastcast.support.notices import last_note_of_each_kind, note, progress

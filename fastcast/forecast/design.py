@@ -6,10 +6,10 @@ import numpy as np
 
 from fastcast.backends import Runner
 from fastcast.forecast.framing import Frame, Framed, Framing
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import within_reach
 from fastcast.modelfile.registry import record
 from fastcast.plans.rows import RowPlan
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import take_windows
 

@@ -10,10 +10,10 @@ import numpy as np
 from fastcast.backends import Runner, on_threads
 from fastcast.forecast.design import Design
 from fastcast.forecast.framing import Framing
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.seasons import Calendar
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Readout, RowPlan, no_expansion
+from fastcast.series.panel import Panel
+from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 

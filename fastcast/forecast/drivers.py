@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.seasons import Calendar, harmonics
 from fastcast.modelfile.registry import expect, record
 from fastcast.plans.rows import Scaling
+from fastcast.series.panel import Panel
+from fastcast.series.time.calendar import Calendar, harmonics
 from fastcast.support.checks import Array
 
 # Time constants of the covariates' averages, in seasons: buildings answer weather with a delay.

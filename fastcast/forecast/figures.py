@@ -6,9 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.keys import match_ids
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.schema import Schema
 from fastcast.report.plots import (
     ACTUAL,
     MOST_PANELS,
@@ -18,6 +15,9 @@ from fastcast.report.plots import (
     literal,
     new_figure,
 )
+from fastcast.series.keys import match_ids
+from fastcast.series.panel import Panel
+from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
 
 

@@ -3,25 +3,25 @@ from typing import Any, Self
 
 import pandas as pd
 
-from fastcast.forecast.assembly import build_panel
 from fastcast.forecast.fitting.presets import configured, name_of
 from fastcast.forecast.fitting.selection import fit_model
 from fastcast.forecast.fitting.tuning import Wishes
 from fastcast.forecast.framing import TRANSFORMS
 from fastcast.forecast.intervals import Intervals
-from fastcast.forecast.keys import Keys
 from fastcast.forecast.models import Model
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.predictor import Predictor, rows_used
 from fastcast.forecast.problems import (
     note_filled,
     require_learnable,
     too_short,
 )
-from fastcast.forecast.schema import Schema, infer_schema
-from fastcast.forecast.seasons import Calendar, find_season
 from fastcast.forecast.validation import Split, TooFewRows
 from fastcast.modelfile.estimator import Estimator
+from fastcast.series.assembly import build_panel
+from fastcast.series.keys import Keys
+from fastcast.series.panel import Panel
+from fastcast.series.schema import Schema, infer_schema
+from fastcast.series.time.calendar import Calendar, find_season
 from fastcast.support.checks import Array, one_of, whole_number
 from fastcast.transformer import Transformer
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import Response, ResponseRows
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Scaling
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import take_windows
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.seasons import Calendar
 from fastcast.forecast.validation import Fit, Split
 from fastcast.modelfile.registry import expect_array, record
+from fastcast.series.panel import Panel
+from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array, real_number
 from fastcast.support.indexing import slices, take_windows
 

@@ -4,9 +4,9 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from fastcast.forecast.keys import match_ids
-from fastcast.forecast.panel import Panel
 from fastcast.modelfile.registry import expect, record
+from fastcast.series.keys import match_ids
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import take_windows
 

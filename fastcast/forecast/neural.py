@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastcast.forecast.framing import Frame, Framed, Framing
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.seasons import Calendar, harmonics
 from fastcast.modelfile.registry import record
+from fastcast.series.panel import Panel
+from fastcast.series.time.calendar import Calendar, harmonics
 from fastcast.support.checks import Array
 from fastcast.support.indexing import Batches, slices, take_windows
 

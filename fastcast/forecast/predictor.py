@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from fastcast.forecast import direct, neural, shifts  # noqa: F401  (a file may name their records)
-from fastcast.forecast.assembly import build_panel, with_future
 from fastcast.forecast.intervals import Intervals, checked_levels
 from fastcast.forecast.models import Model
-from fastcast.forecast.panel import Panel, longest_fill
 from fastcast.forecast.problems import note_filled, require_ready, unready
-from fastcast.forecast.schema import Schema
-from fastcast.forecast.seasons import Calendar
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect
+from fastcast.series.assembly import build_panel, with_future
+from fastcast.series.panel import Panel, longest_fill
+from fastcast.series.schema import Schema
+from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array, require_memory
 
 Levels = float | Sequence[float]

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.schema import Schema
 from fastcast.forecast.validation import Split
+from fastcast.series.panel import Panel
+from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 

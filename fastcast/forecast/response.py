@@ -7,9 +7,9 @@ import numpy as np
 
 from fastcast.backends import Runner
 from fastcast.forecast.drivers import DriverRows, Drivers
-from fastcast.forecast.panel import Panel
 from fastcast.modelfile.registry import record
 from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 

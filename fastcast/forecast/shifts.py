@@ -6,9 +6,9 @@ import numpy as np
 
 from fastcast.backends import on_threads
 from fastcast.forecast.models import Model, SeasonalNaive
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.validation import Split
 from fastcast.modelfile.registry import expect, record
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices, take_windows
 

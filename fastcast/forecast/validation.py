@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.forecast.models import Model
-from fastcast.forecast.panel import Panel
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, concatenated_ranges, take_windows
 

@@ -10,7 +10,6 @@ from fastcast.backends import Runner
 from fastcast.features import FeatureMap
 from fastcast.forecast.drivers import DriverRows, Drivers
 from fastcast.forecast.fitting.expansion import fitted_expansion
-from fastcast.forecast.panel import Panel
 from fastcast.forecast.response import Response, ResponseRows, shared_timeline, within_reach
 from fastcast.forecast.validation import TooFewRows
 from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan, no_expansion
@@ -18,6 +17,7 @@ from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.grouped import for_each_matrix
 from fastcast.ridge.rows import Block
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, concatenated_ranges, slices
 

@@ -15,9 +15,9 @@ from fastcast.forecast.fitting.training import ALPHAS, Shrinkage, Trainer, Trial
 from fastcast.forecast.framing import Framed, Framing, transformed
 from fastcast.forecast.models import Guarded, Mean, Model
 from fastcast.forecast.response import Response, ResponseRows
-from fastcast.forecast.seasons import Calendar
 from fastcast.forecast.shifts import Wary
 from fastcast.forecast.validation import Fit, Split, TooFewRows, seasonal_change
+from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.clock import second_showings
-from fastcast.forecast.columns import Covariate, column, find_time
-from fastcast.forecast.frequency import infer_axis
-from fastcast.forecast.keys import Keys, read_keys
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.timeaxis import TimeAxis
 from fastcast.modelfile.registry import record
+from fastcast.series.columns import Covariate, column, find_time
+from fastcast.series.keys import Keys, read_keys
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import TimeAxis
+from fastcast.series.time.clock import second_showings
+from fastcast.series.time.frequency import infer_axis
 from fastcast.support.checks import Array, require_memory, whole_number
 from fastcast.tables.names import plain
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries import offsets
 
-from fastcast.forecast.timeaxis import (
+from fastcast.series.time.axis import (
     DAY,
     FIRST_WORKDAY,
     LAST_DAY,

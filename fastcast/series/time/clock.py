@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.timeaxis import DAY, TimeAxis, nanoseconds
+from fastcast.series.time.axis import DAY, TimeAxis, nanoseconds
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.zones import some_clock_repeats

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.clock import with_midnights_moved
-from fastcast.forecast.columns import column, time_values
+from fastcast.series.columns import column, time_values
+from fastcast.series.time.clock import with_midnights_moved
 from fastcast.support.checks import Array
 
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.clock import is_clock_change
-from fastcast.forecast.columns import column, numbers
-from fastcast.forecast.keys import Keys, match_ids
-from fastcast.forecast.panel import UNKNOWN, Panel
-from fastcast.forecast.schema import Schema
-from fastcast.forecast.timeaxis import off_grid
+from fastcast.series.columns import column, numbers
+from fastcast.series.keys import Keys, match_ids
+from fastcast.series.panel import UNKNOWN, Panel
+from fastcast.series.schema import Schema
+from fastcast.series.time.axis import off_grid
+from fastcast.series.time.clock import is_clock_change
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges
 from fastcast.support.notices import note

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.forecast.panel import Panel
-from fastcast.forecast.timeaxis import DAY, TimeAxis
 from fastcast.modelfile.registry import record
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import DAY, TimeAxis
 from fastcast.support.checks import Array, one_of
 from fastcast.support.indexing import at_most
 

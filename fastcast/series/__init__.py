@@ -1,0 +1,1 @@
+"""The one place where data frames become arrays, and arrays become frames again."""

@@ -1,0 +1,1 @@
+"""Time stamps as whole numbers on an even grid, and where they lie in the calendar."""
