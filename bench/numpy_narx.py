@@ -5,7 +5,7 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bench.row_races import UFUNCS
-from fastcast.plans.rows import ELM
+from fastcast.plans.rows import ELM, Polynomial
 
 
 class NumpyNARX:
@@ -17,7 +17,8 @@ class NumpyNARX:
         self.mean, self.gain = row.scaling.mean, 1 / row.scaling.scale
         self.weights, self.intercept = row.readout.weights, row.readout.intercept
         self.layer = row.expansion if isinstance(row.expansion, ELM) else None
-        if self.layer is None:
+        self.factors = None
+        if isinstance(row.expansion, Polynomial):
             # Input 0 is the constant, so each monomial is a product of `degree` factors.
             terms = combinations_with_replacement(range(row.n_inputs + 1), row.expansion.degree)
             self.factors = np.array(list(terms)).T.copy()
@@ -27,6 +28,8 @@ class NumpyNARX:
         if self.layer:
             hidden = UFUNCS[self.layer.activation](x @ self.layer.weights + self.layer.bias)
             return np.concatenate([x, hidden], axis=-1)
+        if self.factors is None:
+            return x
         x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
         product = x.take(self.factors[0], axis=-1)
         for factor in self.factors[1:]:

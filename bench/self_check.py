@@ -12,7 +12,7 @@ CASES = ["K2/50000x12/degree-3", "K4/100000x28/200-nodes"]
 PLANTED = """
 import time
 
-def _a_fifth_slower(*arguments, run=Runner.run):
+def _a_fifth_slower(*arguments, run=RowEvaluator.run):
     began = time.perf_counter()
     result = run(*arguments)
     end = began + 1.2 * (time.perf_counter() - began)
@@ -20,7 +20,7 @@ def _a_fifth_slower(*arguments, run=Runner.run):
         pass
     return result
 
-Runner.run = _a_fifth_slower
+RowEvaluator.run = _a_fifth_slower
 """
 
 
@@ -35,7 +35,7 @@ if __name__ == "__main__":
         twin, slowed = (
             shutil.copytree(original, Path(scratch, name)) for name in ("twin", "slowed")
         )
-        with (slowed / "fastcast/backends/runner.py").open("a") as source:
+        with (slowed / "fastcast/backends/evaluator.py").open("a") as source:
             source.write(PLANTED)
         caught, false = alarms(slowed, original), sum(alarms(twin, original) for _ in range(10))
     print(f"Caught {caught} of {len(CASES)} planted slowdowns, with {false} false alarms.")

@@ -19,7 +19,7 @@ class _RowProgram:
         cls,
         isa: str,
         scaling: _Array,
-        runs: _Array,
+        segments: _Array,
         stems: _Array,
         has_bias: bool,
         readout: _Array | None,
@@ -49,7 +49,7 @@ class GramSum:
     ) -> None: ...
     def total(self) -> _Array: ...
 
-class Network:
+class TransformerProgram:
     def __init__(
         self,
         isa: str,
@@ -58,7 +58,6 @@ class Network:
         scale: _Array,
         positions: _Array,
         layers: list[tuple[_Array, _Array]],
-        epsilon: float,
         folded: bool,
         /,
     ) -> None: ...
@@ -78,7 +77,13 @@ class Simulator:
         /,
     ) -> None: ...
     def run(
-        self, y_past: _Array, u_past: _Array, u: _Array, out: _Array, lasted: _Array, threads: int
+        self,
+        y_past: _Array,
+        u_past: _Array,
+        u: _Array,
+        out: _Array,
+        valid_steps: _Array,
+        threads: int,
     ) -> None: ...
 
 class Stepper:
@@ -99,7 +104,13 @@ class Stepper:
     def observe(self, y: object, u: object, /) -> bool: ...
     def learn(self, y: object, u: object, /) -> bool: ...
     def simulate(
-        self, y_past: _Array, u_past: _Array, u: _Array, out: _Array, lasted: _Array, threads: int
+        self,
+        y_past: _Array,
+        u_past: _Array,
+        u: _Array,
+        out: _Array,
+        valid_steps: _Array,
+        threads: int,
     ) -> None: ...
     def history(self) -> tuple[_Array, _Array]: ...
     def reset(self, y_past: _Array, u_past: _Array, /) -> None: ...

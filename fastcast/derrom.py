@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.features.elm import Activation, ELMFeatures, fused_activation
-from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.plans.rows import ELM, Expansion, Polynomial, RowPlan
 from fastcast.support.checks import Array, as_finite, as_floats, require_matrix, whole_number
 
 
@@ -24,20 +24,22 @@ class base_transformer:
 
 
 class _KernelTransformer(base_transformer):
-    _runner: Runner | None = None
+    _evaluator: RowEvaluator | None = None
 
     def __setattr__(self, name: str, value: Any) -> None:
         # derrom reads its attributes at every transform, so a change must reach the kernel.
-        vars(self).update({"_runner": None, name: value})
+        vars(self).update({"_evaluator": None, name: value})
 
-    def _expansion(self, DE_state_matrix: Any) -> Polynomial | ELM:
+    def _expansion(self, DE_state_matrix: Any) -> Expansion:
         raise NotImplementedError
 
     def transform(self, DE_state_matrix: Any) -> Array:
-        """The features of each row of a 2-D array, which may have just one."""
-        if self._runner is None:
-            self._runner = Runner(RowPlan(self._expansion(DE_state_matrix)), type(self).__name__)
-        return self._runner.run(DE_state_matrix)
+        """Returns the features of each row of a 2-D array."""
+        if self._evaluator is None:
+            self._evaluator = RowEvaluator(
+                RowPlan(self._expansion(DE_state_matrix)), type(self).__name__
+            )
+        return self._evaluator.run(DE_state_matrix)
 
 
 class polynomial_features(_KernelTransformer):
@@ -82,7 +84,7 @@ class ELM_features(_KernelTransformer):
         self.bias_vector: Array | None = None
 
     def setup(self, n_DE_features: int) -> None:
-        """Draws the projection and the bias: the same ones at every call."""
+        """Draws the projection and the bias from `seed`, so every call gives the same ones."""
         layer = ELMFeatures(
             self.ELM_nodes,
             activation=self.activation_function,

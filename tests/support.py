@@ -5,6 +5,7 @@ import textwrap
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.integrate import solve_ivp
 
 import fastcast as fc
 from fastcast.backends.selection import named_backend
@@ -69,6 +70,19 @@ def driven_plant(steps=1500, seed=0, noise=0.0):
         y[t, 0] = 0.6 * y[t - 1, 0] - 0.2 * y[t - 2, 1] + 0.5 * u[t, 0] + 0.1 * y[t - 1, 1] ** 2
         y[t, 1] = 0.5 * y[t - 1, 1] + 0.3 * y[t - 1, 0] * u[t - 1, 0] + 0.2 * u[t - 2, 0]
     return y + noise * rng.normal(size=y.shape), u
+
+
+def lorenz(steps, dt=0.025, **tolerances):
+    """A run of the Lorenz system on its attractor."""
+    start, times = (
+        [17.67715816276679, 12.931379185960404, 43.91404334248268],
+        np.arange(steps + 200),
+    )
+
+    def slope(_, v):
+        return 10 * (v[1] - v[0]), v[0] * (28 - v[2]) - v[1], v[0] * v[1] - 8 / 3 * v[2]
+
+    return solve_ivp(slope, (0, times[-1] * dt), start, t_eval=times * dt, **tolerances).y.T[200:]
 
 
 def require_gpu():

@@ -1,6 +1,7 @@
 """T1 and T2: training and scoring the Transformer."""
 
 import tempfile
+from copy import deepcopy
 from dataclasses import fields
 from functools import cache, partial
 from pathlib import Path
@@ -31,7 +32,6 @@ def training_race(precision: str, target: float, options: Options, device: str =
     import torch
 
     from bench.torch_peer import TorchClassic
-    from fastcast.transformer.module import Network
     from fastcast.transformer.recipe import Recipe
     from fastcast.transformer.step import Step, uses_bfloat16
 
@@ -40,7 +40,7 @@ def training_race(precision: str, target: float, options: Options, device: str =
         raise Unavailable("needs bfloat16 in hardware")
     model, size = trained("classic", options.quick), 8 if options.quick else 256
     settings = model.get_params() | {"precision": precision, "batch_size": size}
-    network = Network.of(model.plan_)
+    network = deepcopy(model.module_)
     past, y, future = (torch.from_numpy(each).to(device) for each in windows(size))
     peer = TorchClassic(network).to(device)
     with torch.no_grad():

@@ -1,5 +1,5 @@
-// Checked views of NumPy arrays. Python gives users their error messages; these checks keep a
-// mistake there from becoming a wild read or write.
+// Checked views of NumPy arrays. Python validates the user's input, and these checks keep a bug
+// there from causing an out-of-bounds access.
 #pragma once
 
 #include <pybind11/numpy.h>
@@ -16,7 +16,7 @@ namespace fastcast {
 
 namespace py = pybind11;
 
-// For set-up: anything array-like, converted to C order.
+// Converts any array-like to C order. It may copy, so the per-step paths avoid it.
 template <class T>
 using Contiguous = py::array_t<T, py::array::c_style | py::array::forcecast>;
 
@@ -24,15 +24,15 @@ inline void require(bool holds, const char* what) {
   if (!holds) throw py::value_error(what);
 }
 
-// Whether the elements can be used where they lie, as T.
+// Returns whether the value is an aligned array of T, which can be used without a copy.
 template <class T>
 bool holds_aligned(py::handle value) {
   return py::isinstance<py::array_t<T, 0>>(value) &&
          (py::detail::array_proxy(value.ptr())->flags & py::detail::npy_api::NPY_ARRAY_ALIGNED_);
 }
 
-// The array, if it is aligned, of T and of so many dimensions; else null. A subclass, such as a
-// masked array, may mean something else by its elements.
+// Returns the array if it is an aligned ndarray of T with this many dimensions, or else null.
+// Subclasses are refused, because the raw elements of a masked array are not its values.
 template <class T>
 const py::detail::PyArray_Proxy* plain_array(py::handle value, int dimensions) {
   const bool plain = Py_TYPE(value.ptr()) == py::detail::npy_api::get().PyArray_Type_;
@@ -52,7 +52,8 @@ py::object new_array(std::initializer_list<Py_intptr_t> shape) {
   return py::reinterpret_steal<py::object>(array);
 }
 
-// T is const for an input. An axis of length 1 gets the step that keeps kernels on their fast path.
+// T is const for an input. A single column gets a step of 1, which keeps kernels on their fast
+// path.
 template <class T>
 Matrix<T> matrix_view(py::handle value, Index columns) {
   using Element = std::remove_const_t<T>;
@@ -79,6 +80,6 @@ class ReleaseGilFor {
 void bind_rows(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_dynamics(py::module_& module);
-void bind_network(py::module_& module);
+void bind_transformer(py::module_& module);
 
 }  // namespace fastcast

@@ -16,14 +16,16 @@ Simulator make_simulator(const RowProgram<double>& program, std::vector<Index> y
 }
 
 void simulate(const Simulator& s, py::handle y_past, py::handle u_past, py::handle u,
-              const py::array& out, py::array_t<Index, py::array::c_style> lasted, Index threads) {
-  const Index outputs = s.program.outputs, steps = out.shape(1) / outputs, count = lasted.size();
-  const Runs runs{matrix_view<const double>(y_past, s.y_depth * outputs),
-                  matrix_view<const double>(u_past, s.u_depth * s.u_channels),
-                  matrix_view<const double>(u, steps * s.u_channels),
-                  matrix_view<double>(out, steps * outputs),
-                  lasted.mutable_data(),
-                  steps};
+              const py::array& out, py::array_t<Index, py::array::c_style> valid_steps,
+              Index threads) {
+  const Index outputs = s.program.outputs, steps = out.shape(1) / outputs,
+              count = valid_steps.size();
+  const SimulationBatch runs{matrix_view<const double>(y_past, s.y_depth * outputs),
+                             matrix_view<const double>(u_past, s.u_depth * s.u_channels),
+                             matrix_view<const double>(u, steps * s.u_channels),
+                             matrix_view<double>(out, steps * outputs),
+                             valid_steps.mutable_data(),
+                             steps};
   const auto fits = [&](const auto& m) { return m.rows == count && m.column_step == 1; };
   require(fits(runs.y_past) && fits(runs.u_past) && fits(runs.u) && fits(runs.out),
           "the runs have the wrong layout");
@@ -48,7 +50,7 @@ Stepper make_stepper(const Simulator& simulator, const std::optional<Stepper::Pr
            copy_of(mean, columns - 1), forgetting, floor_rows}};
 }
 
-// The elements of a float64 array that is one row of n, or null.
+// Returns the data of a 1-D float64 array of length n, or null for anything else.
 char* row_data(py::handle value, Index n, Index& stride) {
   const auto* array = plain_array<double>(value, 1);
   if (!array || array->dimensions[0] != n) return nullptr;
@@ -126,8 +128,9 @@ void bind_dynamics(py::module_& module) {
       .def("learn", record<&Stepper::learn>)
       .def("simulate",
            [](const Stepper& stepper, py::handle y_past, py::handle u_past, py::handle u,
-              const py::array& out, py::array_t<Index, py::array::c_style> lasted, Index threads) {
-             simulate(stepper.simulator(), y_past, u_past, u, out, lasted, threads);
+              const py::array& out, py::array_t<Index, py::array::c_style> valid_steps,
+              Index threads) {
+             simulate(stepper.simulator(), y_past, u_past, u, out, valid_steps, threads);
            })
       .def("history", [](Stepper& s) { return py::make_tuple(kept_rows(s.y()), kept_rows(s.u())); })
       .def("reset", reset)

@@ -14,5 +14,5 @@ PYBIND11_MODULE(_core, module) {
   bind_rows(module);
   bind_gram(module);
   bind_dynamics(module);
-  bind_network(module);
+  bind_transformer(module);
 }

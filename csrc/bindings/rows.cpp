@@ -33,15 +33,15 @@ void set_readout(RowProgram<T>& program, const std::optional<Contiguous<T>>& rea
 
 template <class T>
 RowProgram<T> polynomial(const std::string& isa, const Contiguous<T>& scaling,
-                         const Contiguous<Index>& runs, const Contiguous<Index>& stems,
+                         const Contiguous<Index>& segments, const Contiguous<Index>& stems,
                          bool has_bias, const std::optional<Contiguous<T>>& readout) {
   RowProgram<T> program = scaling_only(isa, scaling);
   program.is_polynomial = true;
   program.has_bias = has_bias;
-  program.runs = records<Run>(runs);
+  program.segments = records<Segment>(segments);
   program.stems = records<Stem>(stems);
   program.features = has_bias + program.inputs;
-  for (const Run& run : program.runs) program.features += run.length;
+  for (const Segment& segment : program.segments) program.features += segment.length;
   set_readout(program, readout);
   return program;
 }
@@ -71,7 +71,8 @@ bool run(const RowProgram<T>& program, py::handle inputs, py::handle outputs, In
   return program.run(x, out.data, out.row_step, threads);
 }
 
-// A new array of the result; or None, unless the inputs are a short, sound array as they stand.
+// Returns the result in a new array. Returns None if the input is large, needs converting or gives
+// a result that is not finite, and Python then takes its checked path.
 template <class T>
 py::object try_run(const RowProgram<T>& program, py::handle inputs, Index threads) {
   constexpr Index kMostValues = 1 << 16;

@@ -11,7 +11,7 @@ using Index = long long;
            Index out_row, Index rows, const Real* __restrict__ scaling,                     \
            const Real* __restrict__ weights, const int* __restrict__ table, int* failed)
 
-// The first row of each of this block's tiles.
+// Loops over the first row of each tile that this block handles.
 #define FOR_EACH_TILE(first) \
   for (Index first = Index(blockIdx.x) * TILE; first < rows; first += Index(gridDim.x) * TILE)
 
@@ -41,7 +41,7 @@ __device__ inline void stage(Real* tile, const Real* x, Index x_row, Index x_col
   __syncthreads();
 }
 
-// Numbered as fastcast.plans.ACTIVATIONS.
+// Activations are numbered as in fastcast.plans.rows.ACTIVATIONS.
 __device__ inline Real activate(Real z) {
   if (ACTIVATION == 0) return tanh(z);
   if (ACTIVATION == 1) {

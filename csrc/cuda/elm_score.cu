@@ -1,5 +1,5 @@
-// A row to a thread, in registers; the hidden layer never exists. `weights` is the constant and
-// linear readout, (1 + INPUTS, OUTPUTS), then for each node its bias, weights and readout.
+// Each thread scores one row in registers, so the hidden layer is never stored. `weights` holds the
+// (1 + INPUTS, OUTPUTS) intercept and linear readout, then each node's bias, weights and readout.
 KERNEL(elm_score) {
   constexpr int step = INPUTS | 1;  // odd, so that a warp's rows fall in different banks
   __shared__ Real tile[TILE * step];

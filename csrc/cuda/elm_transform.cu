@@ -1,4 +1,4 @@
-// A node to a thread, its weights in registers. `weights` is (1 + INPUTS, NODES), the bias first.
+// Each thread keeps one node's weights in registers. `weights` is (1 + INPUTS, NODES), bias first.
 KERNEL(elm_transform) {
   constexpr int step = (INPUTS + 3) / 4 * 4;  // lets the compiler read four inputs at once
   __shared__ __align__(16) Real tile[TILE * step];

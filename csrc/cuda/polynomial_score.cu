@@ -1,4 +1,4 @@
-// Horner's rule over the last factor, as in csrc/kernels/polynomial.hpp, a row to a thread.
+// Horner's rule over the last factor, as in csrc/kernels/rows/polynomial.hpp, a row to a thread.
 // `table` is (STEMS, DEGREE): each stem's `first`, then its inputs, where INPUTS stands for 1.
 // `weights` is (terms, OUTPUTS); a whole warp reads the same one, which the cache broadcasts.
 KERNEL(polynomial_score) {

@@ -1,7 +1,7 @@
 // `table` is (DEGREE, FEATURES): the inputs whose product is each column, where INPUTS stands for
 // 1. Threads take consecutive elements of the output, so every store is coalesced.
 KERNEL(polynomial_transform) {
-  // A row too wide to stage is read where it lies.
+  // A row too wide for shared memory is read from global memory.
   constexpr bool staged = TILE > 1;
   __shared__ Real tile[staged ? TILE * (INPUTS + 1) : 1];
   for (int i = threadIdx.x; staged && i < TILE; i += THREADS) tile[i * (INPUTS + 1) + INPUTS] = 1;

@@ -15,7 +15,7 @@ struct ExpRatio {
   Vector<T> power, p, q;
 };
 
-// `power` comes multiplied by 2^Lift, which keeps it normal where exp(2x) is not.
+// `power` is multiplied by 2^Lift, which keeps it from becoming subnormal when exp(2x) is tiny.
 template <int Lift, class T>
 FASTCAST_INLINE ExpRatio<T> exp_of_twice(Vector<T> x) {
   using V = Vector<T>;
@@ -30,7 +30,7 @@ FASTCAST_INLINE ExpRatio<T> exp_of_twice(Vector<T> x) {
   const V rounded = xsimd::fma(x, V(T(2.8853900817779268)), V(rounder));
   const V n = rounded - V(rounder);
   const V power = xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(rounded) << mantissa);
-  // tanh flattens faster than the error of a one-step reduction grows; sigmoid's tail does not.
+  // One step of range reduction is accurate enough for tanh, but the sigmoid's tail needs two.
   V t = xsimd::fnma(n, V(Lift ? half_ln2_high : half_ln2_high + half_ln2_low), x);
   if constexpr (Lift) t = xsimd::fnma(n, V(half_ln2_low), t);
 
@@ -53,7 +53,7 @@ FASTCAST_INLINE Vector<T> clamp(Vector<T> x, T low, T high) {
 template <class T>
 FASTCAST_INLINE Vector<T> fast_tanh(Vector<T> x) {
   const auto [power, p, q] = exp_of_twice<0>(clamp<T>(x, -20, 20));
-  // Grouped like this, nothing cancels near zero, where `below` is exactly 0.
+  // This grouping avoids cancellation near zero, where `below` is exactly 0.
   const Vector<T> below = power - T(1), above = power + T(1);
   return xsimd::fma(below, q, above * p) / xsimd::fma(above, q, below * p);
 }
@@ -66,7 +66,7 @@ FASTCAST_INLINE Vector<T> fast_sigmoid(Vector<T> x) {
   return rising / xsimd::fma(q - p, Vector<T>(T(0x1p56)), rising);
 }
 
-// Pi in pieces so short that their products with the number of half turns are exact.
+// Cody-Waite reduction: pi is split into pieces whose products with a small integer are exact.
 constexpr double kPiForDouble[]{0x1.921fb54p+1, 0x1.10b46118p-29, 0x1.313198ap-60,
                                 0x1.701b839a25205p-91};
 constexpr float kPiForFloat[]{0x1.92p+1, 0x1.fb4p-11, 0x1.444p-23, 0x1.68cp-38, 0x1.1a6264p-53};
@@ -85,7 +85,7 @@ FASTCAST_INLINE Vector<T> sine_series(Vector<T> square) {
 }
 
 template <class T>
-FASTCAST_COLD Vector<T> sine_of_huge(Vector<T> x) {
+FASTCAST_COLD Vector<T> scalar_sine(Vector<T> x) {
   T lanes[kLanes<T>];
   store(lanes, x);
   for (T& lane : lanes) lane = static_cast<T>(std::sin(static_cast<double>(lane)));
@@ -110,7 +110,7 @@ FASTCAST_INLINE Vector<T> fast_sin(Vector<T> x) {
   r ^= xsimd::bitwise_cast<T>(xsimd::bitwise_cast<Bits>(rounded) << (8 * sizeof(T) - 1));
   const V square = r * r, sine = xsimd::fma(sine_series<1, wide ? 10 : 6>(square) * square, r, r);
   const auto huge = xsimd::abs(x) > V(reducible);
-  return xsimd::any(huge) ? xsimd::select(huge, sine_of_huge(x), sine) : sine;
+  return xsimd::any(huge) ? xsimd::select(huge, scalar_sine(x), sine) : sine;
 }
 
 // Calls body with the activation as a function of one vector.
@@ -131,7 +131,7 @@ FASTCAST_INLINE void with_activation(Activation activation, Body&& body) {
   }
 }
 
-// Activates `rows` runs of `vectors` whole vectors in place.
+// Applies the activation in place to `rows` rows of `vectors` whole vectors.
 template <class T>
 void activate(Activation activation, T* values, Index step, Index rows, Index vectors) {
   if (activation == Activation::identity) return;

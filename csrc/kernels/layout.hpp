@@ -18,8 +18,8 @@ FASTCAST_INLINE Matrix<T> transposed(Matrix<T> m) {
   return {m.data, m.columns, m.rows, m.column_step, m.row_step};
 }
 
-// Asks for rows that will be needed soon. The processor's own prefetcher stops while a kernel
-// computes on what it already has, and follows only a few columns at once.
+// Prefetches rows that will be needed soon. The hardware prefetcher idles while a kernel computes,
+// and can follow only a few columns at once.
 template <class T>
 FASTCAST_INLINE void prefetch(const Matrix<T>& m, Index first, Index most) {
   const auto fetch = [](const T* start, Index count) {
@@ -107,7 +107,7 @@ FASTCAST_INLINE void map_block(const Matrix<const T> block, T* to, Index to_step
                       [&](Index k, Vector<T> row)
                           FASTCAST_INLINE_LAMBDA { write(i + k, j, width, row); });
     };
-    // The three calls differ in which sizes the compiler knows.
+    // The calls are separate so that the compiler knows the sizes of the full squares.
     for (Index j = 0; j < whole; j += lanes) {
       Index i = 0;
       for (; i + lanes <= rows; i += lanes) square(i, j, lanes, lanes);
@@ -136,14 +136,14 @@ FASTCAST_INLINE Vector<T> scaled(Vector<T> x, Vector<T> center, Vector<T> gain, 
   return xsimd::fma(x - center, gain, offset);
 }
 
-// Writes the scaled rows of x in row form, and says whether all are finite.
+// Writes the scaled rows of x in row form, and returns whether all are finite.
 template <class T>
 bool load_rows(const Scaling<T> s, const Matrix<const T>& x, T* to, Index to_step) {
-  Watch<T> watch;
+  FiniteCheck<T> check;
   map_block(x, to, to_step, [&](Index, Index j, Vector<T> value) {
-    return watch(scaled(value, load(s.center + j), load(s.gain + j), load(s.offset + j)));
+    return check(scaled(value, load(s.center + j), load(s.gain + j), load(s.offset + j)));
   });
-  return watch.all_finite();
+  return check.all_finite();
 }
 
 // Writes the scaled rows of x in lane form, (columns, width).
@@ -166,11 +166,11 @@ FASTCAST_INLINE void scale_lanes(const Scaling<T>& s, Index j, const T* from, T*
 
 template <class T>
 FASTCAST_INLINE bool all_finite(const T* values, Index step, Index rows, Index columns) {
-  Watch<T> watch;
+  FiniteCheck<T> check;
   for (Index j = 0; j < columns; j += kLanes<T>) {
-    for (Index i = 0; i < rows; ++i) watch(load_first(values + i * step + j, columns - j));
+    for (Index i = 0; i < rows; ++i) check(load_first(values + i * step + j, columns - j));
   }
-  return watch.all_finite();
+  return check.all_finite();
 }
 
 }  // namespace

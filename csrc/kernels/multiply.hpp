@@ -1,4 +1,4 @@
-// The one matrix product. Every dense layer, readout and Gram matrix is a loop around it.
+// The register-tiled matrix product behind every dense layer, readout and Gram matrix.
 #pragma once
 
 #include "kernels/simd.hpp"
@@ -8,7 +8,7 @@ namespace {
 
 // a(i, k) = a[i * a_row + k * a_step] is read a scalar at a time, row k of b a vector at a time.
 template <class T>
-struct Factors {
+struct Operands {
   const T* a;
   Index a_row, a_step;
   const T* b;
@@ -17,7 +17,7 @@ struct Factors {
 
 // For each row i and vector v of one register tile: finish(i, v, start(i, v) + a(i, :) b(:, v)).
 template <int Rows, int Vectors, class T, class Start, class Finish>
-FASTCAST_INLINE void multiply_tile(Factors<T> f, Start start, Finish finish) {
+FASTCAST_INLINE void multiply_tile(Operands<T> f, Start start, Finish finish) {
   Vector<T> sum[Rows][Vectors];
   FASTCAST_UNROLL
   for (int i = 0; i < Rows; ++i) {
@@ -42,9 +42,9 @@ FASTCAST_INLINE void multiply_tile(Factors<T> f, Start start, Finish finish) {
   }
 }
 
-// The same for any number of rows.
+// Applies multiply_tile to any number of rows.
 template <int Vectors, class T, class Start, class Finish>
-FASTCAST_INLINE void multiply(Factors<T> f, Index rows, Start start, Finish finish) {
+FASTCAST_INLINE void multiply(Operands<T> f, Index rows, Start start, Finish finish) {
   Index row = 0;
   const auto tile = [&](auto height) FASTCAST_INLINE_LAMBDA {
     multiply_tile<height(), Vectors>(
@@ -60,7 +60,7 @@ FASTCAST_INLINE void multiply(Factors<T> f, Index rows, Start start, Finish fini
 // c = start + a b, for `rows` rows of at most a panel of whole vectors. A `start_step` of 0 gives
 // every row the same start; start may be c itself.
 template <class T>
-void multiply_add(const Factors<T>& f, Index rows, Index vectors, const T* start, Index start_step,
+void multiply_add(const Operands<T>& f, Index rows, Index vectors, const T* start, Index start_step,
                   T* c, Index c_step) {
   with_constant<kTileVectors>(vectors, [&](auto count) {
     multiply<count()>(
@@ -69,7 +69,7 @@ void multiply_add(const Factors<T>& f, Index rows, Index vectors, const T* start
   });
 }
 
-// The product with the `width` outputs of `layer` from `first` on, which lie in one panel.
+// Multiplies x by the `width` outputs of `layer` that start at `first` and lie in one panel.
 template <class T>
 void project_panel(const Dense<T>& layer, Index first, Index width, const T* x, Index x_step,
                    Index rows, T* out, Index out_step) {
@@ -77,7 +77,7 @@ void project_panel(const Dense<T>& layer, Index first, Index width, const T* x, 
                   rows, divide_up(width, kLanes<T>), layer.bias + first, 0, out, out_step);
 }
 
-// sums[k] = row k of a, times b. Several rows at once keep more reads from memory in flight.
+// Sets sums[k] to the dot product of b and row k of a. Several rows at once hide memory latency.
 template <int Rows, class T>
 FASTCAST_INLINE void dots(const T* a, Index a_step, const T* b, Index n, T* sums) {
   constexpr Index lanes = kLanes<T>;

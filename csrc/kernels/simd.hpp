@@ -110,9 +110,9 @@ FASTCAST_INLINE void store_first(T* to, Index n, Vector<T> value) {
 #endif
 }
 
-// Remembers whether any value that passed through it was NaN or infinite.
+// Records whether any value passed through it was NaN or infinite, for which x - x is NaN.
 template <class T>
-class Watch {
+class FiniteCheck {
  public:
   FASTCAST_INLINE Vector<T> operator()(Vector<T> value) {
     residue_ = residue_ | (value - value);

@@ -9,7 +9,7 @@
 
 namespace fastcast {
 
-// No vector is longer than this many elements, so this much padding covers any overrun.
+// No SIMD vector has more elements than this, so this much padding covers any overrun.
 constexpr Index kWidestVector = 16;
 
 template <class T>

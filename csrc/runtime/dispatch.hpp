@@ -1,4 +1,4 @@
-// Which instruction sets this CPU can run.
+// Detects which instruction sets this CPU can run.
 #pragma once
 
 #include <string>
@@ -8,13 +8,13 @@
 
 namespace fastcast {
 
-// Slowest first.
+// Returns their names, slowest first.
 std::vector<std::string> instruction_sets();
 
-const Table& table_for(const std::string& instruction_set);
+const KernelTable& table_for(const std::string& instruction_set);
 
 template <class T>
-const RowKernels<T>& row_kernels(const Table& table) {
+const RowKernels<T>& row_kernels(const KernelTable& table) {
   if constexpr (sizeof(T) == 8) {
     return table.rows64;
   } else {

@@ -1,4 +1,4 @@
-// A running Gram matrix.
+// Accumulates a Gram matrix over blocks of rows.
 #pragma once
 
 #include <functional>
@@ -8,17 +8,17 @@
 
 namespace fastcast {
 
-// The upper triangle for some of the rows, in panels of columns.
-class GramShare {
+// The upper triangle of the Gram matrix of some of the rows, stored in panels of columns.
+class PartialGram {
  public:
-  GramShare(const Table& table, Index columns)
+  PartialGram(const KernelTable& table, Index columns)
       : kernels_(table.gram),
         panel_(table.rows64.panel),
         columns_(columns),
         panels_((columns + panel_ - 1) / panel_),
         sums_(start_of(panels_)) {}
 
-  // Alone, it packs only as many rows at a time as stay in cache. Threads split the columns.
+  // A single thread packs only as many rows as stay in cache. Several threads split the columns.
   void add(const GramBlock& block, Index first, Index last, Index threads) {
     const Index chunk = threads == 1 ? kernels_.slice : 8 * kernels_.slice;
     for (Index row = first; row < last; row += chunk) {
@@ -29,7 +29,7 @@ class GramShare {
     }
   }
 
-  void absorb(const GramShare& other) {
+  void absorb(const PartialGram& other) {
     std::transform(sums_.begin(), sums_.end(), other.sums_.begin(), sums_.begin(), std::plus{});
   }
 
@@ -57,9 +57,9 @@ class GramShare {
       kernels_.pack(chunk, first, last, packed_.data());
       return true;
     });
-    const Effort effort{values * columns_ / panel_, threads};
+    const Workload workload{values * columns_ / panel_, threads};
     std::atomic<Index> remaining{panels_};
-    on_threads(effort.threads(panels_), effort.cycles, [&] {
+    on_threads(workload.threads(panels_), workload.cycles, [&] {
       for (Index which; (which = --remaining) >= 0;) {
         kernels_.add_panel(packed_.data(), rows, columns_, which, sums_.data() + start_of(which));
       }
@@ -71,43 +71,43 @@ class GramShare {
   Buffer<double> sums_, packed_;
 };
 
-// Cores are slow to read what another has just written, so each thread sums its own rows into its
-// own share, as long as the shares together are small.
+// Sharing cache lines between cores is slow, so each thread sums its own rows into a partial
+// matrix, unless those matrices would take too much memory.
 class GramSum {
  public:
-  // `columns` counts the column of ones.
-  GramSum(const Table& table, Index columns)
-      : table_(table), columns_(columns), shares_(1, {table, columns}) {}
+  // `columns` includes the column of ones.
+  GramSum(const KernelTable& table, Index columns)
+      : table_(table), columns_(columns), partials_(1, {table, columns}) {}
 
   Index columns() const { return columns_; }
 
   void add(const GramBlock& block, Index threads) {
     const Index rows = block.left.rows;
-    const Effort effort{rows * columns_ * (1 + 1.0 * columns_ / table_.rows64.panel), threads};
+    const Workload workload{rows * columns_ * (1 + 1.0 * columns_ / table_.rows64.panel), threads};
     if (threads * columns_ * columns_ > kMostSharedValues) {
-      return shares_[0].add(block, 0, rows, threads);
+      return partials_[0].add(block, 0, rows, threads);
     }
-    const Index count = effort.threads(rows / kFewestRows);
-    while (static_cast<Index>(shares_.size()) < count) shares_.emplace_back(table_, columns_);
+    const Index count = workload.threads(rows / kFewestRows);
+    while (static_cast<Index>(partials_.size()) < count) partials_.emplace_back(table_, columns_);
     std::atomic<Index> next{0};
-    on_threads(count, effort.cycles, [&] {
+    on_threads(count, workload.cycles, [&] {
       for (Index at; (at = next++) < count;) {
-        shares_[at].add(block, rows * at / count, rows * (at + 1) / count, 1);
+        partials_[at].add(block, rows * at / count, rows * (at + 1) / count, 1);
       }
     });
   }
 
   void copy_to(double* out) {
-    for (; shares_.size() > 1; shares_.pop_back()) shares_[0].absorb(shares_.back());
-    shares_[0].copy_to(out);
+    for (; partials_.size() > 1; partials_.pop_back()) partials_[0].absorb(partials_.back());
+    partials_[0].copy_to(out);
   }
 
  private:
   static constexpr Index kMostSharedValues = 1 << 22, kFewestRows = 64;
 
-  const Table& table_;
+  const KernelTable& table_;
   Index columns_;
-  std::vector<GramShare> shares_;
+  std::vector<PartialGram> partials_;
 };
 
 }  // namespace fastcast

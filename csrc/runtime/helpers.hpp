@@ -1,12 +1,11 @@
-// Threads that start when there is work and end a moment after it. Calls in a loop find them still
-// running, and an idle process has none.
+// A pool of helper threads that start on demand and exit after a short idle time. Calls in a loop
+// find them still running, and an idle process has none.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <cfenv>
 #include <chrono>
-#include <system_error>
 #include <thread>
 
 #if __has_include(<pthread.h>)
@@ -21,18 +20,18 @@ namespace fastcast {
 using Clock = std::chrono::steady_clock;
 
 constexpr Index kMostHelpers = 255;
-constexpr std::chrono::microseconds kLinger{200};
+constexpr std::chrono::microseconds kIdleTimeout{200};
 
 // Work that any number of threads may join. It must not throw.
 struct Task {
   void (*run)(void* context);
   void* context;
-  std::fenv_t rounding{};  // the caller's, which torch for one may change
+  std::fenv_t rounding{};  // copied from the caller, since torch may change it
   std::atomic<Index> helpers_done{0};
 };
 
-// Linux may queue a new thread behind its creator for milliseconds while other CPUs sleep, above
-// all in a virtual machine. Briefly barring the creator's CPU moves the thread at once.
+// Linux may queue a new thread behind its creator for milliseconds while other CPUs idle,
+// especially in a virtual machine. Briefly excluding the creator's CPU migrates the thread at once.
 inline void move_off_this_cpu([[maybe_unused]] std::thread& thread) {
 #ifdef __linux__
   cpu_set_t allowed;
@@ -45,9 +44,9 @@ inline void move_off_this_cpu([[maybe_unused]] std::thread& thread) {
 #endif
 }
 
-// The place of one helper. It holds null while there is no thread, `idle` or `busy` while there is
-// one, and a task from its offer until that is taken or withdrawn. No lock is ever held.
-class alignas(64) Seat {
+// The lock-free mailbox of one helper. It holds null if there is no thread, `idle` or `busy` if
+// there is one, or a task that has been offered and not yet taken or withdrawn.
+class alignas(64) HelperSlot {
  public:
   bool offer_if_idle(Task& task) { return change(&idle, &task); }
 
@@ -61,13 +60,13 @@ class alignas(64) Seat {
       thread.detach();
       return true;
     } catch (const std::exception&) {
-      // At the process's limit on threads, those that did start take all the work.
+      // The process has reached its thread limit, so the running threads do all the work.
       vacate();
       return false;
     }
   }
 
-  // Says whether the task was still waiting, so that its helper will never touch it.
+  // Returns true if the helper had not taken the task, and so never will.
   bool withdraw(Task& task) { return change(&task, &idle); }
 
   void vacate() { state_ = nullptr; }
@@ -81,7 +80,7 @@ class alignas(64) Seat {
     for (Clock::time_point last_work = Clock::now();; std::this_thread::yield()) {
       Task* task = state_;
       if (task == &idle) {
-        if (Clock::now() - last_work > kLinger && change(&idle, nullptr)) return;
+        if (Clock::now() - last_work > kIdleTimeout && change(&idle, nullptr)) return;
       } else if (change(task, &busy)) {
         std::fesetenv(&task->rounding);
         task->run(task->context);
@@ -96,26 +95,26 @@ class alignas(64) Seat {
   std::atomic<Task*> state_{nullptr};
 };
 
-inline std::array<Seat, kMostHelpers> seats;
+inline std::array<HelperSlot, kMostHelpers> helper_slots;
 
 #if __has_include(<pthread.h>)
 // A forked child has none of its parent's threads.
 inline const int forgets_helpers_on_fork = pthread_atfork(nullptr, nullptr, [] {
-  for (Seat& seat : seats) seat.vacate();
+  for (HelperSlot& slot : helper_slots) slot.vacate();
 });
 #endif
 
-// Runs the task here and on up to `wanted` helpers, of which at most `to_start` may be new.
+// Runs the task on this thread and up to `wanted` helpers, starting at most `to_start` new ones.
 inline void run_with_helpers(Task& task, Index wanted, Index to_start) {
-  std::array<Seat*, kMostHelpers> offered;
+  std::array<HelperSlot*, kMostHelpers> offered;
   Index count = 0;
   std::fegetenv(&task.rounding);
-  for (auto seat = seats.begin(); seat != seats.end() && count < wanted; ++seat) {
-    if (seat->offer_if_idle(task)) {
-      offered[count++] = &*seat;
-    } else if (to_start > 0 && seat->is_empty()) {
+  for (auto slot = helper_slots.begin(); slot != helper_slots.end() && count < wanted; ++slot) {
+    if (slot->offer_if_idle(task)) {
+      offered[count++] = &*slot;
+    } else if (to_start > 0 && slot->is_empty()) {
       --to_start;
-      if (seat->start(task)) offered[count++] = &*seat;
+      if (slot->start(task)) offered[count++] = &*slot;
     }
   }
   task.run(task.context);
@@ -123,7 +122,7 @@ inline void run_with_helpers(Task& task, Index wanted, Index to_start) {
   for (Index i = 0; i < count; ++i) joined -= offered[i]->withdraw(task);
   for (const Clock::time_point began = Clock::now(); task.helpers_done < joined;) {
     std::this_thread::yield();
-    if (Clock::now() - began > 10 * kLinger) std::this_thread::sleep_for(kLinger / 4);
+    if (Clock::now() - began > 10 * kIdleTimeout) std::this_thread::sleep_for(kIdleTimeout / 4);
   }
 }
 

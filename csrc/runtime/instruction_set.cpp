@@ -1,9 +1,9 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
-#include "kernels/dynamics.hpp"
-#include "kernels/gram.hpp"
-#include "kernels/learning.hpp"
-#include "kernels/rows.hpp"
-#include "kernels/transformer.hpp"
+#include "kernels/dynamics/rls.hpp"
+#include "kernels/dynamics/simulate.hpp"
+#include "kernels/rows/apply.hpp"
+#include "kernels/rows/gram.hpp"
+#include "kernels/transformer/forward.hpp"
 #include "runtime/table.hpp"
 
 namespace fastcast {
@@ -15,7 +15,7 @@ constexpr RowKernels<T> kRowKernels{kLanes<T>, kPanel<T>, transform_rows<T>, sco
 
 }  // namespace
 
-constinit const Table FASTCAST_ISA{
+constinit const KernelTable FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
     {kGramSlice, pack_gram_rows, add_gram_panel},

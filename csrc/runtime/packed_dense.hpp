@@ -7,7 +7,7 @@
 
 namespace fastcast {
 
-// (rows, columns) in C order, as panels of consecutive columns and then a vector of padding.
+// Repacks a C-order matrix as panels of consecutive columns, followed by a vector of padding.
 template <class T>
 Buffer<T> in_panels(const T* values, Index rows, Index columns, Index panel) {
   Buffer<T> packed((columns + panel - 1) / panel * panel * rows + kWidestVector);
@@ -35,7 +35,7 @@ class PackedDense {
 
   Dense<T> view() const { return view(0, outputs_); }
 
-  // At most so many outputs, from the start of a panel.
+  // Views at most `most` outputs from `first`, which must start a panel.
   Dense<T> view(Index first, Index most) const {
     return {panels_.data() + first * inputs_, bias_.data() + first, inputs_,
             std::min(most, outputs_ - first)};

@@ -1,4 +1,4 @@
-// Owns the arrays of a RowModel, and runs it over threads.
+// Owns the arrays of a RowPlan, and runs it over threads.
 #pragma once
 
 #include <cmath>
@@ -12,19 +12,19 @@ namespace fastcast {
 
 template <class T>
 struct RowProgram {
-  const Table* table = nullptr;
+  const KernelTable* table = nullptr;
   Index inputs = 0, features = 0, outputs = 0, readout_width = 1;
   Buffer<T> center, gain, offset, readout;
   bool is_polynomial = false, has_bias = false;
-  std::vector<Run> runs;
+  std::vector<Segment> segments;
   std::vector<Stem> stems;
   PackedDense<T> hidden;
   Activation activation = Activation::identity;
 
   const RowKernels<T>& kernels() const { return row_kernels<T>(*table); }
 
-  RowModel<T> view() const {
-    const Polynomial polynomial{runs.data(), stems.data(), static_cast<Index>(runs.size()),
+  RowPlan<T> view() const {
+    const Polynomial polynomial{segments.data(), stems.data(), static_cast<Index>(segments.size()),
                                 static_cast<Index>(stems.size()), has_bias};
     const Scaling<T> scaling{center.data(), gain.data(), offset.data()};
     return {inputs,        features,   outputs, scaling,        is_polynomial, polynomial,
@@ -46,7 +46,7 @@ struct RowProgram {
     return readout[(output - within) * terms() + term * readout_width + within];
   }
 
-  // A rough cost, which only decides how the work is shared. A few rows wait for the weights.
+  // Estimates the cost, only to choose a thread count. Loading the weights costs about three rows.
   double cycles(Index rows) const {
     const double nodes = is_polynomial ? 0 : features - inputs;
     const double products = nodes * (inputs + 16) + 1.0 * features * outputs;
@@ -54,18 +54,18 @@ struct RowProgram {
            rows * (inputs + width()) * sizeof(T) / 8.0;
   }
 
-  // Says whether all that it wrote is finite. The shapes alone decide where the work may be cut, so
-  // the number of threads changes no bit.
+  // Returns whether the whole output is finite. The cuts between threads depend only on the shapes,
+  // so the result is bitwise the same for any number of threads.
   bool run(Matrix<const T> x, T* out, Index out_step, Index threads) const {
-    const RowModel<T> model = view();
-    const Effort effort{cycles(x.rows), threads};
-    if (x.rows < 2 * kernels().panel && effort.cycles > 2 * kCyclesPerThread) {
-      if (is_polynomial && outputs > readout_width) return by_outputs(x, out, out_step, effort);
-      if (model.hidden.outputs > 2 * kernels().panel) return by_nodes(x, out, out_step, effort);
+    const RowPlan<T> model = view();
+    const Workload workload{cycles(x.rows), threads};
+    if (x.rows < 2 * kernels().panel && workload.cycles > 2 * kCyclesPerThread) {
+      if (is_polynomial && outputs > readout_width) return by_outputs(x, out, out_step, workload);
+      if (model.hidden.outputs > 2 * kernels().panel) return by_nodes(x, out, out_step, workload);
     }
-    // A score depends on its row's place in a tile. A feature does not.
+    // The rounding of a score depends on the row's place in its tile, so cuts fall between tiles.
     const Index grain = outputs || x.rows > 8 * kernels().panel ? kernels().panel : 4;
-    return parallel_ranges<T>(x.rows, grain, effort, workspace_for(model, x.rows),
+    return parallel_ranges<T>(x.rows, grain, workload, workspace_for(model, x.rows),
                               [&](Index first, Index last, T* workspace) {
                                 return apply(model, rows_of(x, first, last), out + first * out_step,
                                              out_step, workspace);
@@ -75,36 +75,37 @@ struct RowProgram {
  private:
   static constexpr Index kMostSlices = 8;
 
-  bool apply(const RowModel<T>& model, Matrix<const T> x, T* out, Index out_step,
+  bool apply(const RowPlan<T>& model, Matrix<const T> x, T* out, Index out_step,
              T* workspace) const {
     return (outputs ? kernels().score : kernels().transform)(model, x, out, out_step, workspace);
   }
 
-  Index workspace_for(const RowModel<T>& model, Index rows) const {
+  Index workspace_for(const RowPlan<T>& model, Index rows) const {
     return outputs ? kernels().score_workspace(model, rows) : 0;
   }
 
-  // Too few rows to share out: each thread scores some of a polynomial's outputs.
-  bool by_outputs(Matrix<const T> x, T* out, Index out_step, Effort effort) const {
-    return parallel_ranges<T>(outputs, readout_width, effort, workspace_for(view(), x.rows),
+  // With too few rows to split, each thread scores some of a polynomial's outputs.
+  bool by_outputs(Matrix<const T> x, T* out, Index out_step, Workload workload) const {
+    return parallel_ranges<T>(outputs, readout_width, workload, workspace_for(view(), x.rows),
                               [&](Index first, Index last, T* workspace) {
-                                RowModel<T> slice = view();
+                                RowPlan<T> slice = view();
                                 slice.outputs = last - first;
                                 slice.readout += first * slice.terms;
                                 return apply(slice, x, out + first, out_step, workspace);
                               });
   }
 
-  // Likewise, each thread takes some of an ELM's nodes. Their scores are added up in order.
-  bool by_nodes(Matrix<const T> x, T* out, Index out_step, Effort effort) const {
+  // With too few rows to split, each thread takes some of an ELM's nodes. Sums are added in order.
+  bool by_nodes(Matrix<const T> x, T* out, Index out_step, Workload workload) const {
     const Index nodes = features - inputs, panel = kernels().panel, scores = x.rows * outputs;
-    const Index most = std::min(kMostSlices, static_cast<Index>(effort.cycles / kCyclesPerThread));
+    const Index most =
+        std::min(kMostSlices, static_cast<Index>(workload.cycles / kCyclesPerThread));
     const Index size = (nodes / most / panel + 1) * panel, slices = (nodes + size - 1) / size;
     Scratch<T> partial(slices * scores);
     const auto run_slices = [&](Index first, Index last, T* workspace) {
       bool finite = true;
       for (Index at = first; at < last; ++at) {
-        RowModel<T> slice = view();
+        RowPlan<T> slice = view();
         slice.first_node = at * size;
         slice.hidden = hidden.view(at * size, size);
         finite &= outputs ? apply(slice, x, partial.data() + at * scores, outputs, workspace)
@@ -113,7 +114,7 @@ struct RowProgram {
       return finite;
     };
     const Index room = outputs ? workspace_for(view(), x.rows) : x.rows * inputs;
-    bool finite = parallel_ranges<T>(slices, 1, effort, room, run_slices);
+    bool finite = parallel_ranges<T>(slices, 1, workload, room, run_slices);
     for (Index row = 0; row < x.rows; ++row) {
       for (Index k = 0; k < outputs; ++k) {
         T sum = 0;

@@ -20,17 +20,17 @@ struct Simulator {
             limit};
   }
 
-  void run(const Runs& all, Index threads) const {
+  void run(const SimulationBatch& all, Index threads) const {
     const Dynamics dynamics = view();
     const Index count = all.out.rows;
-    const Effort effort{2 * all.steps * program.cycles(count), threads};
+    const Workload workload{2 * all.steps * program.cycles(count), threads};
     parallel_ranges<double>(
-        count, program.kernels().panel, effort, kernels().workspace(dynamics, count),
+        count, program.kernels().panel, workload, kernels().workspace(dynamics, count),
         [&](Index first, Index last, double* workspace) {
           const auto some = [&](auto matrix) { return rows_of(matrix, first, last); };
           kernels().simulate(dynamics,
                              {some(all.y_past), some(all.u_past), some(all.u), some(all.out),
-                              all.lasted + first, all.steps},
+                              all.valid_steps + first, all.steps},
                              workspace);
           return true;
         });

@@ -9,7 +9,7 @@
 
 namespace fastcast {
 
-// The last `depth` rows of a signal, end to end, and room for the current one.
+// A sliding buffer of the last `depth` rows of a signal, followed by room for the current row.
 class History {
  public:
   History(Index depth, Index channels)
@@ -34,8 +34,8 @@ class History {
   Buffer<double> values_;
 };
 
-// fastcast/factor.py explains these.
-struct LearningStart {
+// RlsStart in fastcast/plans/factor.py documents these fields.
+struct RlsStart {
   Buffer<double> triangle, floor, mean;
   double forgetting;
   Index floor_rows;
@@ -48,7 +48,7 @@ class Stepper {
   using Program = RowProgram<double>;
 
   Stepper(Simulator simulator, std::optional<Program> encoder, std::optional<Program> decoder,
-          LearningStart start)
+          RlsStart start)
       : simulator_(std::move(simulator)),
         encoder_(std::move(encoder)),
         decoder_(std::move(decoder)),
@@ -94,18 +94,18 @@ class Stepper {
   bool learn() noexcept {
     if (!encode() || !fill_row()) return false;
     const DynamicsKernels& kernels = simulator_.kernels();
-    const Learner learner{learning_.triangle.data(), weights_.data(), terms(), targets()};
-    if (!has_learned_) kernels.solve(learner);
-    kernels.add_row(learner, row_.data(), 0, std::sqrt(learning_.forgetting));
+    const RlsState rls{learning_.triangle.data(), weights_.data(), terms(), targets()};
+    if (!has_learned_) kernels.solve(rls);
+    kernels.add_row(rls, row_.data(), 0, std::sqrt(learning_.forgetting));
     for (Index i = 0; i < learning_.floor_rows; ++i, next_floor_ = (next_floor_ + 1) % terms()) {
       const double* floor = learning_.floor.data() + next_floor_ * terms();
       std::copy_n(floor, terms(), row_.data());
       for (Index k = 0; k < targets(); ++k) {
         row_[terms() + k] = std::inner_product(floor, floor + terms(), &weights_[k * terms()], 0.0);
       }
-      kernels.add_row(learner, row_.data(), next_floor_, 1);
+      kernels.add_row(rls, row_.data(), next_floor_, 1);
     }
-    kernels.solve(learner);
+    kernels.solve(rls);
     has_learned_ = true;
     write_readout();
     commit();
@@ -120,7 +120,7 @@ class Stepper {
 
   bool encode() noexcept { return !encoder_ || apply(*encoder_, full_.data(), y_.current()); }
 
-  // [1, features | targets] less their means, if small enough to square.
+  // Builds the centred row [1, features | targets]. Returns false if squaring it could overflow.
   bool fill_row() noexcept {
     const Program& program = simulator_.program;
     double *y = y_.current(), *tap = taps_.data();
@@ -132,10 +132,10 @@ class Stepper {
     for (Index k = 0; k < targets(); ++k) {
       row_[terms() + k] = simulator_.difference ? y[k] - y[k - targets()] : y[k];
     }
-    bool modest = true;
+    bool can_be_squared = true;
     for (Index i = 1; i < terms() + targets(); ++i)
-      modest &= std::abs(row_[i] -= learning_.mean[i - 1]) < 1e100;
-    return modest;
+      can_be_squared &= std::abs(row_[i] -= learning_.mean[i - 1]) < 1e100;
+    return can_be_squared;
   }
 
   void write_readout() noexcept {
@@ -155,7 +155,7 @@ class Stepper {
 
   Simulator simulator_;
   std::optional<Program> encoder_, decoder_;
-  LearningStart learning_;
+  RlsStart learning_;
   History y_, u_;
   Buffer<double> full_, taps_, row_, weights_, workspace_;
   Index next_floor_ = 0;

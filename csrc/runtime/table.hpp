@@ -1,16 +1,18 @@
-// What each instruction set exports: one table of functions.
+// The table of kernels that the build for each instruction set exports.
 #pragma once
 
-#include "kernels/views.hpp"
+#include "kernels/dynamics/views.hpp"
+#include "kernels/rows/views.hpp"
+#include "kernels/transformer/views.hpp"
 
 namespace fastcast {
 
 template <class T>
 struct RowKernels {
   Index lanes, panel;
-  bool (*transform)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
-  bool (*score)(const RowModel<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
-  Index (*score_workspace)(const RowModel<T>&, Index rows);
+  bool (*transform)(const RowPlan<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
+  bool (*score)(const RowPlan<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
+  Index (*score_workspace)(const RowPlan<T>&, Index rows);
 };
 
 struct GramKernels {
@@ -21,25 +23,25 @@ struct GramKernels {
 
 struct DynamicsKernels {
   bool (*advance)(const Dynamics&, double* y, const double* u, double* workspace);
-  void (*simulate)(const Dynamics&, const Runs&, double* workspace);
+  void (*simulate)(const Dynamics&, const SimulationBatch&, double* workspace);
   Index (*workspace)(const Dynamics&, Index runs);
-  void (*add_row)(const Learner&, double* row, Index first, double fading);
-  void (*solve)(const Learner&);
+  void (*add_row)(const RlsState&, double* row, Index first, double decay);
+  void (*solve)(const RlsState&);
 };
 
-struct NetworkKernels {
-  bool (*forward)(const Network&, const Windows&, float* workspace);
-  Index (*workspace)(const Architecture&, Index windows);
+struct TransformerKernels {
+  bool (*forward)(const TransformerPlan&, const TransformerBatch&, float* workspace);
+  Index (*workspace)(const TransformerShape&, Index windows);
 };
 
-struct Table {
+struct KernelTable {
   RowKernels<float> rows32;
   RowKernels<double> rows64;
   GramKernels gram;
   DynamicsKernels dynamics;
-  NetworkKernels network;
+  TransformerKernels transformer;
 };
 
-extern const Table sse2, avx2, avx512, neon;
+extern const KernelTable sse2, avx2, avx512, neon;
 
 }  // namespace fastcast

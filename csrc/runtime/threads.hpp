@@ -1,4 +1,4 @@
-// Sharing a call's work among as many threads as it is worth.
+// Splits a call among as many threads as its cost justifies.
 #pragma once
 
 #include <algorithm>
@@ -12,28 +12,28 @@ namespace fastcast {
 // Handing work to a running helper costs about a microsecond, and starting one costs tens.
 constexpr double kCyclesPerThread = 1.2e4, kCyclesPerStart = 5e5;
 
-// A rough cost, and the most threads that may share it.
-struct Effort {
+// The estimated cost of a call, and the most threads that it may use.
+struct Workload {
   double cycles;
   Index most_threads;
 
-  // For work that comes in so many pieces.
+  // Returns the number of threads for work that divides into this many pieces.
   Index threads(Index pieces) const {
     const double worth = std::min<double>(most_threads, cycles / kCyclesPerThread);
     return std::max<Index>(1, std::min(pieces, static_cast<Index>(worth)));
   }
 };
 
-// Calls that follow closely on one another count as one in deciding whether to start helpers. Those
-// from several threads may blur the count, which does no harm.
-class Streak {
+// Adds up the cost of back-to-back calls, so that a loop of small ones can start helpers.
+// Concurrent callers may race on the total, which affects only that heuristic.
+class RecentWork {
  public:
-  explicit Streak(double cycles)
-      : cycles_(cycles + (Clock::now() - ended_.load() < kLinger ? total_.load() : 0)) {
+  explicit RecentWork(double cycles)
+      : cycles_(cycles + (Clock::now() - ended_.load() < kIdleTimeout ? total_.load() : 0)) {
     total_ = cycles_;
   }
-  ~Streak() { ended_ = Clock::now(); }
-  Index starts_worth() const { return static_cast<Index>(cycles_ / kCyclesPerStart); }
+  ~RecentWork() { ended_ = Clock::now(); }
+  Index threads_worth_starting() const { return static_cast<Index>(cycles_ / kCyclesPerStart); }
 
  private:
   const double cycles_;
@@ -66,8 +66,7 @@ class Ranges {
   std::atomic<Index> taken_{0};
 };
 
-// Runs work() on this thread and on as many as `threads - 1` others, so it must take its pieces
-// from a common source.
+// Runs work() on this thread and up to `threads - 1` helpers. It must draw from a shared queue.
 template <class Work>
 void on_threads(Index threads, double cycles, Work work) {
   if (threads <= 1) return work();
@@ -81,19 +80,19 @@ void on_threads(Index threads, double cycles, Work work) {
     }
   };
   Task task{[](void* context) { (*static_cast<decltype(guarded)*>(context))(); }, &guarded};
-  const Streak streak(cycles);
-  run_with_helpers(task, threads - 1, streak.starts_worth());
+  const RecentWork recent(cycles);
+  run_with_helpers(task, threads - 1, recent.threads_worth_starting());
   if (failure) std::rethrow_exception(failure);
 }
 
-// Calls body(first, last, workspace) over [0, count), and says whether every call returned true.
+// Calls body(first, last, workspace) over [0, count), and returns whether every call returned true.
 template <class T, class Body>
-bool parallel_ranges(Index count, Index grain, Effort effort, Index workspace_size, Body body) {
-  const Index threads = effort.threads((count + grain - 1) / grain);
+bool parallel_ranges(Index count, Index grain, Workload workload, Index workspace_size, Body body) {
+  const Index threads = workload.threads((count + grain - 1) / grain);
   if (threads == 1) return body(Index{0}, count, Scratch<T>(workspace_size).data());
   Ranges ranges(count, grain, 2 * threads);
   std::atomic<bool> succeeded{true};
-  on_threads(threads, effort.cycles, [&] {
+  on_threads(threads, workload.cycles, [&] {
     Scratch<T> workspace(workspace_size);
     for (Index first, last; ranges.next(first, last);) {
       if (!body(first, last, workspace.data())) succeeded = false;

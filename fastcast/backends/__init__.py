@@ -1,11 +1,11 @@
-"""Back ends run plans. Everything that is not arithmetic happens once, in `Runner`."""
+"""Back ends run plans. `RowEvaluator` checks the arguments once, for all of them."""
 
-from fastcast.backends.runner import Runner
+from fastcast.backends.evaluator import RowEvaluator
 from fastcast.backends.selection import current_backend, get_backend, use_backend
 from fastcast.backends.threads import blas_threads, get_num_threads, on_threads, set_num_threads
 
 __all__ = [
-    "Runner",
+    "RowEvaluator",
     "blas_threads",
     "current_backend",
     "get_backend",

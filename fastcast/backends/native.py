@@ -1,4 +1,4 @@
-"""The C++ kernels."""
+"""The back end that runs the C++ kernels."""
 
 import os
 from importlib import import_module
@@ -8,16 +8,17 @@ import numpy as np
 
 from fastcast.backends.operands import (
     folded_cross_attention,
-    folding_pays,
+    hidden_layer,
     readout_rows,
     scaling_rows,
+    should_fold,
 )
-from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, WindowKernel
+from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, TransformerKernel
 from fastcast.plans import monomials
 from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.factor import LearningStart
+from fastcast.plans.factor import RlsStart
 from fastcast.plans.rows import Polynomial, RowPlan
-from fastcast.plans.transformer import NORM_EPSILON, TransformerPlan
+from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import DOUBLE, one_of
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ class NativeBackend:
     def simulator(self, plan: DynamicsPlan) -> Simulator:
         return self._simulator(plan).run
 
-    def engine(self, plan: DynamicsPlan, start: LearningStart) -> Engine:
+    def engine(self, plan: DynamicsPlan, start: RlsStart) -> Engine:
         reduction = plan.reduction
         encoder = self._program(reduction.encoder, DOUBLE) if reduction else None
         decoder = self._program(reduction.decoder, DOUBLE) if reduction else None
@@ -62,22 +63,23 @@ class NativeBackend:
         sizes = plan.u_channels, plan.y_depth, plan.u_depth
         return _core.Simulator(program, *plan.taps, *sizes, plan.difference, plan.limit)
 
-    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
-        shape, folded = plan.architecture, folding_pays(plan.architecture)
+    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
+        shape, folded = plan.architecture, should_fold(plan.architecture)
         layers = []
         for name, _ in shape.layers():
             layer = plan.weights[f"{name}.weight"].T, plan.weights[f"{name}.bias"]
             is_folded = folded and name.endswith("cross.kv")
             layers += folded_cross_attention(*layer, shape.n_heads) if is_folded else [layer]
         constants = plan.scaling.mean, plan.scaling.scale, shape.positions()
-        return _core.Network(self.isa, shape, *constants, layers, NORM_EPSILON, folded).run
+        return _core.TransformerProgram(self.isa, shape, *constants, layers, folded).run
 
     def _program(self, plan: RowPlan, dtype: np.dtype) -> Any:
         kind = _core.RowProgram32 if dtype == np.float32 else _core.RowProgram64
         expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
         readout = readout_rows(plan, dtype) if plan.readout else None
         if isinstance(expansion, Polynomial):
-            tables = monomials.runs(expansion), monomials.stems(expansion)
+            tables = monomials.segments(expansion), monomials.stems(expansion)
             return kind.polynomial(self.isa, scaling, *tables, expansion.include_bias, readout)
-        activation = getattr(_core.Activation, str(expansion.activation))
-        return kind.elm(self.isa, scaling, expansion.weights, expansion.bias, activation, readout)
+        layer = hidden_layer(expansion)
+        activation = getattr(_core.Activation, str(layer.activation))
+        return kind.elm(self.isa, scaling, layer.weights, layer.bias, activation, readout)

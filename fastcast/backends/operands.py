@@ -2,13 +2,20 @@
 
 import numpy as np
 
-from fastcast.plans.rows import Polynomial, RowPlan
+from fastcast.plans.rows import ELM, Expansion, RowPlan
 from fastcast.plans.transformer import Architecture
 from fastcast.support.checks import Array
 
 
+def hidden_layer(expansion: Expansion) -> ELM:
+    """The operands of the dense kernels. An expansion with no hidden layer gets one of no nodes."""
+    if isinstance(expansion, ELM):
+        return expansion
+    return ELM(np.empty((expansion.n_inputs, 0)), np.empty(0), "identity")
+
+
 def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:
-    """Rows center, gain and offset, for scaled = (x - center) * gain + offset.
+    """Returns the rows center, gain and offset of scaled = (x - center) * gain + offset.
 
     The offset restores what rounding the mean to float32 loses: 0.03 on a mean of a million.
     """
@@ -19,23 +26,24 @@ def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:
 
 
 def readout_rows(plan: RowPlan, dtype: np.dtype) -> Array:
-    """(terms, outputs): the constant, then a row for each feature but a polynomial's bias."""
+    """Returns (terms, outputs) weights, the intercept first. A constant feature is added to it."""
     assert plan.readout is not None
     weights, constant = plan.readout.weights, plan.readout.intercept
-    if isinstance(plan.expansion, Polynomial) and plan.expansion.include_bias:
+    if plan.expansion.include_bias:
         weights, constant = weights[1:], constant + weights[0]
     return np.ascontiguousarray(np.vstack([constant, weights]), dtype)
 
 
-def folding_pays(shape: Architecture) -> bool:
+def should_fold(shape: Architecture) -> bool:
+    # Compares multiplications. Folded products are small and less efficient, hence the margin.
     folded = shape.future_tokens * (shape.d_model + shape.n_heads * shape.past_tokens)
     return folded < 0.7 * shape.d_model * shape.past_tokens
 
 
 def folded_cross_attention(weights: Array, bias: Array, heads: int) -> list[tuple[Array, Array]]:
-    """With few queries, it is cheaper to move them to the memory than to project all of that to
-    keys and values. Gives each head's layer for its queries, then each head's for its results. The
-    keys' bias drops out of the softmax."""
+    """Absorbs the key projection into the queries, and applies the value projection after the
+    attention. With few queries, that is cheaper than projecting the whole encoder output. Returns
+    each head's query layer, then each head's value layer. The key bias cancels in the softmax."""
     keys, values = (np.hsplit(half, heads) for half in np.hsplit(weights, 2))
     for_queries = [(each.T, np.zeros(len(each))) for each in keys]
     return for_queries + list(zip(values, np.split(bias[len(weights) :], heads), strict=True))

@@ -1,4 +1,4 @@
-"""What a back end provides. Its arguments are already checked."""
+"""The interface of a back end. Callers check all arguments first."""
 
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -10,26 +10,27 @@ from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import Array
 
 RowKernel = Callable[[Array, Array, int], bool]
-"""(X, out, threads) fills out, and says whether X and out are finite.
+"""(X, out, threads) fills out, and returns whether X and out are finite.
 
 Both are aligned and of the kernel's dtype. X has any strides; out's rows are contiguous.
 
-It may also have `try_run(X, threads)`, which gives the result for a short, sound X, and else None.
+An optional `try_run(X, threads)` returns the result for a small X that needs no conversion, and
+None if X needs checking.
 """
 
-WindowKernel = Callable[[Array, Array, Array, int], bool]
-"""(past, future, out, threads) fills out, and says whether it is finite. out is float64."""
+TransformerKernel = Callable[[Array, Array, Array, int], bool]
+"""(past, future, out, threads) fills out, and returns whether it is finite. out is float64."""
 
 Simulator = Callable[[Array, Array, Array, Array, Array, int], None]
-"""(y_past, u_past, u, out, lasted, threads), each with a row for each run, its steps end to end.
+"""Takes (y_past, u_past, u, out, valid_steps, threads). Each array has one row per run.
 
-Fills out, and in `lasted` the number of steps before the run left the plan's limit.
+It fills out, and writes to `valid_steps` the number of steps that each ran before diverging.
 """
 
 
 class Engine(Protocol):
-    """The state of a Stepper. A call that it cannot take as it stands, or whose result is not
-    finite, changes nothing and returns None or False."""
+    """The state of a Stepper. If an argument needs converting or the result is not finite, a method
+    changes nothing and returns None or False."""
 
     def predict(self, u: Any, out: Any, /) -> Array | None: ...
 
@@ -40,16 +41,16 @@ class Engine(Protocol):
     def learn(self, y: Any, u: Any, /) -> bool: ...
 
     def simulate(
-        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
     ) -> None:
-        """A Simulator with the current weights."""
+        """Runs a Simulator with the current weights."""
 
     def history(self) -> tuple[Array, Array]: ...
 
     def reset(self, y_past: Array, u_past: Array, /) -> None: ...
 
     def learned(self) -> Array | None:
-        """(targets, 1 + features) weights on centred terms, once `learn` has changed them."""
+        """The (targets, 1 + features) weights of the centred terms, or None before `learn`."""
 
     def copy(self) -> "Engine": ...
 
@@ -68,9 +69,9 @@ class Backend(Protocol):
     name: str
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        """For a plan of degree 1 or more, or with a named activation."""
+        """Compiles a plan whose expansion `has_kernel`."""
 
     def gram_sum(self, columns: int) -> GramSum:
-        """`columns` counts the column of ones."""
+        """`columns` includes the column of ones."""
 
-    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel: ...
+    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel: ...

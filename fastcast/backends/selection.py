@@ -1,4 +1,4 @@
-"""Which back end runs."""
+"""Selects the back end that runs the kernels."""
 
 import os
 import warnings

@@ -43,7 +43,8 @@ def usable_cpus() -> int:
 
 
 def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
-    """`work` on each item, with this thread's back end. For work that mostly releases the GIL."""
+    """Maps `work` over the items on threads, which pays if it mostly releases the GIL. Every thread
+    uses the caller's back end."""
     items = list(items)
     threads = min(len(items), get_num_threads())
     if threads < 2:
@@ -61,7 +62,7 @@ def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         finally:
             waiting.clear()  # after a failure or Ctrl-C, the others stop too
 
-    # This thread joins in, so a helper that is slow to start delays nothing.
+    # The calling thread works too, so a helper that is slow to start delays nothing.
     with ThreadPoolExecutor(threads - 1) as pool:
         helpers = [pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
         drain()
@@ -80,8 +81,8 @@ def _blas_libraries() -> Any:
 
 @contextmanager
 def blas_threads(n: int) -> Iterator[None]:
-    """Limits BLAS for a while. It has one setting for the whole process, which only the thread
-    that changed it may restore, so a call that overlaps another leaves it alone."""
+    """Limits the threads of BLAS inside the block. The limit is global to the process, so a call
+    that overlaps another leaves it unchanged."""
     if not _limiting.acquire(blocking=False):
         yield
         return

@@ -11,7 +11,7 @@ __all__ = ["Summary", "fit_ridge", "score_files"]
 
 
 def __getattr__(name: str) -> Any:
-    """Only fitting needs scikit-learn, whose import takes as long as scoring millions of rows."""
+    """Imports `fit_ridge` lazily, since importing scikit-learn takes longer than most scoring."""
     if name != "fit_ridge":
         raise AttributeError(f"module 'fastcast.batch' has no attribute {name!r}")
     from fastcast.batch.fitting import fit_ridge

@@ -15,7 +15,7 @@ from fastcast.support.checks import import_extra, whole_number
 
 @contextmanager
 def connect(workers: int | None, scheduler: str | None) -> Iterator[Any]:
-    """A client of the cluster at `scheduler`, or of a new one that listens only on loopback."""
+    """Connects to the cluster at `scheduler`, or starts one that listens only on loopback."""
     distributed = import_extra("distributed", "dask", "Running on a cluster")
     if scheduler:
         with distributed.Client(scheduler, timeout=15, set_as_default=False) as client:
@@ -46,7 +46,7 @@ def tasks_per_host(client: Any) -> dict[str, int]:
 def with_share_of_cpus(
     neighbours: dict[str, int], task: Callable[..., Any], *arguments: Any
 ) -> Any:
-    """Runs a task on a worker, whose kernels then leave the other tasks their cores."""
+    """Runs a task on a worker, with its threads limited to a fair share of the machine."""
     from distributed import get_worker
 
     tasks = neighbours.get(get_worker().address) or max(neighbours.values(), default=1)
@@ -60,7 +60,7 @@ def with_share_of_cpus(
 def run_all(
     client: Any, task: Callable[..., Any], shared: Any, jobs: list[tuple[Any, ...]]
 ) -> Iterator[Any]:
-    """The results of `task(shared, *job)` as they finish. Dask redoes those of a lost worker."""
+    """Yields each `task(shared, *job)` as it finishes. Dask reruns the tasks of a lost worker."""
     from distributed import as_completed
 
     # Unlike scattered data, the result of a task can be made again if its worker dies.

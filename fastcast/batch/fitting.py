@@ -56,7 +56,7 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
 
 
 def _partitions(data: Any) -> Any:
-    """Of whole rows."""
+    """Returns the delayed partitions, rechunked so that each holds whole rows."""
     is_matrix = hasattr(data, "chunks") and data.ndim == 2
     return np.ravel((data.rechunk({1: -1}) if is_matrix else data).to_delayed())
 

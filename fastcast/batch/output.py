@@ -1,5 +1,5 @@
-"""Where the scores go. Parts gather in a folder beside the output, which they replace when all
-are there. Each part carries a fingerprint of all that it was made from, so a rerun can keep it."""
+"""Writes the output atomically. Parts collect in a staging folder, which replaces the output when
+all are done. Each part records a fingerprint of its inputs, so that a rerun can reuse it."""
 
 import json
 import os
@@ -18,7 +18,7 @@ _OUR_FILES = re.compile(r"part-\d{6}\.parquet|_skipped\.csv|_draft-.*")
 
 
 def receipt_of(path: Path) -> dict[str, Any]:
-    """What a finished part says of itself; nothing, if it is not one."""
+    """Reads the metadata of a finished part. Any other file gives an empty dict."""
     try:
         return json.loads((pq.read_metadata(path).metadata or {}).get(RECEIPT, "{}"))
     except (OSError, ValueError):
@@ -38,7 +38,7 @@ class Output:
         return self.path.with_name(f"_{self.path.name}.previous")
 
     def require_safe(self, inputs: list[Path]) -> None:
-        """Publishing replaces what is there, so that must be nothing but earlier scores."""
+        """Refuses to overwrite an input, or anything but earlier scores."""
         for source in inputs:
             overlaps = self.path.is_relative_to(source) or source.is_relative_to(self.path)
             if overlaps or (self.path.exists() and self.path.samefile(source)):
@@ -67,7 +67,7 @@ class Output:
         return self.staging / f"part-{index:06d}.parquet"
 
     def resume(self, fingerprints: list[str]) -> list[int]:
-        """Gathers the parts that are still good, and returns the indices of the others."""
+        """Stages the parts that are up to date, and returns the indices of the others."""
         if self._previous.exists() and not self.path.exists():
             self._previous.rename(self.path)
         self.staging.mkdir(exist_ok=True)
@@ -107,7 +107,7 @@ def _is_parquet(path: Path) -> bool:
 
 
 def _is_foreign(part: Path) -> bool:
-    """A damaged part is ours to redo; a sound one without a receipt is someone else's."""
+    """Whether another program wrote it. An unreadable part counts as ours, and is scored again."""
     try:
         return RECEIPT not in (pq.read_metadata(part).metadata or {})
     except pa.ArrowException:

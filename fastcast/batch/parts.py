@@ -1,4 +1,4 @@
-"""Cutting the input into parts that can be scored, and scored again, one by one."""
+"""Splits the input into parts that can be scored independently."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -18,7 +18,7 @@ Part = list[Span]
 
 
 def row_parts(files: list[Span]) -> list[Part]:
-    if files[0].stop is None:
+    if files[0].text:
         return [files]
     return [
         [file._replace(start=start, stop=min(start + PART_ROWS, file.stop or 0))]
@@ -28,7 +28,7 @@ def row_parts(files: list[Span]) -> list[Part]:
 
 
 def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
-    """Parts that end where a series does, and whether each series' rows stand together."""
+    """Returns parts that split no series, and whether the input is grouped by id."""
     if (id := reader.id) is None:
         return [files], False
     ids = (table[0] for file in files for table in reader.only(id).batches(file))
@@ -42,7 +42,7 @@ def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
             f"The input is not grouped by {id!r}: the rows of series {name!r} stand in several "
             f"places. Sort it by {id!r} first."
         )
-    if files[0].stop is None:
+    if files[0].text:
         return [files], True
     edges = np.cumsum([0, *(file.stop or 0 for file in files)])
     wanted = [
@@ -69,7 +69,7 @@ def run_starts(ids: pa.ChunkedArray) -> Array:
 
 
 def _runs(columns: Iterable[pa.ChunkedArray]) -> tuple[pa.ChunkedArray, Array, int]:
-    """The label and first row of each run of equal ids, and the number of rows."""
+    """Run-length encodes the ids. Returns each run's label and first row, and the row count."""
     labels, starts, total, last = [], [np.empty(0, np.int64)], 0, None
     for ids in columns:
         heads = run_starts(ids)
@@ -83,7 +83,7 @@ def _runs(columns: Iterable[pa.ChunkedArray]) -> tuple[pa.ChunkedArray, Array, i
 
 
 def whole_series(tables: Iterable[pa.Table], id: str | None, rows: int) -> Iterator[pa.Table]:
-    """Batches of about `rows` rows that split no series. Without an id, one batch."""
+    """Yields batches of about `rows` rows that split no series, or one batch if there is no id."""
     held: list[pa.Table] = []
     for table in tables:
         if id is not None and sum(map(len, held)) + len(table) >= rows:

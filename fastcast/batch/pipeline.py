@@ -24,14 +24,14 @@ class Scorer(Protocol):
     def reader(self) -> Reader: ...
 
     def read(self, part: Part) -> Iterator[tuple[Any, pa.Table]]:
-        """Each batch, after whatever `score` needs to say where a fault lies."""
+        """Yields (location, batch) pairs. `score` uses the location in its error messages."""
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
-        """Adds to `skipped` the id of each series that it leaves out, with the reason."""
+        """Scores a batch, and adds the id of each series that it skips to `skipped`, with why."""
 
 
-def one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Makes the next item on another thread while this one is in use."""
+def prefetched(items: Iterator[T]) -> Iterator[T]:
+    """Produces the next item on another thread while the caller uses this one."""
     with ThreadPoolExecutor(1) as pool:
         coming: Future[T | None] = pool.submit(lambda: next(items, None))
         while (item := coming.result()) is not None:
@@ -40,7 +40,7 @@ def one_ahead(items: Iterator[T]) -> Iterator[T]:
 
 
 def open_writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """Scores neither repeat nor compress, so only the other columns are given that effort."""
+    """Opens a writer that leaves floats uncompressed, since they would hardly shrink."""
     keys = [field.name for field in schema if not pa.types.is_floating(field.type)]
     compression = {name: "snappy" if name in keys else "none" for name in schema.names}
     words = [name for name in keys if not pa.types.is_integer(schema.field(name).type)]
@@ -60,7 +60,7 @@ def score_part(
 
     def scored() -> Iterator[pa.Table]:
         nonlocal rows
-        for where, table in one_ahead(scorer.read(part)):
+        for where, table in prefetched(scorer.read(part)):
             result = scorer.score(where, table, skipped)
             rows += len(table)
             advance(len(table))
@@ -68,7 +68,7 @@ def score_part(
                 yield result
 
     with replacing(path) as draft:
-        results = one_ahead(scored())
+        results = prefetched(scored())
         first = next(results, pa.table({}))
         with open_writer(draft, first.schema) as writer:
             for result in chain([first], results):

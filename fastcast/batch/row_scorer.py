@@ -9,8 +9,9 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.batch import parts
+from fastcast.batch.errors import locating_errors
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, column_names
@@ -25,8 +26,8 @@ from fastcast.tables.numbers import NumberFormat
 
 
 @dataclass(frozen=True)
-class RowModel:
-    """As much of a FeatureRidge as scoring needs, which leaves out scikit-learn."""
+class RowPredictor:
+    """The parts of a FeatureRidge that scoring needs, which load without scikit-learn."""
 
     plan: RowPlan
     outputs: list[str]
@@ -36,25 +37,25 @@ class RowModel:
     def read(cls, file: ModelFile) -> Self:
         inputs = file.decode("feature_names_in_") if file.has("feature_names_in_") else None
         model = cls(file.decode("plan_"), file.decode("target_names_"), inputs)
-        with file.blaming_damage():
+        with file.reporting_damage():
             expect(len(model.outputs) == model.plan.n_outputs, "the names do not fit the plan")
         return model
 
     @cached_property
-    def runner(self) -> Runner:
-        return Runner(self.plan)
+    def evaluator(self) -> RowEvaluator:
+        return RowEvaluator(self.plan)
 
 
 @dataclass(frozen=True)
 class RowScorer:
-    model: RowModel
+    model: RowPredictor
     inputs: list[str]
     keep: list[str]
     reader: Reader
 
     @classmethod
     def plan(
-        cls, model: RowModel, files: list[Span], keep: list[str], spelling: Spelling
+        cls, model: RowPredictor, files: list[Span], keep: list[str], spelling: Spelling
     ) -> tuple[Self, list[Part]]:
         available = column_names(files[0])
         kept = {find_column(available, name, str(files[0].path)) for name in keep}
@@ -69,9 +70,8 @@ class RowScorer:
         for name in model.outputs:
             if name in keep and f"{name}_actual" in keep:
                 raise ValueError(f"The kept {name!r} becomes '{name}_actual', which is kept too.")
-        return cls(model, inputs, keep, Reader.of(files, inputs, keep, spelling)), parts.row_parts(
-            files
-        )
+        reader = Reader.of(files, inputs, keep, spelling)
+        return cls(model, inputs, keep, reader), parts.row_parts(files)
 
     def read(self, part: Part) -> Iterator[tuple[tuple[Path, int], pa.Table]]:
         for span in part:
@@ -84,27 +84,27 @@ class RowScorer:
         single = all(table[name].type == pa.float32() for name in self.inputs)
         X = np.empty((len(self.inputs), len(table)), np.float32 if single else np.float64)
         path, first = where
-        try:
+        with locating_errors(path, first):
             for values, name in zip(X, self.inputs, strict=True):
                 values[:] = _numbers(name, table[name])
-        except ValueError as error:
-            raise ValueError(f"In {path}, counting from row {first + 1}: {error}") from None
         try:
-            predictions = self.model.runner.run(X.T)
-        except ValueError as error:
-            raise ValueError(self._explain(error, X.T, path, first)) from None
+            with locating_errors(path, first):
+                predictions = self.model.evaluator.run(X.T)
+        except ValueError:
+            self._require_finite(X.T, path, first)
+            raise
         names = self.model.outputs
         kept = {f"{name}_actual" if name in names else name: table[name] for name in self.keep}
         return pa.table(kept | dict(zip(names, predictions.T, strict=True)))
 
-    def _explain(self, error: ValueError, X: Array, path: Path, first: int) -> str:
-        if np.isfinite(X).all():
-            return f"In {path}, counting from row {first + 1}: {error}"
-        row, column = np.argwhere(~np.isfinite(X))[0]
-        return (
-            f"Row {first + row + 1} of {path} has {X[row, column]} in column "
-            f"{self.inputs[column]!r}. Fill or remove such values, then run again."
-        )
+    def _require_finite(self, X: Array, path: Path, first: int) -> None:
+        """Reports a missing value by its column's name, which the kernel does not know."""
+        if len(bad := np.argwhere(~np.isfinite(X))):
+            row, column = bad[0]
+            raise ValueError(
+                f"Row {first + row + 1} of {path} has {X[row, column]} in column "
+                f"{self.inputs[column]!r}. Fill or remove such values, then run again."
+            ) from None
 
 
 def _numbers(name: str, column: pa.ChunkedArray) -> Array:

@@ -14,7 +14,7 @@ from fastcast.batch import cluster
 from fastcast.batch.output import Output, receipt_of
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Scorer, score_part
-from fastcast.batch.row_scorer import RowModel, RowScorer
+from fastcast.batch.row_scorer import RowPredictor, RowScorer
 from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
 from fastcast.batch.text import Spelling
@@ -87,15 +87,15 @@ def score_files(
         target.discard_if_empty()
 
 
-def _opened(path: PathLike) -> tuple[RowModel | Predictor, str]:
+def _opened(path: PathLike) -> tuple[RowPredictor | Predictor, str]:
     """What scores, and a text that changes when the model does."""
     file = ModelFile.read(path)
     if file.kind not in ("FeatureRidge", "Forecaster"):
         raise _not_scorable(file.kind)
-    return (Predictor if file.kind == "Forecaster" else RowModel).read(file), file.checksum
+    return (Predictor if file.kind == "Forecaster" else RowPredictor).read(file), file.checksum
 
 
-def _adopted(model: Saveable) -> tuple[RowModel | Predictor, str]:
+def _adopted(model: Saveable) -> tuple[RowPredictor | Predictor, str]:
     from fastcast.forecast.forecaster import Forecaster
     from fastcast.ridge import FeatureRidge
 
@@ -109,7 +109,7 @@ def _adopted(model: Saveable) -> tuple[RowModel | Predictor, str]:
     if isinstance(model, Forecaster):
         return model.predictor_, identity
     inputs = getattr(model, "feature_names_in_", None)
-    return RowModel(model.plan_, model.target_names_, inputs), identity
+    return RowPredictor(model.plan_, model.target_names_, inputs), identity
 
 
 def _not_scorable(kind: str) -> TypeError:
@@ -120,7 +120,7 @@ def _not_scorable(kind: str) -> TypeError:
 
 
 def _plan(
-    model: RowModel | Predictor,
+    model: RowPredictor | Predictor,
     files: list[Span],
     keep: list[str],
     spelling: Spelling,

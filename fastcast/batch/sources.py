@@ -23,16 +23,26 @@ class Span(NamedTuple):
 
     Attributes:
         keys: Columns that a partitioned data set keeps in its folders' names: region=north.
+        text: The open file, if it is not Parquet.
     """
 
     path: Path
     start: int = 0
     stop: int | None = None
     keys: tuple[tuple[str, str | None], ...] = ()
+    text: TextFile | None = None
 
     def identity(self) -> list[Any]:
         status = self.path.stat()
-        return [*self, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        return [
+            self.path,
+            self.start,
+            self.stop,
+            self.keys,
+            status.st_size,
+            status.st_mtime_ns,
+            status.st_ctime_ns,
+        ]
 
 
 def is_parquet(path: Path) -> bool:
@@ -40,11 +50,11 @@ def is_parquet(path: Path) -> bool:
 
 
 def whole_files(source: Path) -> list[Span]:
-    """Those that have rows, in the order of their names."""
+    """Returns a span for each file that has rows, sorted by name."""
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder at {source}.")
     if not is_parquet(source):
-        return [Span(source)]
+        return [Span(source, text=TextFile(source))]
     paths = sorted(_visible_files(source)) if source.is_dir() else [source]
     if strays := [path for path in paths if not is_parquet(path)]:
         raise ValueError(
@@ -70,16 +80,12 @@ def _folder_keys(path: Path, source: Path) -> tuple[tuple[str, str | None], ...]
 
 
 def column_names(span: Span) -> list[str]:
-    return (
-        TextFile.open(span.path).first.cells.column_names
-        if span.stop is None
-        else _schema(span).names
-    )
+    return span.text.first.cells.column_names if span.text else _schema(span).names
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Gives the named columns under those names, and with one type each, whatever the file.
+    """Reads the named columns from any of the files, with consistent names and types.
 
     Attributes:
         measured: The names that the model computes with; the others are keys.
@@ -101,7 +107,7 @@ class Reader:
         id: Any = None,
     ) -> "Reader":
         names = list(dict.fromkeys(map(str, [*measured, *keys])))
-        schema = None if files[0].stop is None else _common_schema(files, names)
+        schema = None if files[0].text else _common_schema(files, names)
         return cls(
             names, list(map(str, measured)), None if id is None else str(id), schema, spelling
         )
@@ -111,13 +117,12 @@ class Reader:
         return replace(self, names=[name], measured=[], schema=schema)
 
     def batches(self, span: Span) -> Iterator[pa.Table]:
-        text = TextFile.open(span.path) if span.stop is None else None
-        available = text.first.cells.column_names if text else column_names(span)
+        available = column_names(span)
         label = {name: str(find_column(available, name, str(span.path))) for name in self.names}
         distinct = list(dict.fromkeys(label.values()))
-        if text:
+        if span.text:
             measured = [label[name] for name in self.measured]
-            batches = text.batches(distinct, measured, label.get(self.id or ""), self.spelling)
+            batches = span.text.batches(distinct, measured, label.get(self.id or ""), self.spelling)
         else:
             batches = _parquet_batches(span, distinct)
         try:
@@ -152,7 +157,7 @@ def _common_schema(files: list[Span], names: list[str]) -> pa.Schema:
 
 def _open(path: Path) -> pq.ParquetFile:
     try:
-        # Buffered, so that a huge row group is never held whole.
+        # Buffered reads keep a huge row group from being loaded whole.
         return pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False)
     except pa.ArrowException as error:
         raise ValueError(f"Cannot read {path}: {error}") from error

@@ -1,12 +1,16 @@
-"""CSV and other text tables, a piece at a time, each column with one type throughout."""
+"""Streams CSV and other text tables, giving each column one type throughout."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
+from fastcast.batch.errors import locating_errors
 from fastcast.tables.cells import Text, matching, without_missing
 from fastcast.tables.dates import holds_dates
 from fastcast.tables.numbers import NumberFormat
@@ -18,7 +22,7 @@ _WHOLE_NUMBER = r"(?:0|-?[1-9]\d{0,17})?"
 
 @dataclass(frozen=True)
 class Spelling:
-    """As for `read_table`."""
+    """The `read_table` options that say how dates and numbers are written."""
 
     dayfirst: bool | None = None
     decimal: str | None = None
@@ -26,19 +30,25 @@ class Spelling:
 
 @dataclass(frozen=True)
 class TextFile:
-    path: Path
-    first: Piece
+    """The first piece settles the layout and the types. It is parsed once, for all passes."""
 
-    @classmethod
-    def open(cls, path: Path) -> "TextFile":
-        return cls(path, next(read_pieces(path, PIECE_SIZE)))
+    path: Path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # It is cheaper for a worker to read the first piece than to receive it.
+        return TextFile, (self.path,)
+
+    @cached_property
+    def first(self) -> Piece:
+        return next(read_pieces(self.path, PIECE_SIZE))
 
     def batches(
         self, labels: list[str], measured: list[str], id: str | None, spelling: Spelling
     ) -> Iterator[pa.Table]:
-        """Columns that are not `measured` are keys, and keep every distinction in their text."""
-        start, keys = self.first.cells, [name for name in labels if name not in measured]
-        numbers = NumberFormat.of(start.columns, spelling.decimal, self.first.has_semicolons)
+        """Yields typed pieces. Columns not `measured` are keys, in which 007 differs from 7."""
+        texts, keys = self.first.cells.columns, [name for name in labels if name not in measured]
+        start = dict(zip(self.first.cells.column_names, texts, strict=True))
+        numbers = NumberFormat(texts, spelling.decimal, self.first.has_semicolons)
         counters = self._whole_throughout(keys)
         numeric = {
             name
@@ -52,34 +62,31 @@ class TextFile:
             if name in counters:
                 return without_missing(text, ("",)).cast(pa.int64())
             if name in numeric:
-                try:
+                with locating_errors(self.path, row):
                     return pa.array(numbers.require(name, text), from_pandas=True)
-                except ValueError as error:
-                    raise ValueError(
-                        f"In {self.path}, counting from row {row + 1}: {error}"
-                    ) from None
             return without_missing(text, ("",)) if name == id else self._words(name, text, spelling)
 
         row = 0
-        for cells in self._pieces():
-            yield pa.table({name: typed(name, cells[name]) for name in labels})
-            row += len(cells)
+        for columns in chain([start], self._later_pieces()):
+            if count := len(columns[labels[0]]):
+                yield pa.table({name: typed(name, columns[name]) for name in labels})
+            row += count
 
-    def _pieces(self) -> Iterator[pa.Table]:
-        pieces = [self.first] if self.first.is_last else read_pieces(self.path, PIECE_SIZE)
+    def _later_pieces(self) -> Iterator[pa.Table]:
+        pieces = read_pieces(self.path, PIECE_SIZE, self.first.next) if self.first.next else ()
         return (piece.cells for piece in pieces if len(piece.cells))
 
     def _whole_throughout(self, names: list[str]) -> list[str]:
-
+        """The columns that hold whole numbers in every piece. This takes a pass of its own."""
         names = [name for name in names if _is_whole(self.first.cells[name])]
-        for cells in self._pieces() if names and not self.first.is_last else ():
+        for cells in self._later_pieces() if names else ():
             names = [name for name in names if _is_whole(cells[name])]
         return names
 
     def _words(self, name: str, text: Text, spelling: Spelling) -> pa.Array:
-        """Pieces might disagree on a type or a zone, so in a long file only dates whose order was
-        stated are parsed here. A forecaster parses the rest as it needs them."""
-        if self.first.is_last:
+        """Types a column that is not numeric. Pieces could disagree on a type or time zone, so a
+        long file's dates are parsed only if `dayfirst` is given. A forecaster parses the rest."""
+        if self.first.next is None:
             with suppress(ValueError):  # dates that cannot be told apart stay text
                 return pa.array(parse_words(name, text, spelling.dayfirst))
         elif spelling.dayfirst is not None and holds_dates(self.first.cells[name]):

@@ -1,4 +1,4 @@
-"""A dynamical model inside a control loop. Needs only NumPy and the extension."""
+"""Runs a dynamical model inside a control loop, with only NumPy and the extension."""
 
 from fastcast.control.export import export_c
 from fastcast.control.stepper import Stepper

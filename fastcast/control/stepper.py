@@ -1,12 +1,15 @@
+"""A fitted model with its state, for use in a control loop."""
+
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
+from fastcast.backends import current_backend
 from fastcast.backends.protocol import Engine
-from fastcast.control import runs
-from fastcast.control.derivatives import Differentiator
-from fastcast.control.plain import tapped
+from fastcast.control import simulation
+from fastcast.control.derivatives import Jacobian
+from fastcast.control.engines import make_engine, regressors
 from fastcast.modelfile.file import ModelFile
 from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.factor import Factor
@@ -36,14 +39,14 @@ class Stepper:
         factor.expect_fit(plan.row)
         forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
         self._plan, self._names = plan, names
-        self._attach(runs.make_engine(plan, factor.learning_start(alpha, forgetting)))
+        self._attach(make_engine(current_backend(), plan, factor.rls_start(alpha, forgetting)))
         self.reset(y_past, u_past)
 
     @classmethod
     def load(
         cls, path: PathLike, y_past: Any, u_past: Any = None, *, forgetting: float = 1.0
     ) -> Self:
-        """From a saved NARX, without importing scikit-learn, pandas, Numba or torch."""
+        """Opens a saved NARX without importing scikit-learn, pandas, Numba or torch."""
         file = ModelFile.read(path)
         if file.kind != "NARX":
             raise ValueError(f"{path} holds a {file.kind}, but a Stepper needs a NARX.")
@@ -51,10 +54,10 @@ class Stepper:
         names = file.decode("output_names_"), file.decode("input_names_")
         return cls(plan, factor, alpha, names, y_past, u_past, forgetting)
 
-    # Each call first hands its arguments over as they are, and looks at them only if that fails.
+    # For speed, each method passes its arguments on unchecked, and checks them only on a refusal.
 
     def predict(self, u: Any = None) -> Array:
-        """The next output. Changes nothing."""
+        """Returns the next output without changing the state."""
         result = self._predict(u, None)
         return self._checked(self._predict, u, None) if result is None else result
 
@@ -76,14 +79,17 @@ class Stepper:
     def rollout(
         self, u: Any = None, *, steps: int | None = None, on_divergence: str = "raise"
     ) -> Array:
-        """Free runs from the current state, which stays as it is: (candidates, steps, inputs) to
-        (candidates, steps, outputs). `on_divergence="nan"` marks a lost run instead of raising."""
+        """Simulates from the current state without changing it. Inputs of shape (candidates, steps,
+        inputs) give (candidates, steps, outputs). `on_divergence="nan"` fills a diverged run with
+        NaN instead of raising."""
         checks.require_same_order(u, self._names[1])
         y_past, u_past = self._engine.history()
-        future = runs.future_inputs(self._plan, u, steps)
+        future = simulation.future_inputs(self._plan, u, steps)
         start = y_past[None], u_past[None]
-        result = runs.free_runs(self._plan, self._engine.simulate, start, future, on_divergence)
-        return result if runs.is_batch(u) else result[0]
+        result = simulation.free_runs(
+            self._plan, self._engine.simulate, start, future, on_divergence
+        )
+        return result if simulation.is_batch(u) else result[0]
 
     def jacobian(self, u: Any = None) -> tuple[Array, Array]:
         """The derivatives of `predict(u)` by past outputs and by inputs, in your units: each
@@ -92,14 +98,14 @@ class Stepper:
         assert self._plan.row.readout
         learned = self._engine.learned()
         weights = self._plan.row.readout.weights.T if learned is None else learned[:, 1:]
-        taps = tapped(self._plan, *self._engine.history(), self._input(u))
+        taps = regressors(self._plan, *self._engine.history(), self._input(u))
         return self._differentiate(taps, weights)
 
     def reset(self, y_past: Any, u_past: Any = None) -> None:
         """Starts again from these histories, newest row last. What was learned is kept."""
         for values, names in zip((y_past, u_past), self._names, strict=True):
             checks.require_same_order(values, names)
-        y, u = runs.start_of_runs(self._plan, y_past, u_past)
+        y, u = simulation.initial_conditions(self._plan, y_past, u_past)
         if len(y) != 1 or len(u) != 1:
             raise ValueError(
                 "A stepper follows one run. Pass y_past and u_past as (steps, channels)."
@@ -122,11 +128,11 @@ class Stepper:
         return self.copy()
 
     @cached_property
-    def _differentiate(self) -> Differentiator:
-        return Differentiator(self._plan)
+    def _differentiate(self) -> Jacobian:
+        return Jacobian(self._plan)
 
     def _attach(self, engine: Engine) -> None:
-        """Looking a native method up allocates a bound one, so that is done here, once."""
+        """Caches the engine's bound methods, because each lookup would allocate one."""
         self._engine, self._predict, self._step = engine, engine.predict, engine.step
         self._observe, self._learn = engine.observe, engine.learn
 
@@ -135,7 +141,7 @@ class Stepper:
             checks.require_out(out, (self._plan.full_channels,), checks.DOUBLE)
         result = call(self._input(u), None)
         if result is None:
-            raise runs.DivergenceError(
+            raise simulation.DivergenceError(
                 "The next output has diverged; the state is unchanged. Observe a measurement, "
                 "reset the stepper, or fit with a larger alpha."
             )
@@ -144,7 +150,7 @@ class Stepper:
         return result if out is None else out
 
     def _input(self, u: Any) -> Array:
-        runs.require_inputs(self._plan, u)
+        simulation.require_inputs(self._plan, u)
         checks.require_same_order(u, self._names[1])
         return np.empty(0) if u is None else _one_row(u, "u", self._plan.u_channels)
 

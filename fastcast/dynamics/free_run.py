@@ -1,4 +1,4 @@
-"""Choosing alpha by how the model runs on its own.
+"""Chooses alpha by the error of free-run simulations on held-out rows.
 
 The best one-step model, and the best over short runs, is often unstable over long ones.
 """
@@ -7,23 +7,26 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fastcast.control.runs import make_simulator, raw_runs
+from fastcast.backends import current_backend
+from fastcast.control.engines import make_simulator
+from fastcast.control.simulation import simulate_batch
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, concatenated_ranges
 
+# Each candidate simulates at most this many steps for each length of run.
 _STEPS_PER_LENGTH = 12_000
 _LONG_RUN = 20_000
-# Errors are scored by their log. A model that escapes must be this much better to be chosen, as
-# it is when the system itself grows without bound.
+# Scores are log errors. An unstable model wins only if it is 100 times more accurate, as it is when
+# the system itself grows without bound.
 _ESCAPE_PENALTY = np.log(100)
-# Settling on a smaller orbit, or at rest, is less sure a fault: the system may be damped.
-_REST_PENALTY = np.log(5)
+# Collapsing to a smaller orbit or a fixed point costs less, since the system may be damped.
+_COLLAPSE_PENALTY = np.log(5)
 
 
-class FreeRunJudge:
-    """Holds back the last quarter of each trajectory or, of many, the last quarter of them."""
+class FreeRunValidator:
+    """Holds out the last quarter of each trajectory or, given many, a quarter of them."""
 
     def __init__(self, data: Trajectories, depth: int) -> None:
         self._data, self._depth = data, depth
@@ -43,9 +46,9 @@ class FreeRunJudge:
         trial: Callable[[float], DynamicsPlan],
         refit: Callable[[float], DynamicsPlan],
     ) -> tuple[float, DynamicsPlan]:
-        """The alpha with the best held-back runs, among those whose refit survives long ones."""
+        """Returns the alpha and refitted plan that score best on error and long-run stability."""
         segments = self._segments()
-        # Every third candidate first, then the neighbours of the best.
+        # Search coarsely first, on every third candidate, and then around the best.
         scores = np.full(len(alphas), np.nan)
         for at in range(len(alphas) - 1, -1, -3 if len(alphas) > 20 else -1):
             scores[at] = self._score(trial(alphas[at]), segments)
@@ -53,7 +56,7 @@ class FreeRunJudge:
         for at in range(max(0, best - 2), min(best + 3, len(alphas))):
             if np.isnan(scores[at]):
                 scores[at] = self._score(trial(alphas[at]), segments)
-        # Among equals, the larger penalty is the safer.
+        # Ties go to the larger penalty, which is more likely to be stable.
         order = np.lexsort((-alphas, np.round(scores, 3)))
         best_score, choice = np.inf, None
         for at in order:
@@ -66,8 +69,8 @@ class FreeRunJudge:
         return choice
 
     def _segments(self) -> list[Array]:
-        """(runs, length) rows for lengths from all that is held back down to a few steps. Chaos
-        tells models apart only in short runs; slow drift shows only in long ones."""
+        """Returns (runs, length) row indices for several lengths of run. On a chaotic system only
+        short runs tell models apart, while slow drift shows only in long ones."""
         held = self._ends - self._cuts
         length = min(int(np.median(held[held > 0])), _STEPS_PER_LENGTH // 2)
         segments: list[Array] = []
@@ -83,18 +86,18 @@ class FreeRunJudge:
         return segments
 
     def _score(self, plan: DynamicsPlan, segments: list[Array]) -> float:
-        data, simulator, logs = self._data, make_simulator(plan), []
+        data, simulator, logs = self._data, make_simulator(current_backend(), plan), []
         for rows in segments:
             start = data.pasts(rows[:, 0], plan.y_depth, plan.u_depth)
-            runs, lasted = raw_runs(simulator, plan.y_channels, *start, data.u[rows])
-            runs[lasted < rows.shape[1]] = plan.limit
+            runs, valid_steps = simulate_batch(simulator, plan.y_channels, *start, data.u[rows])
+            runs[valid_steps < rows.shape[1]] = plan.limit
             errors = np.square((runs - data.y[rows]) / self._unit).mean(axis=(1, 2))
             logs.append(np.log(np.minimum(errors, 100).mean() + 1e-28) / 2)
         return float(np.mean(logs))
 
     def _long_run_penalty(self, plan: DynamicsPlan) -> float:
-        """Runs far longer than the data, from all over it, should stay near its range, and keep
-        moving if it does. Inputs play forward and then backward, so that they never jump."""
+        """Penalises a model whose very long runs leave the range of the data, or stop oscillating
+        when the data do not. The inputs are replayed forward and backward, so they never jump."""
         data = self._data
         rows = at_most(data.rows_after(self._depth), 8)
         which = np.searchsorted(data.ends, rows, "right")
@@ -102,12 +105,17 @@ class FreeRunJudge:
         position = (rows[:, None] - first + np.arange(_LONG_RUN)) % (2 * length)
         u = data.u[first + np.minimum(position, 2 * length - 1 - position)]
         start = data.pasts(rows, plan.y_depth, plan.u_depth)
-        runs, lasted = raw_runs(make_simulator(plan), plan.y_channels, *start, u)
+        runs, valid_steps = simulate_batch(
+            make_simulator(current_backend(), plan), plan.y_channels, *start, u
+        )
         low, high = data.y.min(axis=0), data.y.max(axis=0)
         slack = 2 * (high - low) + 1e-6 * (np.abs(data.y).max() + 1e-300)
-        if lasted.min() < _LONG_RUN or not ((runs >= low - slack) & (runs <= high + slack)).all():
+        if (
+            valid_steps.min() < _LONG_RUN
+            or not ((runs >= low - slack) & (runs <= high + slack)).all()
+        ):
             return _ESCAPE_PENALTY
         lately = data.y[self.held_rows].std(axis=0)
         keeps_moving = (lately > 0.8 * data.y.std(axis=0)) & (not plan.u_channels)
         rests = runs[:, -_LONG_RUN // 4 :].std(axis=1) < 0.7 * data.y.std(axis=0)
-        return _REST_PENALTY if (rests & keeps_moving).any() else 0.0
+        return _COLLAPSE_PENALTY if (rests & keeps_moving).any() else 0.0

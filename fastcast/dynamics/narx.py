@@ -1,12 +1,15 @@
+"""The nonlinear autoregressive model with exogenous inputs (NARX)."""
+
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 
-from fastcast.backends import Runner, current_backend
-from fastcast.control import Stepper, runs
-from fastcast.dynamics.free_run import FreeRunJudge
+from fastcast.backends import RowEvaluator, current_backend
+from fastcast.control import Stepper, simulation
+from fastcast.control.engines import make_simulator
+from fastcast.dynamics.free_run import FreeRunValidator
 from fastcast.dynamics.reduction import fit_reduction
 from fastcast.dynamics.trajectories import Trajectories, is_several
 from fastcast.features.base import FeatureMap, expansion_of
@@ -16,7 +19,7 @@ from fastcast.plans.dynamics import DynamicsPlan, Reduction
 from fastcast.plans.factor import Factor
 from fastcast.plans.rows import Readout, RowPlan
 from fastcast.ridge.factoring import qr_factor, require_room
-from fastcast.ridge.fitting import fit_ridge
+from fastcast.ridge.fitting import fit_readout
 from fastcast.ridge.rows import standard_scaling
 from fastcast.ridge.solving import Alpha, RidgeProblem, alpha_candidates
 from fastcast.support import checks
@@ -24,6 +27,7 @@ from fastcast.support.checks import SINGLE, Array
 
 # A run has diverged once it is this many times larger than any training value.
 _DIVERGED = 1e6
+# The model keeps this many training rows for the self-test of its C export.
 _EXAMPLE_ROWS = 16
 
 
@@ -100,10 +104,10 @@ class NARX(Estimator):
         return self
 
     def predict(self, y: Any, u: Any = None) -> Any:
-        """One step ahead for each row of y, from the rows before it; NaN without enough."""
+        """Predicts each row of y from the rows before it. Rows with too little history are NaN."""
         self._require_fitted()
         plan = self.plan_
-        runs.require_inputs(plan, u)
+        simulation.require_inputs(plan, u)
         self._require_same_columns(y, u)
         full = Trajectories.read(y, u)
         if (full.y.shape[1], full.u.shape[1]) != (plan.full_channels, plan.u_channels):
@@ -128,7 +132,7 @@ class NARX(Estimator):
         steps: int | None = None,
         on_divergence: str = "raise",
     ) -> Array:
-        """A free run, each output fed back; or a batch of them, if any argument is 3-D.
+        """Simulates a free run, feeding each output back. Any 3-D argument makes it a batch.
 
         Args:
             y_past, u_past: End just before the first step, newest row last.
@@ -139,11 +143,14 @@ class NARX(Estimator):
         self._require_same_columns(y_past, u, u_past)
         plan, backend = self.plan_, current_backend()
         if backend not in self._simulators:
-            self._simulators[backend] = runs.make_simulator(plan)
-        future, start = runs.future_inputs(plan, u, steps), runs.start_of_runs(plan, y_past, u_past)
-        result = runs.free_runs(plan, self._simulators[backend], start, future, on_divergence)
+            self._simulators[backend] = make_simulator(backend, plan)
+        future, start = (
+            simulation.future_inputs(plan, u, steps),
+            simulation.initial_conditions(plan, y_past, u_past),
+        )
+        result = simulation.free_runs(plan, self._simulators[backend], start, future, on_divergence)
         result = _like(result, y_past)
-        if runs.is_batch(y_past) or runs.is_batch(u) or runs.is_batch(u_past):
+        if simulation.is_batch(y_past) or simulation.is_batch(u) or simulation.is_batch(u_past):
             return result
         return result[0, :, 0] if self.flat_output_ else result[0]
 
@@ -168,9 +175,9 @@ class NARX(Estimator):
     def _one_step_ahead(self, data: Trajectories) -> Array:
         plan, result = self.plan_, np.empty((len(data.y), self.plan_.full_channels))
         result.fill(np.nan)
-        decoder = Runner(plan.reduction.decoder) if plan.reduction else None
+        decoder = RowEvaluator(plan.reduction.decoder) if plan.reduction else None
         for first, rows in data.blocks_after(plan.depth, max(256, 2**16 // plan.row.n_inputs)):
-            ahead = self._runner.run(data.delayed(rows, plan.lags, plan.input_lags), None, first)
+            ahead = self._evaluator.run(data.delayed(rows, plan.lags, plan.input_lags), None, first)
             if plan.difference:
                 ahead += data.delayed(rows, (1,), ())
             result[rows] = decoder.run(ahead) if decoder else ahead
@@ -209,15 +216,17 @@ class NARX(Estimator):
                 row, lags, input_lags, data.u.shape[1], difference, limit, reduction
             )
 
-        judge = FreeRunJudge(data, depth) if candidates is None or len(candidates) > 1 else None
-        if judge is None or not len(judge.held_rows):
-            fit = fit_ridge(features, rows, candidates)
+        validator = (
+            FreeRunValidator(data, depth) if candidates is None or len(candidates) > 1 else None
+        )
+        if validator is None or not len(validator.held_rows):
+            fit = fit_readout(features, rows, candidates)
             return plan_with(fit.plan.readout), fit.factor, fit.alpha
-        early = data.training_rows(judge.early_rows, lags, input_lags, difference)
-        held = data.training_rows(judge.held_rows, lags, input_lags, difference)
+        early = data.training_rows(validator.early_rows, lags, input_lags, difference)
+        held = data.training_rows(validator.held_rows, lags, input_lags, difference)
         trial = RidgeProblem(qr_factor(features, early))
         final = RidgeProblem(qr_factor(features, held, trial.factor))
-        alpha, plan = judge.choose(
+        alpha, plan = validator.choose(
             trial.alpha_grid(per_decade=2) if candidates is None else candidates,
             lambda alpha: plan_with(trial.readout(alpha)),
             lambda alpha: plan_with(final.solve(alpha)),
@@ -230,7 +239,7 @@ class NARX(Estimator):
             _require_order(u, self.input_names_)
 
     def _saved_params(self) -> dict[str, Any]:
-        # A scikit-learn object is code. Its fitted maps stand in for it, in a refit too.
+        # A file cannot hold a scikit-learn object, so the reducer is saved as its fitted maps.
         return super()._saved_params() | {"reducer": self.plan_.reduction}
 
     def _restore(self) -> None:
@@ -239,7 +248,7 @@ class NARX(Estimator):
         y, u = self.example_
         expect_array(y, "the example", None, self.plan_.full_channels)
         expect_array(u, "the example", len(y), self.plan_.u_channels)
-        self._runner = Runner(self.plan_.row, "NARX")
+        self._evaluator = RowEvaluator(self.plan_.row, "NARX")
         self._simulators: dict[Any, Any] = {}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -249,7 +258,7 @@ class NARX(Estimator):
 def _reduced(data: Trajectories, reduction: Reduction | None) -> Trajectories:
     if reduction is None:
         return data
-    return replace(data, y=Runner(reduction.encoder, "the reducer").run(data.y))
+    return replace(data, y=RowEvaluator(reduction.encoder, "the reducer").run(data.y))
 
 
 def _names(values: Any, letter: str, count: int) -> list[str]:

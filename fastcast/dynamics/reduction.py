@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.plans.dynamics import Reduction
-from fastcast.plans.rows import Readout, RowPlan, no_expansion
+from fastcast.plans.rows import Linear, Readout, RowPlan
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices
 
@@ -28,13 +28,13 @@ def fit_reduction(reducer: Any, y: Array) -> Reduction:
 
 
 def _affine(function: Callable[[Array], Any], sample: Array) -> RowPlan:
-    """Reads the map off its answers, which works for any reducer and any of its options."""
+    """Recovers an affine map by probing it with unit vectors, which works for any reducer."""
     n, size = sample.shape[1], float(np.abs(sample).max()) or 1.0
     intercept = np.asarray(function(np.zeros((1, n))), np.float64)[0]
     probes = (size * np.eye(part.stop - part.start, n, part.start) for part in slices(n, 256))
     weights = (np.vstack([function(probe) for probe in probes]) - intercept) / size
-    plan = RowPlan(no_expansion(n), readout=Readout(weights, intercept))
+    plan = RowPlan(Linear(n), readout=Readout(weights, intercept))
     expected = np.asarray(function(sample))
-    if np.abs(Runner(plan).run(sample) - expected).max() > 1e-6 * np.abs(expected).max():
+    if np.abs(RowEvaluator(plan).run(sample) - expected).max() > 1e-6 * np.abs(expected).max():
         raise ValueError("The reducer is not linear. Use one such as PCA or TruncatedSVD.")
     return plan

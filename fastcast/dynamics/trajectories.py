@@ -1,4 +1,4 @@
-"""Trajectories end to end, read as rows of delayed values without building their matrix."""
+"""Concatenated trajectories, which produce their lagged regressors a block at a time."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.ridge.rows import Block, Rows
+from fastcast.ridge.rows import RowBlock, Rows
 from fastcast.support.checks import Array, as_finite
 from fastcast.support.indexing import concatenated_ranges
 
 
 def is_several(values: Any) -> bool:
-    """A 3-D array, or a list of trajectories. Nested lists of equal rows are one trajectory."""
+    """Whether this is a 3-D array or a list of trajectories, rather than a list of equal rows."""
     if not isinstance(values, (list, tuple)):
         return getattr(values, "ndim", 0) == 3
     if not len(values) or np.ndim(values[0]) == 0:
@@ -28,8 +28,8 @@ def _matrix(values: Any, name: str) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
-def _end_to_end(values: Any, name: str) -> tuple[Array, list[int]]:
-    """With the length of each trajectory."""
+def _concatenated(values: Any, name: str) -> tuple[Array, list[int]]:
+    """Returns the concatenated trajectories and the length of each."""
     if not is_several(values):
         matrix = np.ascontiguousarray(_matrix(values, name))
         return matrix, [len(matrix)]
@@ -52,8 +52,8 @@ class Trajectories:
 
     @classmethod
     def read(cls, y: Any, u: Any) -> "Trajectories":
-        y, lengths = _end_to_end(y, "y")
-        u, input_lengths = (y[:, :0], lengths) if u is None else _end_to_end(u, "u")
+        y, lengths = _concatenated(y, "y")
+        u, input_lengths = (y[:, :0], lengths) if u is None else _concatenated(u, "u")
         if lengths != input_lengths:
             raise ValueError(
                 f"y has {lengths[:10]} rows but u has {input_lengths[:10]}. Give u a row for each "
@@ -70,11 +70,11 @@ class Trajectories:
         return self.ends - self.lengths
 
     def rows_after(self, depth: int) -> Array:
-        """Those with `depth` earlier rows in their own trajectory."""
+        """The indices of the rows that have `depth` earlier rows in their own trajectory."""
         return concatenated_ranges(self.starts + depth, np.maximum(self.lengths - depth, 0))
 
     def blocks_after(self, depth: int, size: int) -> list[tuple[int, Any]]:
-        """`rows_after` in blocks, each with its first row. Those of one trajectory are slices."""
+        """Splits `rows_after` into (first row, indices) blocks. A single trajectory uses slices."""
         if len(self.lengths) == 1:
             count = len(self.y)
             return [(at, slice(at, min(at + size, count))) for at in range(depth, count, size)]
@@ -85,7 +85,7 @@ class Trajectories:
         self, rows: Array | slice, lags: tuple[int, ...], input_lags: tuple[int, ...]
     ) -> Array:
         if not isinstance(rows, slice):
-            return np.hstack([_behind(self.y, rows, lags), _behind(self.u, rows, input_lags)])
+            return np.hstack([_lagged(self.y, rows, lags), _lagged(self.u, rows, input_lags)])
         first, last = rows.start, rows.stop
         columns = [self.y[first - lag : last - lag] for lag in lags]
         columns += [self.u[first - lag : last - lag] for lag in input_lags]
@@ -93,20 +93,20 @@ class Trajectories:
 
     def pasts(self, rows: Array, y_depth: int, u_depth: int) -> tuple[Array, Array]:
         """The histories that start a run at each row."""
-        y_past = _behind(self.y, rows, range(y_depth, 0, -1))
-        return y_past, _behind(self.u, rows, range(u_depth, 0, -1))
+        y_past = _lagged(self.y, rows, range(y_depth, 0, -1))
+        return y_past, _lagged(self.u, rows, range(u_depth, 0, -1))
 
     def training_rows(
         self, rows: Array, lags: tuple[int, ...], input_lags: tuple[int, ...], difference: bool
     ) -> Rows:
-        def read(part: slice) -> Block:
+        def read(part: slice) -> RowBlock:
             at = rows[part]
             target = self.y[at] - self.y[at - 1] if difference else self.y[at]
-            return Block(self.delayed(at, lags, input_lags), target)
+            return RowBlock(self.delayed(at, lags, input_lags), target)
 
         return Rows(len(rows), self.y.shape[1], read)
 
 
-def _behind(values: Array, rows: Array, lags: Any) -> Array:
+def _lagged(values: Array, rows: Array, lags: Any) -> Array:
     taken = values.take(rows[:, None] - np.array(lags, np.int64), axis=0)
     return taken.reshape(len(rows), len(lags) * values.shape[1])

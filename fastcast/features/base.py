@@ -1,4 +1,4 @@
-"""The scikit-learn side of a feature map."""
+"""Base classes that make an expansion a scikit-learn transformer."""
 
 from typing import Any, Self
 
@@ -6,10 +6,10 @@ from numpy import ndarray
 from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.modelfile.estimator import RowEstimator
 from fastcast.modelfile.registry import expect
-from fastcast.plans.rows import ELM, Polynomial, RowPlan, no_expansion
+from fastcast.plans.rows import Expansion, Linear, RowPlan
 from fastcast.support.checks import Array, is_on_gpu, require_finite
 
 
@@ -24,13 +24,13 @@ class NamedTransformer(TransformerMixin, RowEstimator):
 
 
 class _CheckedMap(NamedTransformer):
-    """scikit-learn wraps this transform to serve `set_output`, at several microseconds a call."""
+    """The slow path. scikit-learn wraps it for `set_output`, which costs microseconds a call."""
 
-    _runner: Runner
+    _evaluator: RowEvaluator
 
     def transform(self, X: Any, out: Array | None = None) -> Any:
         self._check_column_names(X)
-        return self._runner.run(X, out)
+        return self._evaluator.run(X, out)
 
 
 class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -39,8 +39,8 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
     _saved = ("plan_", *RowEstimator._saved)
     plan_: RowPlan
 
-    def expansion(self, n_inputs: int) -> Polynomial | ELM:
-        """What these parameters compute on so many inputs."""
+    def expansion(self, n_inputs: int) -> Expansion:
+        """Builds the expansion that these parameters describe, for `n_inputs` inputs."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -58,11 +58,11 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
         """The features of each row of X, written to `out` if that is given."""
         if (
             type(X) is ndarray
-            and hasattr(self, "_runner")
+            and hasattr(self, "_evaluator")
             and not hasattr(self, "_sklearn_output_config")
             and get_config()["transform_output"] == "default"
         ):
-            return self._runner.run(X, out)
+            return self._evaluator.run(X, out)
         return super().transform(X, out)
 
     @property
@@ -76,17 +76,17 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
         return self
 
     def _adopt(self, plan: RowPlan) -> None:
-        self.plan_, self._runner = plan, Runner(plan, type(self).__name__)
+        self.plan_, self._evaluator = plan, RowEvaluator(plan, type(self).__name__)
 
     def _restore(self) -> None:
         expect(self.n_features_in_ == self.plan_.n_inputs, "the plan does not fit the inputs")
         self._adopt(self.plan_)
 
 
-def expansion_of(features: FeatureMap | None, n_inputs: int) -> Polynomial | ELM:
-    """What a model's `features` parameter computes."""
+def expansion_of(features: FeatureMap | None, n_inputs: int) -> Expansion:
+    """Builds the expansion for a model's `features` parameter. None means a linear model."""
     if features is None:
-        return no_expansion(n_inputs)
+        return Linear(n_inputs)
     if not isinstance(features, FeatureMap):
         raise TypeError(
             "features must be fastcast's PolynomialFeatures or ELMFeatures, or None, not "

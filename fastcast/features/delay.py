@@ -1,3 +1,5 @@
+"""Time-delay embedding."""
+
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -7,10 +9,11 @@ from fastcast.features.base import NamedTransformer
 from fastcast.support import checks
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
+from fastcast.support.memory import require_memory
 
 
 class DelayEmbedding(NamedTransformer):
-    """Each row beside earlier ones: `[X[t - lag] for lag in lags]`.
+    """Joins each row with earlier ones: `[X[t - lag] for lag in lags]`.
 
     Args:
         lags: A count, where 3 means 0, 1, 2; or a list. Rows before the start repeat the first.
@@ -40,14 +43,14 @@ class DelayEmbedding(NamedTransformer):
         checks.require_finite(X, "X")
         shape = len(X), len(self.lags_) * X.shape[1]
         if out is None:
-            checks.require_memory(
+            require_memory(
                 X.nbytes * len(self.lags_), f"An embedding of shape {shape}", "Use fewer lags."
             )
             out = np.empty(shape, X.dtype)
         else:
             checks.require_out(out, shape, X.dtype)
             checks.require_apart(out, X)
-        # Short rows are copied as one item each, since NumPy is slow to start a loop.
+        # NumPy is slow on short inner loops, so each row is copied as one opaque item.
         if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > 20:
             item = f"V{X.shape[1] * X.itemsize}"
             _embed(np.ascontiguousarray(X).view(item), self.lags_, out.view(item))
@@ -66,7 +69,7 @@ class DelayEmbedding(NamedTransformer):
 
 def _embed(X: Array, lags: tuple[int, ...], out: Array) -> None:
     by_lag = out.reshape(len(X), len(lags), X.shape[1])
-    # The first rows, and a short input, cost less by index than by a copy for each lag.
+    # Indexing pads the first rows, and on short input it beats one copy per lag.
     head = len(X) if len(X) < 200 else min(len(X), max(lags))
     for part in slices(head, max(1, 2**16 // len(lags))):
         rows = np.subtract.outer(np.arange(part.start, part.stop), lags)

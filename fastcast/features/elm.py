@@ -1,3 +1,5 @@
+"""The random hidden layer of an extreme learning machine (ELM)."""
+
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
@@ -14,9 +16,9 @@ from fastcast.support.checks import (
     as_finite,
     one_of,
     real_number,
-    require_memory,
     whole_number,
 )
+from fastcast.support.memory import require_memory
 
 Activation = str | Callable[[Array], Array]
 
@@ -24,7 +26,7 @@ _FUSED_UFUNCS = {"tanh": np.tanh, "sigmoid": expit, "sin": np.sin, "identity": n
 
 
 def fused_activation(activation: Activation) -> Activation:
-    """The name of the kernel that computes it; or the callable itself, if there is none."""
+    """Returns the name of the matching kernel, or the callable itself if there is none."""
     if not callable(activation):
         return one_of(activation, "activation, if it is not a callable,", ACTIVATIONS)
     return next((name for name, ufunc in _FUSED_UFUNCS.items() if ufunc is activation), activation)
@@ -78,7 +80,7 @@ class ELMFeatures(FeatureMap):
 
     @property
     def weights_(self) -> Array:
-        """(inputs, nodes). Assign a new array to change them."""
+        """The (inputs, nodes) weights. Assign a new array to change them."""
         return self._layer.weights
 
     @weights_.setter
@@ -87,7 +89,7 @@ class ELMFeatures(FeatureMap):
 
     @property
     def bias_(self) -> Array:
-        """(nodes,). Assign a new array to change it."""
+        """The bias of each node. Assign a new array to change it."""
         return self._layer.bias
 
     @bias_.setter

@@ -1,3 +1,5 @@
+"""Polynomial features."""
+
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ class PolynomialFeatures(FeatureMap):
 
     @property
     def powers_(self) -> Array:
-        """(features, inputs): the exponent of each input in each column."""
+        """The (features, inputs) exponents of each input in each column."""
         assert isinstance(self.plan_.expansion, Polynomial)
         return monomials.powers(self.plan_.expansion)
 

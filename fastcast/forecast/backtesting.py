@@ -20,8 +20,9 @@ from fastcast.forecast.validation import seasonal_change
 from fastcast.series.assembly import build_panel
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import TimeAxis
-from fastcast.support.checks import Array, require_memory, whole_number
+from fastcast.support.checks import Array, whole_number
 from fastcast.support.indexing import concatenated_ranges, take_windows
+from fastcast.support.memory import require_memory
 from fastcast.support.notices import last_note_of_each_kind, note, progress
 from fastcast.tables.dates import parse_date
 from fastcast.tables.names import find_column

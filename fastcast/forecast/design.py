@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.forecast.framing import Frame, Framed, Framing
 from fastcast.forecast.response import within_reach
 from fastcast.modelfile.registry import record
@@ -19,7 +19,7 @@ _MOST_RESPONSE_STEPS = 144
 _MOST_COVARIATE_INPUTS = 192
 
 
-@record
+@record("design")
 class Design:
     """Positions count from the start of a window, and run on into its horizon.
 
@@ -61,9 +61,9 @@ class Design:
         return len(self.lags) + len(self.response_steps) + covariates + expanded
 
     @cached_property
-    def _expand(self) -> Runner:
+    def _expand(self) -> RowEvaluator:
         assert self.expansion
-        return Runner(self.expansion)
+        return RowEvaluator(self.expansion)
 
     def inputs(self, framed: Framed, origins: Array, frame: Frame) -> Array:
         reads_all = len(self.lags) == frame.past.shape[1]

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import Runner, on_threads
+from fastcast.backends import RowEvaluator, on_threads
 from fastcast.forecast.design import Design
 from fastcast.forecast.framing import Framing
 from fastcast.modelfile.registry import expect, expect_array, record
-from fastcast.plans.rows import Readout, RowPlan, no_expansion
+from fastcast.plans.rows import Linear, Readout, RowPlan
 from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
@@ -20,7 +20,7 @@ from fastcast.support.indexing import slices
 BLOCK_WINDOWS = 512
 
 
-@record
+@record("grouping")
 class Grouping:
     """Sorts windows by their slot in the calendar's shortest cycle, or else by roughness."""
 
@@ -42,10 +42,10 @@ class Grouping:
         return "1" if self.count == 1 else f"{self.count}, by roughness"
 
 
-def readout_runners(weights: Array) -> list[Runner]:
+def readout_runners(weights: Array) -> list[RowEvaluator]:
     """For (groups, inputs + 1, horizon) weights, whose last input is the constant."""
-    linear = no_expansion(weights.shape[1] - 1)
-    return [Runner(RowPlan(linear, readout=Readout(each[:-1], each[-1]))) for each in weights]
+    linear = Linear(weights.shape[1] - 1)
+    return [RowEvaluator(RowPlan(linear, readout=Readout(each[:-1], each[-1]))) for each in weights]
 
 
 def members_of(groups: Array) -> Iterator[tuple[int, Array | slice]]:
@@ -54,7 +54,7 @@ def members_of(groups: Array) -> Iterator[tuple[int, Array | slice]]:
         yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
 
 
-@record
+@record("direct")
 class Direct:
     """One set of readouts that all targets share."""
 
@@ -80,7 +80,7 @@ class Direct:
         return self.framing.span
 
     @cached_property
-    def _runners(self) -> list[Runner]:
+    def _runners(self) -> list[RowEvaluator]:
         return readout_runners(self.weights)
 
     def forecast(self, panel: Panel, origins: Array) -> Array:

@@ -23,7 +23,7 @@ def channel_scaling(panel: Panel) -> Scaling:
     return Scaling(mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0))
 
 
-@record
+@record("drivers")
 class Drivers:
     """
     Attributes:

@@ -26,7 +26,7 @@ def transformed(targets: Array, transform: str) -> Array:
         return TRANSFORMS[transform][0](targets)
 
 
-@record
+@record("framing")
 class Framing:
     """
     Attributes:

@@ -41,7 +41,7 @@ def recent_range(panel: Panel, origins: Array, window: int, season: int) -> Arra
     return result
 
 
-@record
+@record("intervals")
 class Intervals:
     """
     Attributes:

@@ -27,7 +27,7 @@ class Model(Protocol):
         """What the fit chose."""
 
 
-@record
+@record("seasonal_naive")
 class SeasonalNaive:
     """Repeats the last season, plus `drift` times its change from the season before."""
 
@@ -80,7 +80,7 @@ def _merged_choices(models: list[Model], joiner: str) -> dict[str, Any]:
     }
 
 
-@record
+@record("mean")
 class Mean(_Combined):
     members: list[Model]
 
@@ -95,7 +95,7 @@ class Mean(_Combined):
         return {"mean_of": len(self.members)} | _merged_choices(self.members, " and ")
 
 
-@record
+@record("guarded")
 class Guarded(_Combined):
     """A model of transformed targets, with a plain one for windows that reach down to `floor`."""
 
@@ -125,7 +125,7 @@ class Guarded(_Combined):
         return self.main.describe()
 
 
-@record
+@record("separate")
 class Separate(_Combined):
     """A model for each target of each series in `ids`, and a shared one for any other series."""
 

@@ -9,10 +9,11 @@ from fastcast.modelfile.registry import record
 from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import Calendar, harmonics
 from fastcast.support.checks import Array
-from fastcast.support.indexing import Batches, slices, take_windows
+from fastcast.support.indexing import slices, take_windows
 
 if TYPE_CHECKING:
     from fastcast.transformer import Transformer
+    from fastcast.transformer.batches import Batches
 
 
 class Windows:
@@ -34,7 +35,9 @@ class Windows:
         future = np.stack(known, axis=2) if known else np.empty((len(origins), panel.horizon, 0))
         return frames, np.stack(past, axis=2), future
 
-    def batches(self, origins: Array) -> Batches:
+    def batches(self, origins: Array) -> "Batches":
+        from fastcast.transformer.batches import Batches
+
         def take(indices: Array) -> tuple[Array, Array, Array]:
             frames, past, future = self.inputs(origins[indices])
             answers = [self.framed.residuals(t, origins[indices], f) for t, f in enumerate(frames)]
@@ -54,7 +57,7 @@ class Windows:
         return forecasts
 
 
-@record
+@record("neural")
 class Neural:
     framing: Framing
     calendar: Calendar

@@ -17,7 +17,8 @@ from fastcast.series.assembly import build_panel, with_future
 from fastcast.series.panel import Panel, longest_fill
 from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar
-from fastcast.support.checks import Array, require_memory
+from fastcast.support.checks import Array
+from fastcast.support.memory import require_memory
 
 Levels = float | Sequence[float]
 
@@ -50,7 +51,7 @@ class Predictor:
     @classmethod
     def read(cls, file: ModelFile) -> Self:
         predictor = cls(*map(file.decode, cls.attributes()))
-        with file.blaming_damage():
+        with file.reporting_damage():
             predictor.check()
         return predictor
 

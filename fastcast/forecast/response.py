@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.forecast.drivers import DriverRows, Drivers
 from fastcast.modelfile.registry import record
-from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan
+from fastcast.plans.rows import Expansion, Readout, RowPlan
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
@@ -23,7 +23,7 @@ class ResponseRows(NamedTuple):
     shift: Array
 
 
-@record
+@record("response")
 class Response:
     drivers: Drivers
     expanded: RowPlan
@@ -35,7 +35,7 @@ class Response:
         return ResponseRows(self.at(driven, np.arange(len(driven.inputs))), shift)
 
     def at(self, driven: DriverRows, rows: Array) -> Array:
-        expanded, profiled = Runner(self.expanded), Runner(self.profiled)
+        expanded, profiled = RowEvaluator(self.expanded), RowEvaluator(self.profiled)
         values = np.empty((self.expanded.n_outputs, len(rows)))
         for part in slices(len(rows), _BLOCK_ROWS):
             inputs = within_reach(driven.inputs[rows[part]], self.expanded.expansion)
@@ -62,6 +62,6 @@ def shared_timeline(panel: Panel) -> tuple[Panel, Array]:
     return timeline, timeline.starts[which] - panel.starts
 
 
-def within_reach(inputs: Array, expansion: Polynomial | ELM) -> Array:
+def within_reach(inputs: Array, expansion: Expansion) -> Array:
     """Keeps a polynomial from exploding on inputs of unit spread far outside the training data."""
-    return np.clip(inputs, -8, 8) if isinstance(expansion, Polynomial) else inputs
+    return np.clip(inputs, -8, 8) if expansion.is_unbounded else inputs

@@ -34,7 +34,7 @@ def jump_sizes(panel: Panel, origins: Array, lookback: int, season: int) -> Arra
     return sizes
 
 
-@record
+@record("wary")
 class Wary:
     """A model that averages weeks of history would follow a jump only over weeks. While one is in
     the window, the last season is repeated instead."""

@@ -1,4 +1,4 @@
-"""What fastcast's scikit-learn estimators share."""
+"""The base classes of fastcast's scikit-learn estimators."""
 
 from typing import Any, ClassVar
 
@@ -34,7 +34,7 @@ class RowEstimator(Estimator):
     _saved: ClassVar[tuple[str, ...]] = ("n_features_in_", "feature_names_in_")
 
     def _training_matrix(self, X: Any) -> Array:
-        """X in its own dtype, so that a fit can convert it a block at a time."""
+        """Checks X but keeps its dtype, so that a fit can convert one block at a time."""
         matrix = as_numbers(X, "X")
         require_matrix(matrix, type(self).__name__)
         for length, noun in zip(matrix.shape, ("sample", "feature"), strict=True):

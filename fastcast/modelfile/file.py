@@ -3,9 +3,10 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -13,22 +14,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fastcast.modelfile.registry import RECORD_TYPES
+from fastcast.modelfile.migrations import migrate
+from fastcast.modelfile.registry import MODEL_TAGS, MODEL_TYPES, RECORD_TAGS, RECORD_TYPES, expect
 from fastcast.support.atomic import PathLike, replacing
 from fastcast.support.checks import Array
 
-FORMAT_VERSION = 2
-
-# A file can name these classes and the records that they define, and nothing else.
-MODEL_HOMES = {
-    "PolynomialFeatures": "fastcast.features",
-    "ELMFeatures": "fastcast.features",
-    "DelayEmbedding": "fastcast.features",
-    "FeatureRidge": "fastcast.ridge",
-    "NARX": "fastcast.dynamics",
-    "Transformer": "fastcast.transformer",
-    "Forecaster": "fastcast.forecast.forecaster",
-}
+FORMAT_VERSION = 3
 
 
 class Saveable:
@@ -64,7 +55,7 @@ class Saveable:
 
 
 def checksum(model: Saveable) -> str:
-    """Changes when the model does."""
+    """Returns the checksum that the model's file would have."""
     arrays: dict[str, Array] = {}
     return _checksum(json.dumps(_encode(model, "model", arrays)), arrays)
 
@@ -76,6 +67,8 @@ def load(path: PathLike) -> Any:
 
 @dataclass(frozen=True)
 class ModelFile:
+    """The contents of a file, in the current format whichever version wrote it."""
+
     path: PathLike
     tree: dict[str, Any]
     arrays: dict[str, Array]
@@ -98,27 +91,30 @@ class ModelFile:
         tree = metadata.get("model", "")
         if metadata.get("checksum") != _checksum(tree, arrays):
             raise ValueError(f"{path} is damaged: its checksum is wrong. Copy or save it again.")
-        return cls(path, json.loads(tree), arrays, metadata["checksum"])
+        with _reporting_damage(path):
+            root = json.loads(tree)
+            if int(metadata["format_version"]) < FORMAT_VERSION:
+                root, arrays = migrate(root, arrays)
+        return cls(path, root, arrays, metadata["checksum"])
 
     @property
     def kind(self) -> str:
-        return self.tree["model"]
+        """The public name of the model's class."""
+        with self.reporting_damage():
+            return MODEL_TYPES[self.tree["model"]][1]
 
     def decode(self, attribute: str | None = None) -> Any:
-        """The model, or one fitted attribute without importing the model's class."""
-        with self.blaming_damage():
+        """Builds the model, or one fitted attribute without importing the model's class."""
+        with self.reporting_damage():
             return self._decode(self.tree["fitted"][attribute] if attribute else self.tree)
 
     def has(self, attribute: str) -> bool:
-        with self.blaming_damage():
+        with self.reporting_damage():
             return attribute in self.tree["fitted"]
 
-    @contextmanager
-    def blaming_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
-            raise ValueError(f"{self.path} is damaged ({error}). Save it again.") from error
+    def reporting_damage(self) -> AbstractContextManager[None]:
+        """Turns a failed consistency check into an error that names the file."""
+        return _reporting_damage(self.path)
 
     def _decode(self, node: Any) -> Any:
         match node:
@@ -132,12 +128,19 @@ class ModelFile:
                 return self.arrays[name]
             case {"times": ticks, "dtype": dtype}:
                 return self._decode(ticks).view(np.dtype(dtype))
+            case {"text": data, "offsets": offsets, "shape": shape}:
+                return _unpack_text(self._decode(data), self._decode(offsets)).reshape(shape)
+            case {"integers": values, "shape": shape}:
+                numbers = self._decode(values)
+                expect(numbers.dtype.kind in "iu", "labels must be whole numbers")
+                return numbers.astype(object).reshape(shape)
             case {"objects": items}:
                 return np.array(items, dtype=object)
-            case {"record": name, "fields": items}:
-                return RECORD_TYPES[name](**self._decode({"dict": items}))
-            case {"model": name, "params": params, "fitted": fitted}:
-                kind = getattr(import_module(MODEL_HOMES[name]), name)
+            case {"record": tag, "fields": items}:
+                return RECORD_TYPES[tag](**self._decode({"dict": items}))
+            case {"model": tag, "params": params, "fitted": fitted}:
+                module, name = MODEL_TYPES[tag]
+                kind = getattr(import_module(module), name)
                 model = kind(**self._decode({"dict": params}))
                 if fitted:
                     for attribute in kind._saved:
@@ -148,6 +151,14 @@ class ModelFile:
             case dict():
                 raise ValueError(f"unknown entry {list(node)}")
         return node
+
+
+@contextmanager
+def _reporting_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise ValueError(f"{path} is damaged ({error}). Save it again.") from error
 
 
 def _require_known_format(path: PathLike, metadata: dict[str, str]) -> None:
@@ -173,7 +184,6 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     def each(items: dict[str, Any]) -> dict[str, Any]:
         return {key: _encode(item, f"{name}.{key}", arrays) for key, item in items.items()}
 
-    kind = type(value).__name__
     match value:
         case np.generic():
             return _encode(value.item(), name, arrays)
@@ -184,20 +194,44 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             return {"tuple": items} if isinstance(value, tuple) else items
         case dict():
             return {"dict": each(value)}
-        case np.ndarray() if value.dtype.kind in "OU":
-            return {"objects": _encode(value.tolist(), name, arrays)}
+        case np.ndarray() if value.dtype.kind in "OUT":
+            return _encode_labels(value, name, arrays)
         case np.ndarray() if value.dtype.kind in "mM":
             return {"times": _encode(value.view(np.int64), name, arrays), "dtype": value.dtype.str}
         case np.ndarray():
             arrays[name] = np.ascontiguousarray(value)
             return {"array": name}
-        case Saveable() if kind in MODEL_HOMES:
+        case Saveable() if tag := MODEL_TAGS.get(type(value).__name__):
             fitted = {key: getattr(value, key) for key in value._saved if hasattr(value, key)}
-            return {"model": kind, "params": each(value._saved_params()), "fitted": each(fitted)}
-        case _ if RECORD_TYPES.get(kind) is type(value):
-            parts = {field.name: getattr(value, field.name) for field in fields(value)}  # type: ignore[arg-type]
-            return {"record": kind, "fields": each(parts)}
+            return {"model": tag, "params": each(value._saved_params()), "fitted": each(fitted)}
+        case _ if tag := RECORD_TAGS.get(type(value)):
+            parts = {field.name: getattr(value, field.name) for field in fields(value)}
+            return {"record": tag, "fields": each(parts)}
     raise ValueError(
         f"Cannot save {name} = {value!r}: a model file holds data, never a custom callable or "
         "class. Use a built-in choice, or pickle the model."
     )
+
+
+def _encode_labels(labels: Array, name: str, arrays: dict[str, Array]) -> Any:
+    """Text and whole numbers go into tensors, because safetensors limits the header to 100 MB."""
+    items, shape = labels.ravel().tolist(), list(labels.shape)
+    types = set(map(type, items))
+    if all(issubclass(each, str) for each in types):
+        # Offsets count code points, so that loading decodes once and then slices.
+        data = np.frombuffer("".join(items).encode("utf-8", "surrogatepass"), np.uint8)
+        parts = {"text": data, "offsets": np.cumsum([0, *map(len, items)], dtype=np.int64)}
+        return _encode(parts, name, arrays)["dict"] | {"shape": shape}
+    is_whole = all(each is int or issubclass(each, np.integer) for each in types)
+    # NumPy falls back to floats or objects for numbers that no 64-bit type holds.
+    if is_whole and (numbers := np.array(items)).dtype.kind in "iu":
+        return {"integers": _encode(numbers, name, arrays), "shape": shape}
+    return {"objects": _encode(labels.tolist(), name, arrays)}
+
+
+def _unpack_text(data: Array, offsets: Array) -> Array:
+    expect(data.dtype == np.uint8 and offsets.dtype == np.int64, "text has the wrong dtype")
+    text = data.tobytes().decode("utf-8", "surrogatepass")
+    spans_text = offsets.ndim == 1 and offsets[0] == 0 and offsets[-1] == len(text)
+    expect(spans_text and (offsets[:-1] <= offsets[1:]).all(), "the offsets do not fit the text")
+    return np.array([text[start:end] for start, end in pairwise(offsets.tolist())], dtype=object)

@@ -1,1 +1,1 @@
-"""What a fit ends in: frozen records of arrays that say what to compute, and not how."""
+"""Plans are the result of a fit: frozen records of arrays that every back end can run."""

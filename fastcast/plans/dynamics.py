@@ -1,4 +1,4 @@
-"""A model that reads its own past outputs, as plain arrays."""
+"""The plan of an autoregressive model with exogenous inputs."""
 
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from fastcast.plans.rows import RowPlan
 from fastcast.support.checks import Array
 
 
-@record
+@record("reduction")
 class Reduction:
     """Affine maps from the user's channels to the few that the model runs in, and back."""
 
@@ -17,7 +17,7 @@ class Reduction:
     decoder: RowPlan
 
 
-@record
+@record("dynamics_plan")
 class DynamicsPlan:
     """y[t] = row([y[t - l] for l in lags] + [u[t - k] for k in input_lags]), plus y[t - 1] if
     `difference`. A run has diverged once an output is larger than `limit`."""
@@ -62,7 +62,7 @@ class DynamicsPlan:
 
     @cached_property
     def taps(self) -> tuple[Array, Array]:
-        """Where the row's inputs lie in the histories of y and u, from their current rows."""
+        """The offset of each regressor from the current row, in the flat histories of y and u."""
         return _taps(self.lags, self.y_channels), _taps(self.input_lags, self.u_channels)
 
 

@@ -1,4 +1,4 @@
-"""The least-squares state: all that a ridge solution needs to know of its rows."""
+"""The sufficient statistics of a ridge regression, as a triangular factor."""
 
 import math
 from typing import NamedTuple
@@ -7,18 +7,19 @@ import numpy as np
 
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import RowPlan
-from fastcast.support.checks import Array, require_memory
+from fastcast.support.checks import Array
+from fastcast.support.memory import require_memory
 
 
-class LearningStart(NamedTuple):
-    """Where recursive least squares takes over, on terms [1, features - mean].
+class RlsStart(NamedTuple):
+    """The initial state of recursive least squares (RLS), on the terms [1, features - mean].
 
     Attributes:
         triangle: (terms, terms + targets), with the penalty included.
-        floor: (terms, terms). Forgetting would let the directions that the data stop exciting
-            fade until noise decides them. So each step also adds `floor_rows` of these rows, in
-            turn, asking the weights to stay as they are; that keeps about one training
-            row's worth of every direction.
+        floor: (terms, terms). Rows that prevent covariance wind-up, in which forgetting erases
+            the directions that the data no longer excite. Each step adds the next `floor_rows` of
+            them, with the current weights as their solution. That keeps about one training row's
+            worth of information in every direction.
     """
 
     triangle: Array
@@ -28,14 +29,14 @@ class LearningStart(NamedTuple):
     floor_rows: int
 
 
-@record
+@record("least_squares_factor")
 class Factor:
     """With Z = sqrt(row weight) * ([features, targets] - mean), triangle.T @ triangle = Z.T @ Z.
 
     Attributes:
-        triangle: Upper triangular once it is square. Until then, any rows with that product.
+        triangle: Upper triangular once it is square. With fewer rows, it need not be.
         weight: The sum of the rows' weights.
-        count: The rows behind it, for cross-validation.
+        count: The number of rows, for generalised cross-validation.
     """
 
     triangle: Array
@@ -56,19 +57,19 @@ class Factor:
         expect(sizes == (self.n_features, len(self.mean)), "the factor does not fit the plan")
 
     def mean_row(self) -> Array:
-        """The row that turns the centred factor into that of the rows as they were."""
+        """The row to append to the factor to undo the centring."""
         return np.sqrt(self.weight) * self.mean
 
     def pooled_with(self, mean: Array, weight: float) -> tuple[Array, Array]:
-        """The mean of both groups of rows, and the row that accounts for their means' distance."""
+        """Returns the pooled mean, and the row that adds the scatter between the two means."""
         total, gap = self.weight + weight, mean - self.mean
         return self.mean + gap * (weight / total), gap * np.sqrt(self.weight * weight / total)
 
-    def learning_start(self, alpha: float, forgetting: float) -> LearningStart:
+    def rls_start(self, alpha: float, forgetting: float) -> RlsStart:
         n, terms = self.n_features, self.n_features + 1
         require_memory(48 * n * n, f"A stepper on {n:,} features", "Use fewer.")
         norms = np.linalg.norm(self.triangle[:, :n], axis=0)
-        # Even least squares needs a pivot for a constant or duplicated column.
+        # A minimal penalty keeps the factor invertible if a column is constant or duplicated.
         penalty = np.maximum(np.sqrt(alpha), np.where(norms > 0, 1e-11 * norms, alpha == 0))
         rows = np.vstack([self.triangle, np.eye(n, len(self.mean)) * penalty[:, None]])
         triangle = np.zeros((terms, len(self.mean) + 1))
@@ -76,4 +77,4 @@ class Factor:
         count = math.ceil(terms * (1 - forgetting))
         share = (1 - forgetting ** (terms / count)) / self.weight if count else 0
         floor = triangle[:, :terms] * share**0.5
-        return LearningStart(triangle, floor, self.mean, forgetting, count)
+        return RlsStart(triangle, floor, self.mean, forgetting, count)

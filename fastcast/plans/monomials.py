@@ -11,19 +11,20 @@ from fastcast.plans.rows import Polynomial
 from fastcast.support.checks import Array
 
 
-def runs(polynomial: Polynomial) -> Array:
-    """Rows of (factor, source, target, length), counting columns from the first of degree 1:
+def segments(polynomial: Polynomial) -> Array:
+    """Returns a row (factor, source, target, length) for each segment of consecutive monomials.
+    Columns count from the first monomial of degree 1, and each segment is computed as:
 
         columns[target : target + length] = columns[factor] * columns[source : source + length]
 
-    Those of a degree that start with input i are input i times the tail of the degree before,
-    from where input i starts: the upper triangle of an outer product.
+    The monomials of one degree that start with input i are input i times those of the degree
+    before that start with input i or a later one.
     """
-    return _runs(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
+    return _segments(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
 
 
 @lru_cache(8)  # building a table takes longer than a small fit
-def _runs(n: int, degree: int, skip: int) -> Array:
+def _segments(n: int, degree: int, skip: int) -> Array:
     starts = np.arange(n + 1)
     table = [np.empty((0, 4), np.int64)]
     for _ in range(1, degree):
@@ -35,7 +36,7 @@ def _runs(n: int, degree: int, skip: int) -> Array:
 
 
 def stems(polynomial: Polynomial) -> Array:
-    """Rows of (parent, factor, first) for the constant and each monomial below the top degree.
+    """Returns (parent, factor, first) for each stem: 1, and every monomial below the top degree.
 
     A stem is its parent times input `factor`. The monomials of the top degree are, in order, each
     stem times each input from `first` on; `first` is past the inputs for a stem of lower degree.
@@ -59,12 +60,12 @@ def _stems(n: int, degree: int, skip: int) -> Array:
 
 
 def powers(polynomial: Polynomial) -> Array:
-    """(features, inputs): the exponent of each input in each column."""
+    """Returns the (features, inputs) exponents of each input in each column."""
     n, bias = polynomial.n_inputs, int(polynomial.include_bias)
     table = np.zeros((polynomial.n_features, n), np.int64)
     monomials = table[bias:]
     np.fill_diagonal(monomials, 1)
-    for factor, source, target, length in runs(polynomial):
+    for factor, source, target, length in segments(polynomial):
         monomials[target : target + length] = monomials[source : source + length]
         monomials[target : target + length, factor] += 1
     return table

@@ -1,23 +1,65 @@
-"""What a fit ends in: frozen records that say what to compute, and know nothing of how."""
+"""Plans that map each row on its own: scaling, feature expansion and a linear readout."""
 
 import math
 from collections.abc import Callable
 from functools import cached_property
-
-import numpy as np
+from typing import Protocol
 
 from fastcast.modelfile.registry import expect, expect_array, record
-from fastcast.support.checks import Array, require_memory
+from fastcast.support.checks import Array
+from fastcast.support.memory import require_memory
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sin", "identity")
 
 
-@record
+class Expansion(Protocol):
+    """A fixed map from a row of inputs to a row of features."""
+
+    @property
+    def n_inputs(self) -> int: ...
+
+    @property
+    def n_features(self) -> int: ...
+
+    @property
+    def include_bias(self) -> bool:
+        """Whether the first feature is the constant 1."""
+
+    @property
+    def has_kernel(self) -> bool:
+        """Whether a back end can compute it in one kernel, with no help from Python."""
+
+    @property
+    def is_unbounded(self) -> bool:
+        """Whether features can outgrow any multiple of the inputs, so that outliers blow up."""
+
+
+@record("linear")
+class Linear:
+    """The identity: the features are the inputs."""
+
+    n_inputs: int
+
+    include_bias, has_kernel, is_unbounded = False, True, False
+
+    def __post_init__(self) -> None:
+        expect(type(self.n_inputs) is int and self.n_inputs > 0, "a linear model needs inputs")
+
+    @property
+    def n_features(self) -> int:
+        return self.n_inputs
+
+
+@record("polynomial")
 class Polynomial:
+    """Every monomial of the inputs up to `degree`, in the order that `monomials` describes."""
+
     n_inputs: int
     degree: int
     interaction_only: bool = False
     include_bias: bool = True
+
+    is_unbounded = True
 
     def __post_init__(self) -> None:
         expect(type(self.n_inputs) is type(self.degree) is int, "sizes must be whole numbers")
@@ -48,13 +90,15 @@ class Polynomial:
         return count - (not self.include_bias)
 
 
-@record
+@record("elm")
 class ELM:
-    """[x, activation(x @ weights + bias)]. With no nodes, it is the identity."""
+    """The inputs, then an extreme learning machine's layer: activation(x @ weights + bias)."""
 
     weights: Array
     bias: Array
     activation: str | Callable[[Array], Array]
+
+    include_bias, is_unbounded = False, False
 
     def __post_init__(self) -> None:
         expect_array(self.weights, "the ELM's weights", None, None)
@@ -75,13 +119,9 @@ class ELM:
         return not callable(self.activation)
 
 
-def no_expansion(n_inputs: int) -> ELM:
-    return ELM(np.empty((n_inputs, 0)), np.empty(0), "identity")
-
-
-@record
+@record("scaling")
 class Scaling:
-    """(x - mean) / scale."""
+    """Standardises the inputs: (x - mean) / scale."""
 
     mean: Array
     scale: Array
@@ -92,9 +132,9 @@ class Scaling:
         expect((self.scale > 0).all(), "the scale must be positive")
 
 
-@record
+@record("readout")
 class Readout:
-    """features @ weights + intercept."""
+    """The linear output layer: features @ weights + intercept."""
 
     weights: Array
     intercept: Array
@@ -105,11 +145,11 @@ class Readout:
         expect(len(self.intercept), "a readout needs outputs")
 
 
-@record
+@record("row_plan")
 class RowPlan:
     """A function of each row alone: scale it, expand it and, given a readout, score it."""
 
-    expansion: Polynomial | ELM
+    expansion: Expansion
     scaling: Scaling | None = None
     readout: Readout | None = None
 

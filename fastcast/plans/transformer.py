@@ -8,10 +8,8 @@ from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Scaling
 from fastcast.support.checks import Array
 
-NORM_EPSILON = 1e-5
 
-
-@record
+@record("transformer_architecture")
 class Architecture:
     """The shape of the network. Channels run targets, observed, known.
 
@@ -19,8 +17,10 @@ class Architecture:
         patch: Time steps in a token.
         norm_first: Normalise before each block and at the end, rather than after each block.
         flat_head: One linear map reads all decoder tokens, rather than each token on its own.
-        relative: Measure targets from their last value, which alone stays as it is, and add a
-            linear map of their past.
+        relative: Subtract each target's last value from its earlier ones, and add a linear skip
+            connection from its past to the forecast.
+        norm_epsilon: Layer normalisation adds this to the variance.
+        position_base: The base of the wavelengths in the sinusoidal position encoding.
     """
 
     lookback: int
@@ -38,9 +38,13 @@ class Architecture:
     decoder_positions: bool
     flat_head: bool
     relative: bool
+    norm_epsilon: float = 1e-5
+    position_base: float = 10_000.0
 
     def __post_init__(self) -> None:
         sizes = {name: size for name, size in vars(self).items() if type(size) is not bool}
+        constants = sizes.pop("norm_epsilon"), sizes.pop("position_base")
+        expect(all(0 < each < np.inf for each in constants), "constants must be positive")
         expect(all(type(size) is int for size in sizes.values()), "sizes must be whole numbers")
         expect(sizes.pop("n_known") >= 0 and min(sizes.values()) > 0, "sizes must be positive")
         expect(self.d_model % self.n_heads == 0, "the heads must divide the width")
@@ -55,10 +59,10 @@ class Architecture:
         return -(-self.horizon // self.patch)
 
     def positions(self) -> Array:
-        """Sinusoids for the encoder's tokens, then the decoder's."""
+        """The sinusoidal position encoding of the encoder's tokens, then of the decoder's."""
         index = np.arange(self.d_model)
         tokens = np.arange(self.past_tokens + self.future_tokens)[:, None]
-        angles = tokens / 10_000 ** (index // 2 * 2 / self.d_model)
+        angles = tokens / self.position_base ** (index // 2 * 2 / self.d_model)
         table = np.where(index % 2, np.cos(angles), np.sin(angles))
         table[self.past_tokens :] *= self.decoder_positions
         return table
@@ -88,7 +92,7 @@ class Architecture:
             yield "skip", (self.horizon, self.lookback)
 
 
-@record
+@record("transformer_plan")
 class TransformerPlan:
     """`weights` has "<layer>.weight" and "<layer>.bias" for each of the architecture's layers."""
 

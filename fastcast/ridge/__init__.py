@@ -1,4 +1,4 @@
-"""Ridge regression on features that are never held whole."""
+"""Ridge regression that streams over the rows, and never holds the whole feature matrix."""
 
 from fastcast.ridge.estimator import FeatureRidge
 

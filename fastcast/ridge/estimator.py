@@ -1,3 +1,5 @@
+"""The scikit-learn estimator for ridge regression on expanded features."""
+
 from contextlib import nullcontext
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
@@ -6,14 +8,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
 
-from fastcast.backends import Runner, use_backend
+from fastcast.backends import RowEvaluator, use_backend
 from fastcast.features.base import FeatureMap, expansion_of
 from fastcast.modelfile.estimator import RowEstimator
 from fastcast.modelfile.registry import expect
 from fastcast.plans.factor import Factor
 from fastcast.plans.rows import Readout, RowPlan
 from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
-from fastcast.ridge.fitting import RidgeFit, fit_ridge, solve_factor
+from fastcast.ridge.fitting import RidgeFit, fit_readout, solve_factor
 from fastcast.ridge.rows import Rows, standard_scaling
 from fastcast.ridge.solving import Alpha, alpha_candidates
 from fastcast.support import checks
@@ -62,7 +64,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         rows, flat = training_rows(matrix, y, sample_weight)
         features = self._feature_plan(rows, matrix.shape[1])
         with use_backend("cuda") if checks.is_on_gpu(X) else nullcontext():
-            fit = fit_ridge(features, rows, candidates, self.fit_intercept)
+            fit = fit_readout(features, rows, candidates, self.fit_intercept)
         self._remember_columns(X, matrix)
         return self._adopt(fit, flat, _target_names(y, rows.n_targets))
 
@@ -93,7 +95,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         `partial_fit` elsewhere and `merge` back."""
         self._require_fitted()
         twin = copy(self)
-        for name in ("plan_", "factor_", "alpha_", "_runner"):
+        for name in ("plan_", "factor_", "alpha_", "_evaluator"):
             delattr(twin, name)
         return twin
 
@@ -129,20 +131,20 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
 
     def predict(self, X: Any, out: Array | None = None) -> Array:
         """The outputs for each row, shaped as y was, written to `out` if that is given."""
-        if type(X) is not np.ndarray or "_runner" not in self.__dict__:
+        if type(X) is not np.ndarray or "_evaluator" not in self.__dict__:
             self._check_column_names(X)
         if not self.flat_output_:
-            return self._runner.run(X, out)
+            return self._evaluator.run(X, out)
         if out is None:
-            return self._runner.run(X).ravel()
+            return self._evaluator.run(X).ravel()
         if getattr(out, "shape", None) != np.shape(X)[:1]:
             checks.require_out(out, np.shape(X)[:1], checks.as_floats(X, "X").dtype)
-        self._runner.run(X, out[:, None])
+        self._evaluator.run(X, out[:, None])
         return out
 
     @property
     def coef_(self) -> Array:
-        """(outputs, features), or (features,) for 1-D y: the weights of the expanded inputs."""
+        """The weights of the features: (outputs, features), or (features,) if y was 1-D."""
         return self._readout.weights[:, 0] if self.flat_output_ else self._readout.weights.T
 
     @property
@@ -177,11 +179,14 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         expect(plan.readout and self.n_features_in_ == plan.n_inputs, "the plan is incomplete")
         expect(not self.flat_output_ or plan.n_outputs == 1, "too many outputs")
         self.factor_.expect_fit(plan)
-        self._frozen, self._runner = replace(plan, readout=None), Runner(plan, "FeatureRidge")
+        self._frozen, self._evaluator = (
+            replace(plan, readout=None),
+            RowEvaluator(plan, "FeatureRidge"),
+        )
 
 
 def training_rows(X: Array, y: Any, sample_weight: Any) -> tuple[Rows, bool]:
-    """The rows, and whether y is 1-D."""
+    """Checks the training data. Returns its rows, and whether y is 1-D."""
     if y is None:
         raise ValueError("FeatureRidge requires y to be passed, but the target y is None.")
     y = checks.as_numbers(y, "y")

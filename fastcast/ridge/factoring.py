@@ -1,4 +1,4 @@
-"""Three ways to a Factor: through the Gram matrix, by blocked QR, and by merging two."""
+"""Computes a Factor from the Gram matrix, by blocked QR, or by merging two factors."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -7,19 +7,20 @@ from typing import Literal
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from fastcast.backends import Runner, blas_threads, current_backend, get_num_threads
+from fastcast.backends import RowEvaluator, blas_threads, current_backend, get_num_threads
 from fastcast.plans.factor import Factor
 from fastcast.plans.rows import RowPlan
-from fastcast.ridge.rows import Block, Rows, typical_row
-from fastcast.support.checks import Array, as_numbers, require_finite, require_memory
+from fastcast.ridge.rows import RowBlock, Rows, reference_row
+from fastcast.support.checks import Array, as_numbers, require_finite
+from fastcast.support.memory import require_memory
 
 _BLOCK_VALUES = 2**20
 _OVERFLOW = "The squares of the features or of y overflow float64. Scale the data down."
 
 
 def algebra_threads(columns: int, values: int = 0) -> AbstractContextManager[None]:
-    """Small factorisations gain nothing from BLAS threads, whose idle spinning would then slow
-    the kernels that follow. Tiny ones, of so few `values` or else square, never start them."""
+    """Limits BLAS to one thread for small matrices, where more would only spin and slow the kernels
+    that follow. Tiny ones start no threads anyway. `values` defaults to a square matrix."""
     if (values or columns * columns) < 2000:
         return nullcontext()
     return blas_threads(1 if columns < 1500 else get_num_threads())
@@ -34,8 +35,8 @@ def require_room(plan: RowPlan, rows: Rows) -> None:
     )
 
 
-def gram_matrix(blocks: Iterable[Block], columns: int) -> Array:
-    """Of [X, y, 1], which has so many columns, with each row weighted."""
+def gram_matrix(blocks: Iterable[RowBlock], columns: int) -> Array:
+    """Returns the weighted Gram matrix of [X, y, 1], which has `columns` columns."""
     gram, shift = current_backend().gram_sum(columns), np.zeros(columns - 1)
     for X, y, weight in blocks:
         gram.add(X, y, shift, None if weight is None else np.sqrt(weight), get_num_threads())
@@ -43,14 +44,14 @@ def gram_matrix(blocks: Iterable[Block], columns: int) -> Array:
 
 
 def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
-    """With the centred Gram matrix that it comes from."""
+    """Returns the factor, and the centred Gram matrix that it was computed from."""
     backend = current_backend()
     gram = backend.gram_sum(plan.n_outputs + rows.n_targets + 1)
     shift, count = None, 0.0
     with np.errstate(over="ignore", invalid="ignore"):
         for _, (features, y, weight) in _expanded(plan, rows, getattr(backend, "to_device", None)):
             if shift is None:
-                shift = np.append(_rough_mean(features, weight), _rough_mean(y, weight))
+                shift = np.append(_approximate_mean(features, weight), _approximate_mean(y, weight))
             root_weight = None if weight is None else np.sqrt(weight)
             gram.add(features, y, shift, root_weight, get_num_threads())
             count += _count(len(y), weight)
@@ -62,11 +63,12 @@ def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     total, offset = float(sums[-1, -1]), sums[-1, :-1] / sums[-1, -1]
     centred = np.outer(offset, -total * offset)
     centred += sums[:-1, :-1]
-    return Factor(_square_root(centred), shift + offset, total, count, plan.n_outputs), centred
+    return Factor(_cholesky_factor(centred), shift + offset, total, count, plan.n_outputs), centred
 
 
 def qr_factor(plan: RowPlan, rows: Rows, start: Factor | None = None) -> Factor:
-    """Accurate whatever the conditioning. Continues from `start`, if there is one."""
+    """Factors the rows by QR, which stays accurate when they are ill-conditioned. They are added to
+    `start`, if that is given."""
     factor, n_features = start, plan.n_outputs
     with algebra_threads(n_features, rows.count * n_features):
         for first, block in _expanded(plan, rows):
@@ -85,8 +87,8 @@ def merge_factors(first: Factor, second: Factor) -> Factor:
 
 
 def stack_rows(triangle: Array, rows: Array, triangular_rows: int = 0) -> Array:
-    """A Factor's triangle with more rows, whose last `triangular_rows` are upper triangular too.
-    May overwrite `rows`."""
+    """Updates a QR factor with more rows, of which the last `triangular_rows` are upper triangular.
+    This may overwrite `rows`."""
     columns = triangle.shape[1]
     if len(triangle) == columns:
         square = np.array(triangle, order="F")
@@ -99,12 +101,20 @@ def stack_rows(triangle: Array, rows: Array, triangular_rows: int = 0) -> Array:
     return lapack.dtpqrt(triangular_rows, panel, square, rows, overwrite_a=1, overwrite_b=1)[0]
 
 
-def _centred(block: Block, order: Literal["C", "F"]) -> tuple[Array, Array]:
-    """Rows with the Gram matrix of the block less its mean, and that mean. Centring takes one
-    dimension from the rows, and a reflection gathers that loss in the first, which is zero."""
+def unit_diagonal(gram: Array, gain: Array) -> Array:
+    """Scales rows and columns by `gain`, and sets the diagonal to exactly 1 (Jacobi scaling)."""
+    unit = gram * gain
+    unit *= gain[:, None]
+    np.fill_diagonal(unit, 1)
+    return unit
+
+
+def _centred(block: RowBlock, order: Literal["C", "F"]) -> tuple[Array, Array]:
+    """Returns rows with the Gram matrix of the centred block, and the block's mean. Centring lowers
+    the rank by one, so a Householder reflection can make the first row zero."""
     X, y, weight = block
     Z = np.empty((len(X), X.shape[1] + y.shape[1]), order=order)
-    origin = np.append(typical_row(X, weight), typical_row(y, weight))
+    origin = np.append(reference_row(X, weight), reference_row(y, weight))
     np.subtract(X, origin[: X.shape[1]], out=Z[:, : X.shape[1]])
     np.subtract(y, origin[X.shape[1] :], out=Z[:, X.shape[1] :])
     shares = np.full(len(Z), 1 / len(Z)) if weight is None else weight / weight.sum()
@@ -119,9 +129,9 @@ def _centred(block: Block, order: Literal["C", "F"]) -> tuple[Array, Array]:
 def _extended(
     factor: Factor | None, Z: Array, mean: Array, weight: float, count: float, n_features: int
 ) -> Factor:
-    """Z holds a spare row of zeros, then the new rows less their own mean."""
+    """Adds rows to a factor. Z is a spare row of zeros, then the new rows, centred."""
     if factor is None:
-        # Rows that stay as they are must lose the spare one, which would make them dependent.
+        # A short block is stored unfactored, without the zero row that would make it singular.
         is_short = 1 < len(Z) <= len(mean)
         triangle = Z[1:] if is_short else stack_rows(Z[:0], Z)
     else:
@@ -135,38 +145,35 @@ def _extended(
 
 def _expanded(
     plan: RowPlan, rows: Rows, to_gpu: Callable[[Array], Array] | None = None
-) -> Iterator[tuple[int, Block]]:
-    runner, values = Runner(plan), _BLOCK_VALUES * (16 if to_gpu else 1)
+) -> Iterator[tuple[int, RowBlock]]:
+    evaluator, values = RowEvaluator(plan), _BLOCK_VALUES * (16 if to_gpu else 1)
     size = min(max(values // plan.n_outputs, 256), values // 32)
-    # Fewer rows than features are kept as they are, and so might as well come at once.
+    # With fewer rows than features the factor holds them all, so blocks would save nothing.
     size = rows.count if rows.count < plan.n_outputs else min(size, rows.count)
     features = np.empty((0 if to_gpu else size, plan.n_outputs))
     for start, (X, y, weight) in rows.blocks(size):
         X, out = (to_gpu(X), None) if to_gpu else (X, features[: len(X)])
-        yield start, Block(runner.run(X, out, start), y, weight)
+        yield start, RowBlock(evaluator.run(X, out, start), y, weight)
 
 
-def _rough_mean(values: Array, weight: Array | None) -> Array:
-    """Near enough that little cancels, and exact for a constant column."""
+def _approximate_mean(values: Array, weight: Array | None) -> Array:
+    """Estimates the mean, as a shift against cancellation. It is exact for a constant column."""
     values = as_numbers(values[:: 1 + len(values) // 200] if weight is None else values, "X")
-    origin = typical_row(values, weight)
+    origin = reference_row(values, weight)
     if weight is None:
         return origin + (values - origin).sum(axis=0) / len(values)
     return origin + np.average(values - origin, axis=0, weights=weight)
 
 
 def _count(rows: int, weight: Array | None) -> float:
-    """A whole-number weight stands for so many repeats of its row; any other, for one row."""
+    """Counts rows. A whole-number weight counts as that many, and any other weight as one."""
     return float(rows if weight is None else np.where(weight % 1 == 0, weight, 1).sum())
 
 
-def _square_root(gram: Array) -> Array:
-    """An upper triangle R with R.T @ R = gram, which may be singular."""
+def _cholesky_factor(gram: Array) -> Array:
+    """Returns an upper triangular R with R.T @ R = gram, even if gram is singular."""
     norms = np.sqrt(np.maximum(gram.diagonal(), 0))
-    gain = 1 / np.where(norms > 0, norms, np.inf)
-    unit = gram * gain
-    unit *= gain[:, None]
-    np.fill_diagonal(unit, 1)
+    unit = unit_diagonal(gram, 1 / np.where(norms > 0, norms, np.inf))
     with algebra_threads(len(gram)):
         root, failed = lapack.dpotrf(unit.T, lower=True)
         root = root.T

@@ -1,4 +1,4 @@
-"""A whole ridge fit, by the fastest route that is accurate for the rows at hand."""
+"""Fits a ridge readout by the normal equations, or by QR if they are ill-conditioned."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,7 +18,7 @@ class RidgeFit(NamedTuple):
     alpha: float
 
 
-def fit_ridge(
+def fit_readout(
     features: RowPlan, rows: Rows, candidates: Array | None, fit_intercept: bool = True
 ) -> RidgeFit:
     require_room(features, rows)

@@ -12,7 +12,7 @@ import numpy as np
 from fastcast.backends import on_threads
 from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
-from fastcast.ridge.rows import Block
+from fastcast.ridge.rows import RowBlock
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 
@@ -40,7 +40,7 @@ class GroupedMoments:
     products: Array
 
     @classmethod
-    def of(cls, groups: Sequence[Iterable[Block]], n_inputs: int, n_targets: int) -> Self:
+    def of(cls, groups: Sequence[Iterable[RowBlock]], n_inputs: int, n_targets: int) -> Self:
         n = n_inputs
         squares, products = (np.empty((len(groups), n + 1, k)) for k in (n + 1, n_targets))
 

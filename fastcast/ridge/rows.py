@@ -10,7 +10,7 @@ from fastcast.plans.rows import Scaling
 from fastcast.support.checks import Array, require_finite
 
 
-class Block(NamedTuple):
+class RowBlock(NamedTuple):
     X: Array
     y: Array
     weight: Array | None = None
@@ -18,30 +18,30 @@ class Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Rows:
-    """`read` gives a slice of the rows, so that a matrix of windows need never exist."""
+    """Training rows that `read` produces a slice at a time, so they need not all be in memory."""
 
     count: int
     n_targets: int
-    read: Callable[[slice], Block]
+    read: Callable[[slice], RowBlock]
 
     @classmethod
     def of(cls, X: Array, y: Array, weight: Array | None = None) -> "Rows":
-        def read(part: slice) -> Block:
-            return Block(X[part], y[part], None if weight is None else weight[part])
+        def read(part: slice) -> RowBlock:
+            return RowBlock(X[part], y[part], None if weight is None else weight[part])
 
         return cls(len(X), y.shape[1], read)
 
-    def blocks(self, size: int) -> Iterator[tuple[int, Block]]:
-        """Each block that carries weight, in float64, with its first row."""
+    def blocks(self, size: int) -> Iterator[tuple[int, RowBlock]]:
+        """Yields (first row, block) in float64, skipping blocks whose weights are all zero."""
         for start in range(0, self.count, size):
             X, y, weight = self.read(slice(start, start + size))
             if weight is None or weight.any():
                 X, y = (np.require(part, np.float64, "A") for part in (X, y))
-                yield start, Block(X, y, weight)
+                yield start, RowBlock(X, y, weight)
 
 
-def typical_row(values: Array, weight: Array | None) -> Array:
-    """The heaviest row. Measuring from it keeps a constant column exactly constant."""
+def reference_row(values: Array, weight: Array | None) -> Array:
+    """The row of greatest weight. Subtracting it makes a constant column exactly zero."""
     return values[0 if weight is None else np.argmax(weight)]
 
 
@@ -56,7 +56,7 @@ class Moments(NamedTuple):
     def of(cls, rows: Rows, n_inputs: int) -> "Moments":
         moments = cls(0.0, np.zeros(n_inputs), np.zeros(n_inputs))
         for start, (X, _, weight) in rows.blocks(max(256, 2**16 // n_inputs)):
-            origin = typical_row(X, weight)
+            origin = reference_row(X, weight)
             weight = np.ones(len(X)) if weight is None else weight
             with np.errstate(invalid="ignore", over="ignore"):
                 deviation = X - origin
@@ -76,9 +76,9 @@ class Moments(NamedTuple):
         return Moments(total, mean, self.squares + other.squares + between)
 
     def scaling(self) -> Scaling:
-        """As scikit-learn's StandardScaler finds it."""
+        """Returns the scaling that scikit-learn's StandardScaler would fit."""
         deviation = np.sqrt(self.squares / self.weight)
-        # A spread that rounding alone explains must not be blown up to 1.
+        # A deviation at the level of rounding error means that the column is constant.
         constant = deviation <= 8 * np.finfo(np.float64).eps * np.abs(self.mean)
         return Scaling(self.mean, np.where(constant, 1.0, deviation))
 

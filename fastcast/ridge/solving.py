@@ -1,4 +1,4 @@
-"""From a Factor to weights, for one alpha or a whole path of them."""
+"""Solves for the ridge weights from a Factor, for one alpha or a regularisation path."""
 
 from collections.abc import Sequence
 from functools import cached_property
@@ -14,6 +14,7 @@ from fastcast.support.checks import Array, real_number
 
 Alpha = float | str | Sequence[float]
 EPSILON = float(np.finfo(np.float64).eps)
+# Above this ratio of column norms, a plain SVD would lose the small columns.
 _GRADED = 1e5
 
 
@@ -30,8 +31,8 @@ def alpha_candidates(alpha: Any) -> Array | None:
 
 
 class Spectrum(NamedTuple):
-    """The features' singular values above rounding, the targets' coordinates along their
-    directions, and the targets' squares that those leave over."""
+    """The features' singular values above rounding error, the targets' coordinates along the left
+    singular vectors, and the residual sum of squares outside their span."""
 
     values: Array
     projected: Array
@@ -55,7 +56,7 @@ class RidgeProblem:
 
     @cached_property
     def grading(self) -> float:
-        """How many times larger the largest column is than the smallest."""
+        """The ratio of the largest column norm to the smallest nonzero one."""
         return self.norms.max() / self.norms.min(where=self.norms > 0, initial=np.inf)
 
     def solve(self, alpha: float) -> Readout:
@@ -69,14 +70,14 @@ class RidgeProblem:
         return self.readout(alpha) if weights is None else self.with_intercept(weights)
 
     def readout(self, alpha: float) -> Readout:
-        """A point on the path. Alpha 0 gives the least-squares solution of least norm."""
+        """Solves through the cached SVD. Alpha 0 gives the minimum-norm least-squares solution."""
         (values, projected, _), directions = self._svd
         with algebra_threads(len(directions)):
             weights = directions @ (projected * (values / (values**2 + alpha))[:, None])
         return self.with_intercept(weights)
 
     def alpha_grid(self, per_decade: int = 4) -> Array:
-        """From too small to shrink any direction to large enough to flatten them all."""
+        """A log-spaced grid, from penalties that shrink nothing to ones that shrink everything."""
         values = self.spectrum.values
         if not len(values):
             return np.ones(1)
@@ -107,12 +108,12 @@ class RidgeProblem:
         return Readout(np.ascontiguousarray(weights), intercept)
 
     def _by_qr(self, alpha: float, used: Array) -> Array | None:
-        """Unlike the SVD, QR is as accurate on badly scaled columns as on well scaled ones. None
-        if the `used` columns are dependent."""
+        """Solves by QR, whose accuracy, unlike the SVD's, does not depend on the scale of the
+        columns. Returns None if the `used` columns are linearly dependent."""
         n, columns = len(used), len(self.factor.mean)
         triangle, rows = np.zeros((columns, columns), order="F"), np.zeros((n, columns), order="F")
         triangle[:n, :n], triangle[:n, n:] = self.features * used, self.targets
-        # A column of zeros gets a weight of 0 under any penalty, so 1 spares it a pivot of 0.
+        # A zero column gets a zero weight under any penalty, so its pivot can safely be 1.
         penalty = np.where(used, np.sqrt(alpha), 1.0)
         np.fill_diagonal(rows, penalty)
         with algebra_threads(n):
@@ -124,24 +125,25 @@ class RidgeProblem:
 
     @cached_property
     def _svd(self) -> tuple[Spectrum, Array]:
-        """With each value's direction among the features."""
+        """Returns the spectrum and the right singular vectors."""
         R, targets = self.features, self.targets
         with algebra_threads(min(R.shape), R.size):
             if self.grading > _GRADED:
                 values, directions, left = _graded_svd(R, self.norms)
                 projected = left @ targets
-                missed = targets - left.T @ projected
+                residuals = targets - left.T @ projected
             else:
                 right, values, left = svd(R.T, full_matrices=False, check_finite=False)
                 kept = values > 10 * EPSILON * np.sqrt(len(self.norms)) * values.max()
                 values, directions, projected = values[kept], right[:, kept], left[kept] @ targets
-                missed = left[~kept] @ targets
-        return Spectrum(values, projected, self.leftover + np.square(missed).sum()), directions
+                residuals = left[~kept] @ targets
+        return Spectrum(values, projected, self.leftover + np.square(residuals).sum()), directions
 
 
 def _independent_columns(R: Array, norms: Array) -> tuple[Array, Array, Array]:
-    """(Q, T, used), with R[:, used] = Q @ T * norms[used]. The rounding in a huge redundant column
-    can outweigh a small one, so it is left out; but with few rows, the penalty needs them all."""
+    """Pivoted QR: returns (Q, T, used) with R[:, used] = Q @ T * norms[used]. Dependent columns are
+    dropped, because the rounding error of a huge one can outweigh a small column. With fewer rows
+    than columns all are kept, since the penalty spreads the weight over them."""
     Q, unit, order = qr(R / np.where(norms > 0, norms, 1), mode="economic", pivoting=True)
     rank = int((np.abs(np.diag(unit)) > 100 * EPSILON * np.sqrt(len(norms))).sum())
     used = order[: rank if len(R) == len(norms) else len(order)]
@@ -149,8 +151,8 @@ def _independent_columns(R: Array, norms: Array) -> tuple[Array, Array, Array]:
 
 
 def _graded_svd(R: Array, norms: Array) -> tuple[Array, Array, Array]:
-    """(values, right, left.T) by Jacobi's method, for columns of very different sizes, where a
-    plain SVD would take the small ones for rounding."""
+    """Returns (values, right, left.T) by the Jacobi SVD, which stays accurate for columns of very
+    different scales."""
     Q, unit, used = _independent_columns(R, norms)
     graded = (unit * norms[used]).T
     values, outer, inner, scale, _, _ = lapack.dgejsv(graded, joba=2, jobr=0, jobp=1)

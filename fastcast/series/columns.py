@@ -40,7 +40,7 @@ def numbers(values: pd.Series) -> Array:
     return NumberFormat().require(values.name, as_text(values))
 
 
-@record
+@record("covariate")
 class Covariate:
     """A numeric column; or one of text, which becomes an indicator for each of `levels`.
 

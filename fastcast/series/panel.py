@@ -14,7 +14,7 @@ from fastcast.support.indexing import concatenated_ranges
 UNKNOWN = 1.0
 
 
-@record
+@record("panel")
 class Panel:
     """Each series has `lengths` rows of history, then `horizon` rows for what is known ahead.
 

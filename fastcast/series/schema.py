@@ -12,11 +12,12 @@ from fastcast.series.panel import Panel
 from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.clock import second_showings
 from fastcast.series.time.frequency import infer_axis
-from fastcast.support.checks import Array, require_memory, whole_number
+from fastcast.support.checks import Array, whole_number
+from fastcast.support.memory import require_memory
 from fastcast.tables.names import plain
 
 
-@record
+@record("schema")
 class Schema:
     """What a fit learned of the table. Names are as the caller wrote them."""
 

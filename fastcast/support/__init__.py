@@ -1,1 +1,1 @@
-"""What every layer needs: argument checks, notices, atomic files and index arithmetic."""
+"""Argument checks, memory limits, notices, atomic files and index arithmetic."""

@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Atomic file writes: a reader sees the old file or the complete new one."""
 
 import os
 import uuid
@@ -11,10 +11,10 @@ PathLike = str | os.PathLike[str]
 
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
-    """Gives a path to write to, which takes the place of `path` if the block ends well."""
+    """Yields a temporary path, which replaces `path` if the block raises no error."""
     require_writable(path)
     target = Path(path).resolve()
-    # Parquet readers pass over names that start with an underscore.
+    # Parquet readers ignore names that start with an underscore.
     draft = target.with_name(f"_draft-{uuid.uuid4().hex[:12]}{target.suffix}")
     try:
         yield draft

@@ -1,4 +1,4 @@
-"""Turning what users pass into what kernels take, or into an error that names the fix."""
+"""Converts and checks the user's arguments. Each error names the cause and the fix."""
 
 import math
 from collections.abc import Collection
@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fastcast.support.memory import require_memory
 
 Array = NDArray[Any]
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -23,7 +25,7 @@ def is_on_gpu(values: Any) -> bool:
 
 
 def as_numbers(values: Any, name: str) -> Array:
-    """A real array, not copied where it already is one."""
+    """Converts to an array of real numbers, without a copy if it already is one."""
     if type(values) is not np.ndarray:
         values = _unwrap(values, name)
     if values.dtype.kind in "biuf":
@@ -63,7 +65,7 @@ def _unwrap(values: Any, name: str) -> Array:
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
-    """float32 stays float32; all else computes in float64."""
+    """float32 stays float32, and every other dtype is computed in float64."""
     return SINGLE if dtype.kind == "f" and dtype.itemsize == 4 else DOUBLE
 
 
@@ -94,7 +96,7 @@ def require_matrix(X: Any, owner: str, width: int | None = None) -> None:
 
 def require_finite(values: Array, name: str, first_row: int = 0) -> None:
     finite = np.isfinite(values)
-    if np.count_nonzero(finite) == finite.size:  # on one row, thrice as fast as all()
+    if np.count_nonzero(finite) == finite.size:  # three times as fast as all() on one row
         return
     at = np.unravel_index(np.argmin(finite), values.shape)
     problem = "NaN" if np.isnan(values[at]) else "infinity"
@@ -125,7 +127,7 @@ def require_apart(out: Array, X: Array) -> None:
 
 
 def require_same_order(given: Any, names: list[str]) -> None:
-    """`given` is a list of names, a data frame or one of its rows; anything else has no names."""
+    """Refuses columns that are a permutation of `names`. Input without labels passes."""
     if given is None or type(given) is np.ndarray:
         return
     labels = given
@@ -164,7 +166,7 @@ def one_of(value: Any, name: str, choices: Collection[Any]) -> Any:
 
 
 def lag_list(lags: Any, name: str, first: int) -> tuple[int, ...]:
-    """A count means that many lags from `first` on; a list is taken as written."""
+    """Expands a count to that many lags, starting at `first`. A list is checked and kept."""
     if np.ndim(lags) == 0:
         count = whole_number(lags, name, least=0)
         require_memory(40 * count, f"{count:,} {name}", "Use fewer.")
@@ -173,20 +175,6 @@ def lag_list(lags: Any, name: str, first: int) -> tuple[int, ...]:
     if len(set(listed)) < len(listed):
         raise ValueError(f"{name} repeats a lag: {list(listed)}. List each once.")
     return listed
-
-
-def require_memory(n_bytes: int, what: str, fix: str) -> None:
-    """Refuses what cannot fit, before the system starts swapping or kills the process."""
-    if n_bytes < 2**28:
-        return
-    import psutil
-
-    total = psutil.virtual_memory().total
-    if n_bytes > total:
-        size = f"{n_bytes / 1e9:,.1f} GB" if n_bytes < 1e24 else "over 10^15 GB"
-        raise ValueError(
-            f"{what} would take {size} of memory, and this machine has {total / 1e9:.1f} GB. {fix}"
-        )
 
 
 def import_extra(module: str, extra: str, purpose: str) -> ModuleType:

@@ -1,7 +1,6 @@
-"""Windows of consecutive rows, gathered only when they are needed."""
+"""Index arithmetic for windows, ranges and subsamples."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -10,7 +9,7 @@ from fastcast.support.checks import Array
 
 
 def take_windows(values: Array, starts: Array, length: int) -> Array:
-    """(..., len(starts), length): a copy of `length` values from each start on the last axis."""
+    """Copies `length` values from each start on the last axis, as (..., len(starts), length)."""
     *outer, count = values.shape
     # sliding_window_view does the same, but its checks take longer than a small copy.
     strides = *values.strides, values.strides[-1]
@@ -18,7 +17,7 @@ def take_windows(values: Array, starts: Array, length: int) -> Array:
 
 
 def concatenated_ranges(starts: Array, lengths: Array) -> Array:
-    """`range(start, start + length)` for each pair, end to end."""
+    """Concatenates `range(start, start + length)` over the pairs."""
     ends = np.cumsum(lengths)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
 
@@ -28,15 +27,7 @@ def slices(count: int, size: int) -> Iterator[slice]:
 
 
 def at_most(values: Array, limit: int, seed: int = 0) -> Array:
-    """A random subset, in order. An even stride could keep hitting one time of day."""
+    """Draws a sorted random subset. A fixed stride could alias with a seasonal cycle."""
     if len(values) <= limit:
         return values
     return values[np.sort(np.random.default_rng(seed).choice(len(values), limit, replace=False))]
-
-
-@dataclass(frozen=True)
-class Batches:
-    """`count` windows. `take(indices)` gives their (past, future, targets)."""
-
-    count: int
-    take: Callable[[Array], tuple[Array, Array, Array]]

@@ -1,4 +1,4 @@
-"""Telling the user what is going on: notes about their data, and progress."""
+"""Warnings about the user's data, and progress bars."""
 
 import re
 import sys
@@ -27,7 +27,7 @@ def note(message: str) -> None:
 
 
 def _depth_of_caller() -> int:
-    """So that a note points at the user's line."""
+    """The stack level that makes a warning point at the user's line."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe(1)))
     inside = takewhile(lambda name: name.startswith(("fastcast.", "contextlib")), modules)
     return 1 + sum(1 for _ in inside)
@@ -35,7 +35,7 @@ def _depth_of_caller() -> int:
 
 @contextmanager
 def last_note_of_each_kind() -> Iterator[None]:
-    """For work that reads the same table many times, and would repeat itself but for the counts."""
+    """Holds back notes, and issues only the last of those that differ just in their numbers."""
     held: dict[str, str] = {}
     token = _held.set(held)
     try:
@@ -51,7 +51,7 @@ _display: ContextVar[Any] = ContextVar("fastcast_progress", default=None)
 
 @contextmanager
 def progress(label: str, total: float | None, unit: str = "") -> Iterator[Callable[..., None]]:
-    """Gives `advance(amount=1, status="")`. Draws a bar in a terminal or notebook, else nothing.
+    """Yields `advance(amount=1, status="")`, which draws a bar in a terminal or notebook.
 
     With a `unit`, the status is the rate.
     """

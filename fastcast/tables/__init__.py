@@ -1,4 +1,4 @@
-"""Tables as people have them: files, column names, numbers and dates."""
+"""Reads and writes table files, inferring their layout, number format and date format."""
 
 from fastcast.tables.reading import read_table
 from fastcast.tables.writing import write_table

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 from fastcast.support.checks import Array
 
 Text: TypeAlias = pa.Array | pa.ChunkedArray
-# So many cells are tried first, since a column of another kind mostly fails at once.
-GLANCE = 20
-# So many rows settle the layout of a file.
+# This many cells are tried first, since a column of another type usually fails at once.
+PROBE_CELLS = 20
+# The layout of a file is inferred from this many rows.
 SAMPLE_ROWS = 200
 
 # "NA" and "None" mean missing among numbers, but can be names among words.
@@ -20,19 +20,19 @@ MISSING_NUMBER = (*MISSING_ANYWHERE, "na", "n.a.", "none", "-", "--", "\u2013", 
 
 
 def as_text(values: pd.Series) -> Text:
-    """Each value as Python would print it, less outer spaces; null where it is missing."""
+    """Converts values to trimmed strings, with null where they are missing."""
     if not isinstance(values.dtype, pd.StringDtype):
         values = values.astype(object).astype("string[pyarrow]")
     return pc.utf8_trim_whitespace(pa.array(values))
 
 
 def flags(mask: Any) -> Array:
-    """An Arrow mask in NumPy, with null as False."""
+    """Converts an Arrow mask to NumPy, with null as False."""
     return (mask.fill_null(False) if mask.null_count else mask).to_numpy(zero_copy_only=False)
 
 
 def matching(text: Text, pattern: str) -> Array:
-    """Which cells match as a whole."""
+    """Returns a mask of the cells that match the pattern in full."""
     return flags(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
@@ -47,7 +47,7 @@ def present(text: Text) -> Text:
 
 def cast_if_possible(text: Text, kind: pa.DataType) -> Array | None:
     try:
-        text[:GLANCE].cast(kind)  # each cell that fails takes long
+        text[:PROBE_CELLS].cast(kind)  # Arrow is slow for each cell that fails
         return text.cast(kind).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None

@@ -1,4 +1,4 @@
-"""Dates written as text."""
+"""Parses dates and times from text."""
 
 import re
 from collections.abc import Iterable
@@ -34,14 +34,14 @@ _ZONE_HOURS = {
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
 }
 _OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"
-# A range, as grid operators write them, stands for its start.
+# A time range, which grid operators often write, is read as its start.
 _STAMP = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
     rf"(?:(?:T|,? +)(?P<clock>{_CLOCK})(?: ?Uhr)? ?(?P<offset>{_OFFSET})?(?: - \d.*)?)?$"
 )
 _ODD_SPACE = "[\u00a0\u202f]"
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
-# From here on, a year of two digits is in the 1900s.
+# Two-digit years from this one on are in the 1900s.
 _CENTURY_TURN = 45
 FORMS = "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM"
 _FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
@@ -54,14 +54,14 @@ def looks_like_date(cell: str) -> bool:
 
 
 def holds_dates(text: Text) -> bool:
-    """Whether most of the first cells do."""
+    """Whether most of the first cells look like dates."""
     sample = present(text)[:100].to_pylist()
     misses = (not looks_like_date(cell) for cell in sample)
     return bool(sample) and all(count < len(sample) / 5 for count in accumulate(misses))
 
 
 def parse_dates(name: object, text: Text, dayfirst: bool | None = None) -> pd.DatetimeIndex:
-    """Raises on any cell that is neither a date nor null."""
+    """Parses a column of dates, and raises on any cell that is neither a date nor null."""
     wall, offset_text = _as_iso(text) or _as_written(name, text, dayfirst)
     _require_read(name, text, ~np.isnat(wall))
     offsets, spellings = _distinct(offset_text)
@@ -77,13 +77,13 @@ def parse_dates(name: object, text: Text, dayfirst: bool | None = None) -> pd.Da
 
 
 def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
-    """One timestamp, as strictly as in a table; or the text, if it does not look like one."""
+    """Parses one timestamp as a table would. Text that does not look like one is returned."""
     cell = text.strip()
     return parse_dates("start", pa.array([cell]), dayfirst)[0] if looks_like_date(cell) else text
 
 
 def _as_iso(text: Text) -> tuple[Array, Text] | None:
-    """The wall times and offsets, if every cell is ISO 8601 and ends as the first does."""
+    """The fast path for uniform ISO 8601. Returns local times and UTC offsets, or else None."""
     ending = re.search(r":\d\d(?:\.\d+)?(Z|[+-]\d\d:\d\d)$", "".join(present(text)[:1].to_pylist()))
     offsets = text[:0]
     if ending:
@@ -98,7 +98,8 @@ def _as_iso(text: Text) -> tuple[Array, Text] | None:
 
 
 def _as_written(name: object, text: Text, dayfirst: bool | None) -> tuple[Array, Text]:
-    """Each part has few distinct values, so slow and forgiving parsers can be afforded."""
+    """Parses dates and times of day separately. Each has few distinct values, so a slow but
+    forgiving parser is affordable."""
     parts = pc.extract_regex(pc.replace_substring_regex(text, _ODD_SPACE, " "), _STAMP)
     _require_read(name, text, flags(parts.is_valid()))
     days, day_texts = _distinct(pc.struct_field(parts, "date"))
@@ -110,7 +111,7 @@ def _as_written(name: object, text: Text, dayfirst: bool | None) -> tuple[Array,
 
 
 def _distinct(text: Text) -> tuple[Array, list[str]]:
-    """Each cell's place among the distinct ones, or -1 for null; and those."""
+    """Dictionary-encodes the text. Returns the codes, with -1 for null, and the distinct values."""
     values = present(text.unique())
     return pc.index_in(text, values).fill_null(-1).to_numpy(), values.to_pylist()
 
@@ -176,7 +177,7 @@ def _with_months_spelled_out(days: pd.Series) -> pd.Series:
 
 
 def _require_year_last(days: pd.Series, numbers: pd.DataFrame) -> None:
-    """In order of appearance, 24-01-01, 24-01-02 and so on are likelier days than years."""
+    """Refuses a sequence such as 24-01-01, 24-01-02, in which the year probably comes first."""
     year_first = numbers[0] * 10_000 + numbers[1] * 100 + numbers[2]
     in_order = year_first.is_monotonic_increasing or year_first.is_monotonic_decreasing
     is_valid = numbers[1].max() <= 12 and numbers[2].between(1, 31).all()
@@ -214,7 +215,7 @@ def _offset(text: str) -> np.timedelta64:
 
 
 def _in_their_zone(wall: Array, offsets: Array) -> pd.DatetimeIndex:
-    """Offsets that change with the seasons name a zone, and with it the local calendar."""
+    """Infers the time zone from offsets that change with daylight saving time."""
     instants = pd.DatetimeIndex(wall - offsets, tz="UTC")
     offset = pd.Series(offsets, instants)[instants.notna()].sort_index()
     if offset.min() == offset.max():

@@ -1,4 +1,4 @@
-"""Which row names the columns, among titles, facts about the export, and units."""
+"""Finds the header row among titles, export metadata and rows of units."""
 
 import re
 from collections import Counter
@@ -18,14 +18,15 @@ _TIME_NAME = re.compile(r"(?i).*(?:time|date|dat[ua]|zeit|day|period|fecha)")
 
 
 class Header(NamedTuple):
-    """Rows from `row + 1` up to `body` hold units or the like."""
+    """The indices of the header and the first data row. Rows between them hold units or notes."""
 
     row: int
     body: int
 
 
 def find_header(rows: list[Row]) -> Header:
-    """For the first rows of a table, trimmed and all of one length."""
+    """Infers each column's type from the later rows, and looks for names above the first row that
+    fits those types. `rows` are the first of a table, trimmed and of equal length."""
     used = [at for at, row in enumerate(rows) if any(row)]
     later = [rows[at] for at in used[len(used) // 2 :]]
     later = later[:: 1 + len(later) // _KIND_SAMPLE]
@@ -46,14 +47,15 @@ def find_header(rows: list[Row]) -> Header:
             raise ValueError("it has no header. Add a first row that names the columns")
         return Header(first_data, first_data + 1)
     # A row with a broken date, or with words among its numbers, is still a row of data.
-    wordy = [at for at in above if not any(_agreements(rows[at], kinds))] or above
-    fullest = [at for at in wordy if names_in(at) == max(map(names_in, wordy))]
+    textual = [at for at in above if not any(_type_matches(rows[at], kinds))] or above
+    most = max(map(names_in, textual))
+    fullest = [at for at in textual if names_in(at) == most]
     last = above[-1]
     row = last if _names_the_time(rows[last], kinds) else fullest[-1]
     while row - 1 in fullest and _holds_units(rows[row], kinds):
         row -= 1
     body = row + 1
-    while body < first_data and _is_remark(rows[body], kinds):
+    while body < first_data and _is_annotation(rows[body], kinds):
         body += 1
     return Header(row, body)
 
@@ -75,7 +77,7 @@ def _filled(row: Row) -> int:
     return sum(map(bool, row))
 
 
-def _agreements(
+def _type_matches(
     row: Row, kinds: list[str], among: tuple[str, ...] = ("number", "date")
 ) -> list[bool]:
     """For each value in a column of numbers or dates, whether it is of that kind."""
@@ -85,9 +87,9 @@ def _agreements(
 
 def _fits(row: Row, kinds: list[str]) -> bool:
     if "date" in kinds:
-        return any(_agreements(row, kinds, ("date",))) and _filled(row) > ("number" in kinds)
-    agreements = _agreements(row, kinds)
-    return sum(agreements) > len(agreements) / 2 and _filled(row) > _filled(kinds) / 2
+        return any(_type_matches(row, kinds, ("date",))) and _filled(row) > ("number" in kinds)
+    matches = _type_matches(row, kinds)
+    return sum(matches) > len(matches) / 2 and _filled(row) > _filled(kinds) / 2
 
 
 def _names_the_time(row: Row, kinds: list[str]) -> bool:
@@ -101,7 +103,7 @@ def _holds_units(row: Row, kinds: list[str]) -> bool:
     return units >= max(1, len(cells) / 2) and not _names_the_time(row, kinds)
 
 
-def _is_remark(row: Row, kinds: list[str]) -> bool:
-    agreements = _agreements(row, kinds)
+def _is_annotation(row: Row, kinds: list[str]) -> bool:
+    matches = _type_matches(row, kinds)
     is_blank_row = not any(row) and _filled(kinds) > 1  # in one column, it is a missing value
-    return is_blank_row or (bool(agreements) and not any(agreements))
+    return is_blank_row or (bool(matches) and not any(matches))

@@ -1,4 +1,4 @@
-"""Where the table is among the cells of a text file or a sheet."""
+"""Extracts the table from the cells of a text file or a sheet."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _MOST_FOOTER_ROWS = 5
 
 
 def cut_header(columns: list[Text]) -> tuple[list[str], list[Text]]:
-    """The header's cells, and those under it, less any rows of units."""
+    """Returns the header's cells and the columns under it, without any rows of units."""
     top = (pc.utf8_trim_whitespace(column[:SAMPLE_ROWS]).to_pylist() for column in columns)
     rows = list(map(list, zip(*top, strict=True)))
     if not any(map(any, rows)):
@@ -31,7 +31,7 @@ def cut_header(columns: list[Text]) -> tuple[list[str], list[Text]]:
 
 
 def as_table(header: list[str], columns: list[Text]) -> pa.Table:
-    """As text, less empty rows, repeated headers, and empty columns that have no name."""
+    """Builds a table of text, without empty rows, repeated headers or unnamed empty columns."""
     named = [
         (name, text, pc.binary_length(text).to_numpy() > 0)
         for name, text in zip_longest(

@@ -1,4 +1,4 @@
-"""Finding a column by its name, however that was typed."""
+"""Finds a column by name, ignoring case and spacing."""
 
 import unicodedata
 from collections.abc import Hashable, Iterable
@@ -10,7 +10,7 @@ def plain(name: object) -> str:
 
 
 def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the table") -> Hashable:
-    """The label that is `name`, or else differs from it only in case and spacing."""
+    """Returns the label that equals `name`, or else differs only in case and spacing."""
     columns = list(columns)
     for spelling in (lambda label: label, plain, lambda label: plain(label).replace("_", " ")):
         found = [column for column in columns if spelling(column) == spelling(name)]

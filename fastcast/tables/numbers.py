@@ -1,10 +1,8 @@
-"""Numbers written as text."""
+"""Parses numbers from text, with either decimal mark."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
-from typing import Self
+from functools import cache, cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +10,8 @@ import pyarrow.compute as pc
 
 from fastcast.support.checks import Array, one_of
 from fastcast.tables.cells import (
-    GLANCE,
     MISSING_NUMBER,
+    PROBE_CELLS,
     SAMPLE_ROWS,
     Text,
     cast_if_possible,
@@ -47,38 +45,40 @@ def looks_numeric(text: Text) -> Array:
     return matching(text, _ANY_NUMBER)
 
 
-@dataclass(frozen=True)
 class NumberFormat:
     """How a table writes its numbers. "1,234" and "1.234" can each be read in two ways, which
     another value in the column or the table usually settles.
 
-    Attributes:
-        marks: The decimal marks that are allowed.
-        evidence: Those that some column is known to use.
-        doubts_points: The table is of a kind that is written where points group thousands.
+    Args:
+        columns: The table's columns, which are searched when one is ambiguous on its own.
+        decimal: The decimal mark, if the user stated it.
+        has_semicolons: Such files come from locales where a point may group thousands.
     """
 
-    marks: str = ".,"
-    evidence: frozenset[str] = frozenset()
-    doubts_points: bool = False
-
-    @classmethod
-    def of(cls, columns: Sequence[Text], decimal: str | None, has_semicolons: bool) -> Self:
-        marks = one_of(decimal, "decimal", (None, ".", ",")) or ".,"
-        return cls(marks, frozenset(filter(None, map(_telling_mark, columns))), has_semicolons)
+    def __init__(
+        self, columns: Sequence[Text] = (), decimal: str | None = None, has_semicolons: bool = False
+    ) -> None:
+        self._marks = one_of(decimal, "decimal", (None, ".", ",")) or ".,"
+        self._columns, self._has_semicolons = {id(each): each for each in columns}, has_semicolons
+        self._converted: dict[int, dict[str, Array]] = {}
 
     def parse(self, name: object, text: Text, keep_codes: bool = True) -> Array | None:
-        """None if the column holds something else."""
-        ways = _readings(text, self.marks)
-        if len(ways) == 2 and len(self.evidence) == 1:
-            ways = {mark: ways[mark] for mark in self.evidence}
-        elif len(ways) == 2 and ways["."] is not ways[","]:
-            self._require_no_doubt(name, text)
+        """Returns None if the column does not hold numbers."""
+        ways = self._readings(text)
+        if len(ways) == 2 and ways["."] is not ways[","]:
+            if len(self._known_marks) == 1:
+                ways = {mark: ways[mark] for mark in self._known_marks}
+            else:
+                self._require_unambiguous(name, text)
         numbers = next(iter(ways.values()), None)
-        return None if keep_codes and numbers is not None and _is_code(text, numbers) else numbers
+        return (
+            None
+            if keep_codes and numbers is not None and _is_identifier(text, numbers)
+            else numbers
+        )
 
     def require(self, name: object, text: Text) -> Array:
-        """As float64, with NaN where missing."""
+        """Parses to float64 with NaN where missing, and raises if a cell is not a number."""
         numbers = self.parse(name, text, keep_codes=False)
         if numbers is None:
             cells = without_unit(with_truth_as_numbers(without_missing(text, MISSING_NUMBER)))
@@ -90,17 +90,38 @@ class NumberFormat:
             problem = f"has {text[odd[0]].as_py()!r} in row {odd[0] + 1}"
         raise ValueError(f"Column {name!r} must hold numbers, but {problem}. Correct such cells.")
 
-    def _require_no_doubt(self, name: object, text: Text) -> None:
-        doubtful, mark = flags(pc.match_substring(text, ",")), "comma"
-        if not doubtful.any():
-            doubtful, mark = matching(text, r".*\d\.\d{3}"), "point"
-            # Whoever writes 987 without decimals would not write 1.200 with them.
+    def _readings(self, text: Text) -> dict[str, Array]:
+        """Converts each of the table's own columns only once."""
+        if id(text) not in self._columns:
+            return _readings(text, self._marks)
+        if id(text) not in self._converted:
+            self._converted[id(text)] = _readings(text, self._marks)
+        return self._converted[id(text)]
+
+    @cached_property
+    def _known_marks(self) -> set[str]:
+        """The decimal marks that some column of the table certainly uses."""
+        known = set[str]()
+        for text in self._columns.values():
+            marks = _possible_marks(text, ".,")
+            if len(marks) == 2:
+                marks = list(self._readings(text))
+            elif marks and not _readings(text[:SAMPLE_ROWS], marks[0]):
+                continue
+            known.update(marks if len(marks) == 1 else ())
+        return known
+
+    def _require_unambiguous(self, name: object, text: Text) -> None:
+        ambiguous, mark = flags(pc.match_substring(text, ",")), "comma"
+        if not ambiguous.any():
+            ambiguous, mark = matching(text, r".*\d\.\d{3}"), "point"
+            # 1.200 beside a plain 987 suggests grouping, since decimals would be written as 1.2.
             is_grouped = matching(text, r".*\.\d\d0").any() and matching(text, r"-?\d+").any()
-            doubtful &= self.doubts_points or is_grouped
-        if doubtful.any():
+            ambiguous &= self._has_semicolons or is_grouped
+        if ambiguous.any():
             raise ValueError(
-                f"Column {name!r} has numbers such as {text[np.argmax(doubtful)].as_py()!r}, whose "
-                f"{mark} could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
+                f"Column {name!r} has numbers such as {text[np.argmax(ambiguous)].as_py()!r}, "
+                f"whose {mark} could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
                 "decimal='.'."
             )
 
@@ -111,7 +132,7 @@ def with_truth_as_numbers(text: Text) -> Text:
 
 
 def without_unit(text: Text) -> Text:
-    """Less the first cell's currency sign or unit, as in "$3.20" or "-2.6 °C"."""
+    """Strips the currency sign or unit that the first cell has, as in "$3.20" or "-2.6 °C"."""
     first = _with_unit("".join(present(text)[:1].to_pylist()))
     for affix in filter(None, first.groups() if first else ()):
         text = pc.utf8_trim_whitespace(pc.replace_substring(text, affix, ""))
@@ -119,9 +140,11 @@ def without_unit(text: Text) -> Text:
 
 
 def _possible_marks(text: Text, marks: str) -> list[str]:
-    """By the first cells."""
+    """Returns the decimal marks that the first cells allow."""
     start = [
-        cell for cell in text[:GLANCE].to_pylist() if (cell or "").lower() not in MISSING_NUMBER
+        cell
+        for cell in text[:PROBE_CELLS].to_pylist()
+        if (cell or "").lower() not in MISSING_NUMBER
     ]
     return [
         mark
@@ -130,18 +153,8 @@ def _possible_marks(text: Text, marks: str) -> list[str]:
     ]
 
 
-def _telling_mark(text: Text) -> str | None:
-    """The decimal mark, if the column's numbers allow just one."""
-    marks = _possible_marks(text, ".,")
-    if len(marks) == 2:
-        marks = list(_readings(text, ".,"))
-    elif marks and not _readings(text[:SAMPLE_ROWS], marks[0]):
-        return None
-    return marks[0] if len(marks) == 1 else None
-
-
 def _readings(text: Text, marks: str) -> dict[str, Array]:
-    """The numbers under each decimal mark that every cell allows."""
+    """Parses the column under each decimal mark that all of its cells allow."""
     if not (possible := _possible_marks(text, marks)):
         return {}
     text = without_missing(text, MISSING_NUMBER)
@@ -152,19 +165,19 @@ def _readings(text: Text, marks: str) -> dict[str, Array]:
         elif matching(present(text), _pattern(mark)).all():
             cleaned = pc.replace_substring_regex(text, f"^[+]|[{_GROUPING[mark]}{_SPACERS}]", "")
             cleaned = pc.replace_substring(pc.replace_substring(cleaned, mark, "."), _MINUS, "-")
-            readings[mark] = _whole_if_so(cleaned, cast_if_possible(cleaned, pa.float64()))
+            readings[mark] = _integers_if_exact(cleaned, cast_if_possible(cleaned, pa.float64()))
     return readings
 
 
 def _bare_numbers(text: Text) -> Array | None:
-    """If they are as programs write them, which needs no pattern to check."""
+    """The fast path: Arrow casts plain numbers such as -1.5e3 directly. Otherwise returns None."""
     floats = cast_if_possible(text, pa.float64())
     if floats is None or np.isfinite(floats).sum() < len(text) - text.null_count:
         return None
-    return _whole_if_so(text, floats)
+    return _integers_if_exact(text, floats)
 
 
-def _whole_if_so(text: Text, floats: Array | None) -> Array:
+def _integers_if_exact(text: Text, floats: Array | None) -> Array:
     assert floats is not None
     if text.null_count or (floats != np.rint(floats)).any():
         return floats
@@ -172,9 +185,9 @@ def _whole_if_so(text: Text, floats: Array | None) -> Array:
     return floats if whole is None else whole
 
 
-def _is_code(text: Text, numbers: Array) -> bool:
-    """Whether the cells are labels that would lose their zeros, digits or differences: 007 or,
-    each many times over, 1.1 and 1.10."""
+def _is_identifier(text: Text, numbers: Array) -> bool:
+    """Whether the cells are identifiers that parsing would damage: leading zeros, more digits than
+    a float holds, or repeated labels such as 1.1 and 1.10 that would become equal."""
     is_known = ~np.isnan(numbers)
     if not is_known.all():
         text, numbers = text.filter(is_known), numbers[is_known]

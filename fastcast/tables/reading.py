@@ -30,14 +30,26 @@ from fastcast.tables.splitting import Dialect
 PARQUET = (".parquet", ".pq")
 SHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# A shorter end joins the piece before it, because a footer is recognised by the rows above it.
+_SHORTEST_PIECE = 2**16
+
+
+class Bookmark(NamedTuple):
+    """A place in a text file, with the layout and the number of rows found before it."""
+
+    encoding: str | None = None
+    offset: int = 0
+    dialect: Dialect | None = None
+    header: list[str] | None = None
+    rows: int = 0
 
 
 class Piece(NamedTuple):
-    """Some rows of a text file or sheet, every cell as text."""
+    """Some rows of a text file or sheet, as text. `next` is None for the last piece."""
 
     cells: pa.Table
     has_semicolons: bool
-    is_last: bool
+    next: Bookmark | None
 
 
 def read_table(
@@ -53,11 +65,12 @@ def read_table(
     if not path.exists():
         raise FileNotFoundError(f"There is no file at {path}.")
     if path.suffix.lower() in PARQUET or path.is_dir():
-        with _naming(path):
+        with _naming_file(path):
             return _read_parquet(path, dayfirst)
     ((cells, has_semicolons, _),) = read_pieces(path)
-    numbers, columns = NumberFormat.of(cells.columns, decimal, has_semicolons), []
-    for name, text in zip(cells.column_names, cells.columns, strict=True):
+    texts, columns = cells.columns, []
+    numbers = NumberFormat(texts, decimal, has_semicolons)
+    for name, text in zip(cells.column_names, texts, strict=True):
         values = numbers.parse(name, text)
         columns.append(parse_words(name, text, dayfirst) if values is None else values)
     table = pd.DataFrame(dict(enumerate(columns)))
@@ -65,22 +78,29 @@ def read_table(
     return table
 
 
-def read_pieces(path: Path, size: int | None = None) -> Iterator[Piece]:
-    """Of about `size` characters each, or just one. The first settles the layout."""
-    with _naming(path):
-        header, rows = None, 0
-        for columns, separator, is_last in _grids(path, size):
+def read_pieces(
+    path: Path, size: int | None = None, start: Bookmark | None = None
+) -> Iterator[Piece]:
+    """Yields pieces of about `size` characters, or the whole file as one. The first piece settles
+    the layout. To continue after a piece, pass its `next` as `start`."""
+    start = start or Bookmark()
+    with _naming_file(path):
+        header, rows = start.header, start.rows
+        for columns, has_semicolons, end in _grids(path, size, start):
             if header is None:
                 header, columns = cut_header(columns)
             cells = as_table(header, columns)
             rows += len(cells)
-            if is_last and not rows:
+            if end:
+                yield Piece(cells, has_semicolons, end._replace(header=header, rows=rows))
+            elif rows:
+                yield Piece(without_footer(cells), has_semicolons, None)
+            else:
                 raise ValueError("it has a header but no rows")
-            yield Piece(without_footer(cells) if is_last else cells, separator == ";", is_last)
 
 
 def parse_words(name: str, text: Text, dayfirst: bool | None = None) -> Any:
-    """A column that is not of numbers: as dates, as booleans or as it is."""
+    """Parses a column that is not numeric as dates or booleans, or else keeps it as text."""
     text = without_missing(text, MISSING_ANYWHERE)
     if holds_dates(text):
         return parse_dates(name, without_missing(text, MISSING_NUMBER), dayfirst)
@@ -92,7 +112,7 @@ def parse_words(name: str, text: Text, dayfirst: bool | None = None) -> Any:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming_file(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeDecodeError as error:
@@ -103,39 +123,50 @@ def _naming(path: Path) -> Iterator[None]:
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error
 
 
-def _grids(path: Path, size: int | None) -> Iterator[tuple[list[Text], str | None, bool]]:
-    """The columns of each piece, the separator, and whether it is the last piece."""
+def _grids(
+    path: Path, size: int | None, start: Bookmark
+) -> Iterator[tuple[list[Text], bool, Bookmark | None]]:
+    """Yields each piece's columns, whether semicolons separate them, and where the next starts."""
     if path.suffix.lower() in SHEETS:
-        yield read_sheet(path), None, True
+        yield read_sheet(path), False, None
         return
-    dialect = None
-    for text, is_last in _texts(path, size):
+    dialect = start.dialect
+    for text, end in _texts(path, size, start):
         text = text.replace("\ufeff", "").rstrip("\x1a")
         dialect = dialect or Dialect.of(text)
-        yield dialect.split(text), dialect.separator, is_last
+        yield dialect.split(text), dialect.separator == ";", end and end._replace(dialect=dialect)
 
 
-def _texts(path: Path, size: int | None) -> Iterator[tuple[str, bool]]:
-    """Whole lines, outside quotes, each time with whether they are the last."""
+def _texts(path: Path, size: int | None, start: Bookmark) -> Iterator[tuple[str, Bookmark | None]]:
+    """Yields text that ends at a line break outside quotes, and where the next text starts."""
     if size is None or path.stat().st_size <= size:
-        yield str(_decoded(path.read_bytes())), True
+        yield str(_decoded(path.read_bytes())), None
         return
-    with path.open("rb") as raw:
-        head = raw.read(size)
-    end = max(head.rfind(b"\n"), head.rfind(b"\r"))
-    with path.open(encoding=_decoded(head[: end + end % 2]).encoding, newline="") as file:
-        ahead = file.read(size)
+    encoding = start.encoding or _encoding_of(path, size)
+    with path.open(encoding=encoding, newline="") as file:
+        file.seek(start.offset)
+        least = min(size, _SHORTEST_PIECE)
+        ahead = file.read(least)
         while ahead:
-            text = ahead + file.readline()
-            # A quoted cell may span lines; but a lone quote within a cell never closes.
+            text = ahead + file.read(size - len(ahead)) + file.readline()
+            # A quoted cell may span lines. The search is bounded, as a stray quote never closes.
             quotes, lines = text.count('"'), list[str]()
             while quotes % 2 and len(lines) < 1000:
                 lines.append(file.readline())
                 quotes += lines[-1].count('"')
-            text, ahead = text + "".join(lines), file.read(size)
-            if len(ahead) < min(size, 2**16):  # a footer is known by the rows above it
+            text, end = text + "".join(lines), Bookmark(encoding, file.tell())
+            ahead = file.read(least)
+            if len(ahead) < least:
                 text, ahead = text + ahead, ""
-            yield text, not ahead
+            yield text, end if ahead else None
+
+
+def _encoding_of(path: Path, size: int) -> str:
+    with path.open("rb") as file:
+        head = file.read(size)
+    # Cutting at an even offset by a line break splits no character of UTF-8 or UTF-16.
+    end = max(head.rfind(b"\n"), head.rfind(b"\r"))
+    return _decoded(head[: end + end % 2]).encoding
 
 
 def _decoded(data: bytes) -> charset_normalizer.CharsetMatch:
@@ -143,7 +174,7 @@ def _decoded(data: bytes) -> charset_normalizer.CharsetMatch:
     texts = [each for each in matches if "\0" not in str(each)]
     if not texts:
         raise ValueError("it is not text. Save it as CSV in UTF-8, as .xlsx or as .parquet")
-    # Bytes are hardly ever valid UTF-8 by chance, however odd the text that they spell.
+    # Other encodings are almost never valid UTF-8 by chance, so UTF-8 wins if it decodes.
     return max(texts, key=lambda each: each.encoding == "utf_8")
 
 

@@ -1,4 +1,4 @@
-"""The cells of a workbook, as text that reads back as they were stored."""
+"""Reads a workbook's cells as text that parses back to the stored values."""
 
 import re
 from datetime import datetime, timedelta
@@ -36,6 +36,6 @@ def _text(cell: Any) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    # A last zero keeps a stored 1.234 from being taken for a grouped 1234.
+    # A trailing zero keeps a stored 1.234 from being read as 1234 with a thousands separator.
     could_be_grouped = isinstance(cell, float) and re.fullmatch(r"-?\d{1,3}\.\d{3}", str(cell))
     return f"{cell}0" if could_be_grouped else str(cell)

@@ -1,4 +1,4 @@
-"""Cutting text into cells."""
+"""Splits delimited text into cells."""
 
 import csv
 import io
@@ -30,7 +30,7 @@ class Dialect(NamedTuple):
     @classmethod
     def of(cls, text: str) -> "Dialect":
         head, found = text[: 2**20], {}
-        # Commas come last, since they also stand inside numbers.
+        # The comma is tried last, so it loses ties, since it also appears inside numbers.
         for separator in (each for each in "\t;|," if each in head):
             rows = [row for row in islice(_rows(head, separator), SAMPLE_ROWS) if row]
             widths = Counter(map(len, rows[len(rows) // 4 :]))
@@ -43,7 +43,7 @@ class Dialect(NamedTuple):
         return max(found, key=found.__getitem__, default=cls("\x1f", 1, 1))
 
     def split(self, text: str) -> list[Text]:
-        """Each column's cells, the rows above the header included."""
+        """Returns the cells of each column, including any rows above the header."""
         has_quotes = '"' in text
         # Arrow is faster, but needs rows of one width, and paired quotes that open their cells.
         is_regular = 1 < self.width == self.widest
@@ -94,7 +94,7 @@ class Dialect(NamedTuple):
         return too_many_fields(row) if (row := next(wide, None)) else complaint
 
     def _require_no_swallowed_rows(self, column: Text) -> None:
-        """A stray quote, such as a ditto mark, makes one cell of all rows up to the next."""
+        """Detects a stray quote, such as a ditto mark, that merges several rows into one cell."""
         if not flags(is_tall := pc.or_(*(pc.match_substring(column, end) for end in "\n\r"))).any():
             return
         for cell in column.filter(is_tall).to_pylist():
@@ -127,7 +127,7 @@ def _values_in(row: list[str]) -> int:
 
 
 def _are_decimal_commas(rows: list[list[str]], width: int) -> bool:
-    """In a table of one column."""
+    """Whether this is a single column of numbers that the decimal comma has split in two."""
     first_split = next(row for row in rows if len(row) > 1)
     only_digits = all(cell.strip("- ").isdigit() for cell in first_split)
     return width == 2 and len(rows[0]) == 1 and only_digits

@@ -31,7 +31,7 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 
 def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
-    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    """Returns CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def defuse(cell: Any) -> Any:
         risky = isinstance(cell, str) and cell.lstrip(" ").startswith(tuple("=+-@\t\r"))
@@ -47,7 +47,7 @@ def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
 def _write_sheet(table: pd.DataFrame, path: Path) -> None:
     if len(table) > _SHEET_ROWS:
         raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Use .parquet.")
-    # A sheet has no time zones; text keeps the offset.
+    # Excel has no time zones, so aware times are written as text with their offset.
     zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
     with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
         sheet = writer.book.add_worksheet("Sheet1")
@@ -57,5 +57,5 @@ def _write_sheet(table: pd.DataFrame, path: Path) -> None:
 
 
 def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int | None:
-    """Never as a formula or a link. None leaves an empty text to the default, a blank cell."""
+    """Writes text, never a formula or link. Returning None leaves an empty string's cell blank."""
     return sheet.write_string(row, column, text, *style) if text else None

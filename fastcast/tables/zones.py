@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo, available_timezones
 
-# Tried first, so that a common zone is preferred to an obscure twin.
+# These are tried first, so that a common zone wins over an obscure one with the same rules.
 _LIKELY = (
     *("Europe/Berlin", "Europe/London", "Europe/Athens", "Australia/Sydney"),
     *("America/New_York", "America/Chicago", "America/Denver", "America/Los_Angeles"),

@@ -1,3 +1,5 @@
+"""The Transformer's estimator, which imports torch only when it needs to."""
+
 from dataclasses import fields
 from importlib import import_module
 from typing import Any, Self
@@ -10,9 +12,12 @@ from fastcast.plans.transformer import Architecture, TransformerPlan
 from fastcast.support import checks
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array, whole_number
-from fastcast.support.indexing import Batches, slices
+from fastcast.support.indexing import slices
+from fastcast.support.memory import require_memory
+from fastcast.transformer.batches import Batches
 from fastcast.transformer.recipe import Recipe
 
+# Attention is quadratic in the tokens, so patch="auto" keeps the past to this many.
 _TOKENS = 24
 _BATCH_VALUES = 2**20
 _CLASSIC: dict[str, Any] = {
@@ -53,8 +58,8 @@ class Transformer(Estimator):
         norm_first: Normalise before each block and at the end, rather than after each block.
         decoder_positions: Add sinusoidal positions to the decoder's input, as to the encoder's.
         flat_head: One linear map reads all decoder tokens, rather than each token on its own.
-        relative: Measure targets from their last value, which alone stays as it is, and add a
-            linear map of their past.
+        relative: Subtract each target's last value from its earlier ones, and add a linear skip
+            connection from its past to the forecast.
         scaling: "standard" or "minmax", learned from the training windows.
         epochs: Each draws at most 50,000 windows.
         loss: "mae", "mse" or "huber".
@@ -125,7 +130,7 @@ class Transformer(Estimator):
 
     @classmethod
     def classic(cls, **changes: Any) -> Self:
-        """A widely copied load-forecasting recipe, less the true future that it fed its decoder."""
+        """A widely used load-forecasting recipe, minus its leak of future targets."""
         return cls(**_CLASSIC | changes)
 
     def fit(self, past: Any, y: Any, future: Any = None) -> Self:
@@ -176,7 +181,7 @@ class Transformer(Estimator):
         return self
 
     def predict(self, past: Any, future: Any = None, engine: str = "auto") -> Array:
-        """Forecasts shaped as y was. `engine` is "auto", for the current back end, or "torch"."""
+        """Returns forecasts shaped like y. `engine` is "auto" (the current back end) or "torch"."""
         self._require_fitted()
         shape, past = self.plan_.architecture, _windows(past, "past")
         ahead = len(past), shape.horizon, shape.n_known
@@ -204,11 +209,11 @@ class Transformer(Estimator):
         self._require_fitted()
         if "torch" not in self._engines:
             module = _with_torch("module", "The torch module")
-            self._engines["torch"] = module.Network.of(self.plan_)
+            self._engines["torch"] = module.TransformerModule.of(self.plan_)
         return self._engines["torch"]
 
     def export_onnx(self, path: PathLike) -> None:
-        """Float32 inputs "past" and, with known covariates, "future"; any batch size."""
+        """Writes a graph for any batch size, with float32 inputs "past" and perhaps "future"."""
         self._require_fitted()
         _with_torch("onnx", "Exporting to ONNX").export(self.plan_, path, self.flat_output_)
 
@@ -249,7 +254,7 @@ class Transformer(Estimator):
         tokens = shape.past_tokens + shape.future_tokens
         depth = shape.encoder_layers + shape.decoder_layers
         per_token = 16 * shape.d_model + 2 * shape.d_feedforward + 3 * shape.n_heads * tokens
-        checks.require_memory(
+        require_memory(
             4 * depth * per_token * (self.batch_size * tokens + shape.d_model),
             f"Training on batches of {self.batch_size} windows of {tokens} tokens",
             "Use a larger patch, a smaller batch_size or a smaller network.",

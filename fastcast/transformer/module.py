@@ -11,12 +11,12 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from fastcast.plans.rows import Scaling
-from fastcast.plans.transformer import NORM_EPSILON, Architecture, TransformerPlan
+from fastcast.plans.transformer import Architecture, TransformerPlan
 
 
 class Dropout(nn.Module):
-    """On a CPU, drawing torch's masks takes a quarter of a training step. These take 16 random
-    bits each from a faster generator, which also leaves the global one alone."""
+    """On a CPU, drawing torch's dropout masks takes a quarter of a training step. This draws 16
+    bits per element from a faster generator, and leaves the global random state alone."""
 
     def __init__(self, rate: float, seed: int) -> None:
         super().__init__()
@@ -39,9 +39,9 @@ class Dropout(nn.Module):
 
 
 def attend(q: Tensor, k: Tensor, v: Tensor, dropout: Dropout) -> Tensor:
-    """(batch, heads, tokens, size) each, to (batch, tokens, width)."""
+    """Maps q, k and v of shape (batch, heads, tokens, size) to (batch, tokens, width)."""
     if dropout.is_active and q.is_cpu:
-        # What the fused operator does on a CPU once it has dropout, but with the faster masks.
+        # With dropout, torch's fused attention does just this on a CPU, but with slower masks.
         mixed = dropout(torch.softmax(q @ k.transpose(-1, -2) / math.sqrt(q.shape[-1]), -1)) @ v
     else:
         mixed = F.scaled_dot_product_attention(q, k, v, dropout_p=dropout.rate * dropout.is_active)
@@ -78,16 +78,16 @@ class CrossAttention(nn.Module):
         return self.out(attend(q, k, v, dropout))
 
 
-class Block(nn.Module):
+class TransformerBlock(nn.Module):
     def __init__(self, shape: Architecture, reads_memory: bool) -> None:
         super().__init__()
         self.norm_first = shape.norm_first
-        self.attention_norm = nn.LayerNorm(shape.d_model, NORM_EPSILON)
+        self.attention_norm = nn.LayerNorm(shape.d_model, shape.norm_epsilon)
         self.attention = SelfAttention(shape)
         if reads_memory:
-            self.cross_norm = nn.LayerNorm(shape.d_model, NORM_EPSILON)
+            self.cross_norm = nn.LayerNorm(shape.d_model, shape.norm_epsilon)
             self.cross = CrossAttention(shape)
-        self.feedforward_norm = nn.LayerNorm(shape.d_model, NORM_EPSILON)
+        self.feedforward_norm = nn.LayerNorm(shape.d_model, shape.norm_epsilon)
         self.up = nn.Linear(shape.d_model, shape.d_feedforward)
         self.down = nn.Linear(shape.d_feedforward, shape.d_model)
 
@@ -112,8 +112,10 @@ class Stack(nn.Module):
         positions = np.split(shape.positions(), [shape.past_tokens])[is_decoder]
         self.register_buffer("positions", torch.tensor(positions).float(), persistent=False)
         self.embed = nn.Linear(shape.patch * shape.n_channels, shape.d_model)
-        self.blocks = nn.ModuleList(Block(shape, is_decoder) for _ in range(depth))
-        self.norm = nn.LayerNorm(shape.d_model, NORM_EPSILON) if shape.norm_first else nn.Identity()
+        self.blocks = nn.ModuleList(TransformerBlock(shape, is_decoder) for _ in range(depth))
+        self.norm = (
+            nn.LayerNorm(shape.d_model, shape.norm_epsilon) if shape.norm_first else nn.Identity()
+        )
 
     def forward(
         self, steps: Tensor, memory: Tensor | None, dropout: Dropout, mixed: bool
@@ -127,7 +129,7 @@ class Stack(nn.Module):
         return self.norm(x.to(steps.dtype))
 
 
-class Network(nn.Module):
+class TransformerModule(nn.Module):
     """Maps (batch, lookback, channels) and (batch, horizon, known), in the user's units, to
     (batch, horizon, targets)."""
 
@@ -152,10 +154,10 @@ class Network(nn.Module):
             self._initialise_attention()
 
     @classmethod
-    def of(cls, plan: TransformerPlan) -> "Network":
-        network = cls(plan.architecture, plan.scaling)
-        network.load_state_dict({name: torch.tensor(array) for name, array in plan.weights.items()})
-        return network.eval()
+    def of(cls, plan: TransformerPlan) -> "TransformerModule":
+        module = cls(plan.architecture, plan.scaling)
+        module.load_state_dict({name: torch.tensor(array) for name, array in plan.weights.items()})
+        return module.eval()
 
     def plan(self) -> TransformerPlan:
         weights = {name: each.cpu().numpy().copy() for name, each in self.state_dict().items()}
@@ -175,7 +177,7 @@ class Network(nn.Module):
             history = torch.cat([past[:, :-1, :targets] - last, last], dim=1)
             past = torch.cat([history, past[..., targets:]], dim=2)
         past = F.pad(past, (0, 0, -shape.lookback % shape.patch, 0))
-        # The decoder gets zeros for all that is not known ahead: there is no way to pass more.
+        # Channels that are not known ahead are zero, so future targets cannot leak in.
         if future is None or not shape.n_known:
             steps = shape.future_tokens * shape.patch
             ahead = past.new_zeros(past.shape[0], steps, shape.n_channels)
@@ -191,7 +193,7 @@ class Network(nn.Module):
         return outputs
 
     def _initialise_attention(self) -> None:
-        """As torch.nn.MultiheadAttention does."""
+        """Initialises the projections as torch.nn.MultiheadAttention does."""
         bound = math.sqrt(6 / (4 * self.shape.d_model))
         for name, layer in self.named_modules():
             role = name.rpartition(".")[2]

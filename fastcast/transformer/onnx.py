@@ -8,7 +8,7 @@ import torch
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.atomic import PathLike, replacing
 from fastcast.support.checks import import_extra
-from fastcast.transformer.module import Network
+from fastcast.transformer.module import TransformerModule
 
 
 def export(plan: TransformerPlan, path: PathLike, flat_output: bool) -> None:
@@ -17,17 +17,17 @@ def export(plan: TransformerPlan, path: PathLike, flat_output: bool) -> None:
     inputs = {"past": torch.zeros(2, shape.lookback, shape.n_channels)}
     if shape.n_known:
         inputs["future"] = torch.zeros(2, shape.horizon, shape.n_known)
-    network = Network.of(plan)
+    module = TransformerModule.of(plan)
     if flat_output:
-        network.register_forward_hook(lambda module, inputs, output: output[..., 0])
+        module.register_forward_hook(lambda module, inputs, output: output[..., 0])
     batch, log = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
     level = log.level
-    # The exporter reports on its own internals, such as a missing torchvision.
+    # The exporter logs irrelevant warnings, such as that torchvision is missing.
     log.setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"), replacing(path) as draft:
             torch.onnx.export(
-                network,
+                module,
                 tuple(inputs.values()),
                 draft,
                 input_names=list(inputs),

@@ -1,16 +1,16 @@
-"""How a Transformer is trained, and the parts of that which need no torch."""
+"""The Transformer's training options, and the preparation that needs no torch."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fastcast.plans.rows import Readout, RowPlan, Scaling, no_expansion
+from fastcast.plans.rows import Linear, Readout, RowPlan, Scaling
 from fastcast.plans.transformer import Architecture
-from fastcast.ridge.fitting import fit_ridge
+from fastcast.ridge.fitting import fit_readout
 from fastcast.ridge.rows import Rows
 from fastcast.support.checks import Array, one_of, real_number, whole_number
-from fastcast.support.indexing import Batches
+from fastcast.transformer.batches import Batches
 
 _SAMPLE_VALUES = 4_000_000
 
@@ -54,7 +54,7 @@ class Recipe:
 
 
 def sample(windows: Batches, shape: Architecture) -> tuple[Array, Array, Array]:
-    """Evenly spread windows. Where they overlap, they hold every row between them."""
+    """Takes evenly spaced windows, from which the scaling and the linear start are fitted."""
     count = max(256, _SAMPLE_VALUES // ((shape.lookback + shape.horizon) * shape.n_channels))
     return windows.take(np.unique(np.linspace(0, windows.count - 1, count).astype(int)))
 
@@ -69,16 +69,16 @@ def learn_scaling(past: Array, kind: str) -> Scaling:
 
 
 def scaled(values: Array, scaling: Scaling, channels: slice) -> Array:
-    """Scaled before it is rounded to float32, which far from zero would lose the signal."""
+    """Scales in float64 and then rounds to float32, so that a large mean costs no precision."""
     result = np.subtract(values, scaling.mean[channels], dtype=np.float64)
     return np.multiply(result, 1 / scaling.scale[channels], out=np.empty(values.shape, np.float32))
 
 
 def linear_start(past: Array, y: Array) -> Readout:
-    """The ridge map from a scaled target's past to its future, as a relative network sees them."""
+    """Fits a ridge map from a target's past to its future, both relative to its last value."""
     last = past[:, -1:]
     pair = np.hstack([past[:, :-1] - last, last]), y - last
     X, y = (each.swapaxes(1, 2).reshape(-1, each.shape[1]) for each in pair)
-    readout = fit_ridge(RowPlan(no_expansion(X.shape[1])), Rows.of(X, y), None).plan.readout
+    readout = fit_readout(RowPlan(Linear(X.shape[1])), Rows.of(X, y), None).plan.readout
     assert readout
     return readout

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from fastcast.transformer.module import Network
+from fastcast.transformer.module import TransformerModule
 from fastcast.transformer.recipe import Recipe
 
 LOSSES: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
@@ -40,18 +40,18 @@ def uses_bfloat16(precision: str, device: torch.device, d_model: int) -> bool:
 
 
 class Step:
-    """Call it with scaled (past, future, y) on the network's device. Returns the loss."""
+    """Takes a scaled (past, future, y) batch on the module's device, and returns its loss."""
 
-    def __init__(self, network: Network, recipe: Recipe) -> None:
-        self.network, self.loss = network, LOSSES[recipe.loss]
-        device = network.mean.device
-        self.mixed = uses_bfloat16(recipe.precision, device, network.shape.d_model)
+    def __init__(self, module: TransformerModule, recipe: Recipe) -> None:
+        self.module, self.loss = module, LOSSES[recipe.loss]
+        device = module.mean.device
+        self.mixed = uses_bfloat16(recipe.precision, device, module.shape.d_model)
         self.on_cuda = device.type == "cuda"
         # A graph reads the rate from a tensor, so that the schedule needs no new capture.
         self.rate = torch.tensor(float(recipe.learning_rate), device=device)
         kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
         self.optimizer = kind(
-            network.parameters(),
+            module.parameters(),
             lr=self.rate,
             weight_decay=recipe.weight_decay,
             fused=True,
@@ -71,8 +71,8 @@ class Step:
             self.optimizer.zero_grad()
             with torch.cuda.graph(self._graph):
                 self._static_loss = self._eager(*self._static)
-            # The graph writes to these, whatever a later eager step puts in their place.
-            self._static_gradients = [each.grad for each in self.network.parameters()]
+            # The graph writes to these tensors, so they must outlive any later eager step.
+            self._static_gradients = [each.grad for each in self.module.parameters()]
         for static, fresh in zip(self._static, batch, strict=True):
             static.copy_(fresh)
         self._graph.replay()
@@ -80,13 +80,13 @@ class Step:
 
     def _eager(self, past: Tensor, future: Tensor, y: Tensor) -> Tensor:
         self.optimizer.zero_grad()
-        loss = self.loss(self.network.forward_scaled(past, future, self.mixed), y)
+        loss = self.loss(self.module.forward_scaled(past, future, self.mixed), y)
         loss.backward()
         self.optimizer.step()
         return loss.detach()
 
     def _warm_up(self, *batch: Tensor) -> Tensor:
-        """Capture needs the lazily made state to exist, made on a side stream."""
+        """Runs a step on a side stream, to create the lazy state that graph capture needs."""
         self._warmed += 1
         main, side = torch.cuda.current_stream(), torch.cuda.Stream()
         side.wait_stream(main)

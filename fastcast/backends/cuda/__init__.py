@@ -7,8 +7,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
-from fastcast.backends.runner import Runner
+from fastcast.backends.evaluator import RowEvaluator
+from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import import_extra
@@ -29,7 +29,7 @@ class CudaBackend:
         from fastcast.backends.cuda import kernels, transfer
 
         self._kernels, self._transfer = kernels, transfer
-        self._by_runner: WeakKeyDictionary[Runner, Any] = WeakKeyDictionary()
+        self._by_evaluator: WeakKeyDictionary[RowEvaluator, Any] = WeakKeyDictionary()
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         kernel_for = self._uploaded(plan)
@@ -38,21 +38,23 @@ class CudaBackend:
     def gram_sum(self, columns: int) -> GramSum:
         return self._kernels.GramSum(columns)
 
-    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
+    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         raise ValueError(
             "The CUDA back end does not score Transformers. Move the model's module_ to the GPU "
             "and pass engine='torch', or use the native back end."
         )
 
-    def run_on_device(self, runner: Runner, X: Any, out: Any, first_row: int) -> Any:
-        if runner not in self._by_runner:
-            self._by_runner[runner] = self._uploaded(runner.plan)
-        return self._transfer.run_on_device(runner, self._by_runner[runner], X, out, first_row)
+    def run_on_device(self, evaluator: RowEvaluator, X: Any, out: Any, first_row: int) -> Any:
+        if evaluator not in self._by_evaluator:
+            self._by_evaluator[evaluator] = self._uploaded(evaluator.plan)
+        return self._transfer.run_on_device(
+            evaluator, self._by_evaluator[evaluator], X, out, first_row
+        )
 
     def to_device(self, values: Any) -> Any:
         return self._cupy.asarray(values)
 
     def _uploaded(self, plan: RowPlan) -> Callable[[np.dtype], Any]:
-        """Weights go to each GPU once for each dtype."""
+        """Uploads the weights once for each GPU and dtype."""
         on_device = cache(lambda dtype, device: self._kernels.device_kernel(plan, dtype))
         return lambda dtype: on_device(dtype, self._cupy.cuda.Device().id)

@@ -1,4 +1,4 @@
-"""A plan on one GPU: a fused kernel, or cuBLAS in blocks. All work goes on the current stream."""
+"""Runs a plan on the current CUDA stream, as one fused kernel or through cuBLAS in blocks."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +8,7 @@ import numpy as np
 from cupy import cublas
 
 from fastcast.backends.cuda import programs
+from fastcast.backends.operands import hidden_layer
 from fastcast.plans.rows import ELM, Polynomial, RowPlan
 from fastcast.support.indexing import slices
 
@@ -42,7 +43,7 @@ def _launcher(program: programs.Program) -> DeviceKernel:
 
 
 def _product(a: Any, b: Any, out: Any = None) -> Any:
-    """a @ b, plus `out` if given. Unlike matmul, gemm never switches to TF32."""
+    """Returns a @ b, added to `out` if given. Unlike matmul, gemm never rounds to TF32."""
     if out is None:
         return cublas.gemm("N", "N", a, b, cupy.empty((len(a), b.shape[1]), a.dtype))
     return cublas.gemm("N", "N", a, b, out, beta=1.0)
@@ -50,10 +51,11 @@ def _product(a: Any, b: Any, out: Any = None) -> Any:
 
 def _in_blocks(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
     expansion, n = plan.expansion, plan.n_inputs
-    # An ELM's first part is its scaled inputs, which is a polynomial of degree 1.
+    # Other expansions begin with the scaled inputs, which are a polynomial of degree 1.
     first = expansion if isinstance(expansion, Polynomial) else Polynomial(n, 1, include_bias=False)
     expand = _launcher(programs.polynomial_transform(plan, first, dtype))
-    hidden = _hidden_layer(expansion, dtype) if expansion.n_features > first.n_features else None
+    layer = hidden_layer(expansion)
+    hidden = _hidden_kernel(layer, dtype) if len(layer.bias) else None
     step = max(256, _BLOCK_BYTES // (dtype.itemsize * (expansion.n_features + plan.n_outputs)))
     if plan.readout:
         parts = np.split(plan.readout.weights.astype(dtype, order="C"), [first.n_features])
@@ -79,8 +81,7 @@ def _in_blocks(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
     return kernel
 
 
-def _hidden_layer(elm: Any, dtype: np.dtype) -> DeviceKernel:
-    assert isinstance(elm, ELM)
+def _hidden_kernel(elm: ELM, dtype: np.dtype) -> DeviceKernel:
     weights, custom = cupy.asarray(elm.weights.astype(dtype, order="C")), elm.activation
     named = "identity" if callable(custom) else custom
     activate = _launcher(programs.bias_activate(elm.bias, named, dtype))

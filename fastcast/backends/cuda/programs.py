@@ -1,4 +1,4 @@
-"""The CUDA source and constant arrays for a plan. Needs no GPU, so CI can compile it all."""
+"""Builds the CUDA source and constants for a plan. This needs no GPU."""
 
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
 from fastcast.plans import monomials
 from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.support.checks import Array
 
 _SHARED_BYTES = 48 * 1024
-# Past these, rows spill out of registers, and cuBLAS in blocks does the work.
+# Larger rows spill out of registers, so they go through cuBLAS instead.
 _MOST_FUSED_INPUTS, _MOST_FUSED_OUTPUTS = 44, 16
 _SCORING_THREADS, _FILLING_THREADS = 128, 256
 _SIZES = "INPUTS", "FEATURES", "DEGREE", "STEMS", "NODES", "OUTPUTS", "ACTIVATION"
@@ -20,7 +20,7 @@ _SIZES = "INPUTS", "FEATURES", "DEGREE", "STEMS", "NODES", "OUTPUTS", "ACTIVATIO
 
 @dataclass(frozen=True)
 class Program:
-    """One kernel, specialised. `tile` rows go to a block of `threads` at a time."""
+    """A kernel specialised to one plan. Each block of `threads` takes `tile` rows at a time."""
 
     name: str
     threads: int
@@ -46,16 +46,14 @@ def _read(name: str) -> str:
 
 
 def fused(plan: RowPlan, dtype: np.dtype) -> Program | None:
-    """The whole plan as one kernel, if that should beat cuBLAS."""
-    expansion = plan.expansion
-    if isinstance(expansion, Polynomial) and not plan.readout:
+    """Returns the whole plan as one kernel, or None if cuBLAS should be faster."""
+    expansion, many_outputs = plan.expansion, plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS
+    fusable = expansion.has_kernel and plan.n_inputs <= _MOST_FUSED_INPUTS and not many_outputs
+    if not isinstance(expansion, Polynomial):
+        return _elm(plan, hidden_layer(expansion), dtype) if fusable else None
+    if not plan.readout:
         return polynomial_transform(plan, expansion, dtype)
-    many_outputs = plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS
-    if plan.n_inputs > _MOST_FUSED_INPUTS or many_outputs:
-        return None
-    if isinstance(expansion, Polynomial):
-        return _polynomial_score(plan, expansion, dtype) if expansion.degree else None
-    return None if callable(expansion.activation) else _elm(plan, expansion, dtype)
+    return _polynomial_score(plan, expansion, dtype) if fusable else None
 
 
 def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) -> Program:
@@ -103,13 +101,13 @@ def _elm(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
 
 
 def _factors(polynomial: Polynomial) -> Array:
-    """(features, degree): the inputs in each column, padded with `n_inputs`, which stands for 1."""
+    """The (features, degree) table of each column's factors. Index `n_inputs` stands for 1."""
     n = polynomial.n_inputs
     table = np.full((polynomial.n_features, polynomial.top_degree), n, np.int32)
     if polynomial.degree:
         columns = table[int(polynomial.include_bias) :]
         columns[:n, 0] = np.arange(n)
-        for factor, source, target, length in monomials.runs(polynomial):
+        for factor, source, target, length in monomials.segments(polynomial):
             columns[target : target + length, 0] = factor
             columns[target : target + length, 1:] = columns[source : source + length, :-1]
     return table

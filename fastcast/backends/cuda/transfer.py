@@ -1,4 +1,4 @@
-"""Getting users' arrays to a kernel: GPU arrays where they lie, host arrays in pinned chunks."""
+"""Passes GPU arrays to a kernel in place, and host arrays in chunks of pinned memory."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +10,7 @@ import cupyx
 import numpy as np
 
 from fastcast.backends.cuda.kernels import DeviceKernel
-from fastcast.backends.runner import Runner
+from fastcast.backends.evaluator import RowEvaluator
 from fastcast.support import checks
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
@@ -20,7 +20,7 @@ _CHUNK_BYTES = 2**26
 
 @contextmanager
 def _on_stream_of(X: Any) -> Iterator[None]:
-    """The caller's device and stream, so that work is ordered as any of the caller's own."""
+    """Selects the device and stream of X, so that our work is ordered with the caller's."""
     with cupy.cuda.Device(X.__dlpack_device__()[1]):
         if not hasattr(X, "detach"):
             yield
@@ -39,25 +39,30 @@ def _view(array: Any) -> Any:
 
 
 def run_on_device(
-    runner: Runner, kernel_for: Callable[[np.dtype], DeviceKernel], X: Any, out: Any, first_row: int
+    evaluator: RowEvaluator,
+    kernel_for: Callable[[np.dtype], DeviceKernel],
+    X: Any,
+    out: Any,
+    first_row: int,
 ) -> Any:
-    checks.require_matrix(X, runner.owner, runner.plan.n_inputs)
+    checks.require_matrix(X, evaluator.owner, evaluator.plan.n_inputs)
     with _on_stream_of(X):
         x = _view(X)
         checks.as_numbers(np.empty(0, x.dtype), "X")
         x = x.astype(checks.float_type(x.dtype), copy=False)
-        shape = len(x), runner.plan.n_outputs
+        shape = len(x), evaluator.plan.n_outputs
         out = _allocate(X, shape, x.dtype) if out is None else _checked_out(out, x, shape)
         target = _view(out)
         direct = target.strides[1] == x.itemsize or shape[1] == 1
         result, failed = target if direct else cupy.empty(shape, x.dtype), cupy.zeros(1, np.int32)
         if len(x):
             kernel_for(x.dtype)(x, result, failed)
-        reads_nothing = getattr(runner.plan.expansion, "degree", 1) == 0
-        if failed[0] or (reads_nothing and not cupy.isfinite(x).all()):
+        # A polynomial of degree 0 never reads X, so its output would not reveal a NaN there.
+        unchecked = not evaluator.plan.expansion.has_kernel
+        if failed[0] or (unchecked and not cupy.isfinite(x).all()):
             row = int(cupy.argmin(cupy.isfinite(x).all(axis=1) & cupy.isfinite(result).all(axis=1)))
             bad_x, bad_result = (cupy.asnumpy(each[row : row + 1]) for each in (x, result))
-            runner.explain_failure(bad_x, bad_result, first_row + row)
+            evaluator.explain_failure(bad_x, bad_result, first_row + row)
         if not direct:
             target[...] = result
     return out
@@ -91,16 +96,16 @@ def stream_through(kernel: DeviceKernel, X: Array, out: Array) -> bool:
     """Two streams take turns, so that one chunk is copied while the other is computed."""
     step = max(1, _CHUNK_BYTES // (X.itemsize * (X.shape[1] + out.shape[1])))
     parts = list(slices(len(X), step))
-    lanes = [_Lane(min(step, len(X)), X, out) for _ in parts[:2]]
+    buffers = [_StreamBuffers(min(step, len(X)), X, out) for _ in parts[:2]]
     for turn, part in enumerate(parts):
-        lanes[turn % 2].collect()
-        lanes[turn % 2].start(kernel, X[part], out[part])
-    for lane in lanes:
-        lane.collect()
-    return not any(lane.failed[0] for lane in lanes)
+        buffers[turn % 2].collect()
+        buffers[turn % 2].start(kernel, X[part], out[part])
+    for each in buffers:
+        each.collect()
+    return not any(each.failed[0] for each in buffers)
 
 
-class _Lane:
+class _StreamBuffers:
     def __init__(self, rows: int, X: Array, out: Array) -> None:
         self._stream, self._pending = cupy.cuda.Stream(non_blocking=True), out[:0]
         shapes = [(rows, each.shape[1]) for each in (X, out)]

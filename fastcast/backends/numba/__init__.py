@@ -13,13 +13,12 @@ from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.dynamics import NumbaSimulator
-from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel, Simulator
 from fastcast.backends.reference import ReferenceBackend
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.plans import monomials
 from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.plans.rows import RowPlan
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 
@@ -31,12 +30,12 @@ _MOST_HORNER_OUTPUTS, _FEWEST_HORNER_ROWS = 6, 16
 
 
 class NumbaBackend(ReferenceBackend):
-    """A Transformer is matrix products, which Numba would hand to the same BLAS as NumPy."""
+    """Inherits the NumPy Transformer, since Numba would call the same BLAS for its products."""
 
     name = "numba"
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        return _SharedKernel(plan, dtype)
+        return _ThreadedKernel(plan, dtype)
 
     def gram_sum(self, columns: int) -> GramSum:
         return _BlasGramSum(columns)
@@ -45,15 +44,15 @@ class NumbaBackend(ReferenceBackend):
         return NumbaSimulator(plan)
 
 
-class _SharedKernel:
+class _ThreadedKernel:
     def __init__(self, plan: RowPlan, dtype: np.dtype) -> None:
         self._serial, self._dtype = _serial_kernel(plan, dtype), dtype
         self._n_inputs, self._n_outputs = plan.n_inputs, plan.n_outputs
         width = plan.expansion.n_features
-        nodes = 0 if isinstance(plan.expansion, Polynomial) else width - plan.n_inputs
+        nodes = len(hidden_layer(plan.expansion).bias)
         products = nodes * plan.n_inputs + width * (plan.n_outputs if plan.readout else 1)
         self._few_rows = _SERIAL_PRODUCT // products
-        # Tasks do not depend on the thread count, so neither do the results.
+        # The split into tasks ignores the thread count, so the results do not depend on it.
         tiles = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs)) // kernels.TILE
         self._task_rows = kernels.TILE * max(1, tiles)
 
@@ -84,18 +83,18 @@ class _SharedKernel:
 
 
 def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], bool]:
-    """For writable arrays in C order, so that Numba compiles one version."""
+    """The kernel takes only writable arrays in C order, so that Numba compiles it once."""
     expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
     readout = readout_rows(plan, dtype) if plan.readout else np.empty((0, 0), dtype)
-    if isinstance(expansion, ELM):
-        return partial(kernels.run_elm, scaling, *kernels.layer_operands(expansion, dtype), readout)
-    runs = monomials.runs(expansion).astype(np.uint64)
+    segments, stems, layer, activation = kernels.expansion_operands(expansion, dtype)
+    if not len(stems):
+        return partial(kernels.run_elm, scaling, layer, activation, readout)
     if not plan.readout:
-        return partial(kernels.expand_polynomial, scaling, runs, int(expansion.include_bias))
-    by_product = partial(kernels.expand_and_score, scaling, runs, readout)
+        return partial(kernels.expand_polynomial, scaling, segments, int(expansion.include_bias))
+    by_product = partial(kernels.expand_and_score, scaling, segments, readout)
     if plan.n_outputs > _MOST_HORNER_OUTPUTS:
         return by_product
-    by_horner = partial(kernels.score_polynomial, scaling, monomials.stems(expansion), readout)
+    by_horner = partial(kernels.score_polynomial, scaling, stems, readout)
     return lambda X, out: (by_product if len(X) < _FEWEST_HORNER_ROWS else by_horner)(X, out)
 
 

@@ -22,7 +22,7 @@ inlined = njit(inline="always", error_model="numpy")
 
 
 def _fma(context: Any, a: Any, b: Any, c: Any) -> Any:
-    """a * b + c, rounded once, in the type of a."""
+    """Computes a * b + c with one rounding, in the type of a."""
     return a(a, a, a), lambda context, builder, signature, arguments: builder.fma(*arguments)
 
 
@@ -30,7 +30,7 @@ fma: Any = intrinsic(_fma)
 
 
 def exp_of_twice(x: float, lift: int) -> tuple[float, float, float]:
-    """(power, p, q), with exp(2x) * 2**lift = power * (q + p) / (q - p)."""
+    """Returns (power, p, q) such that exp(2x) * 2**lift = power * (q + p) / (q - p)."""
     raise TypeError("only compiled code can call this")
 
 
@@ -59,8 +59,8 @@ def _exp_of_twice(x, lift):  # type: ignore[no-untyped-def]  # Numba compares th
 
 
 @inlined
-def _half_turns_off(x: float) -> float:
-    """The angle within a quarter turn of zero that has the same sine."""
+def _reduced_angle(x: float) -> float:
+    """Reduces x to the angle in [-pi/2, pi/2] that has the same sine."""
     n = np.rint(x * (1 / math.pi))
     r = fma(n, -PI_PARTS[2], fma(n, -PI_PARTS[1], fma(n, -PI_PARTS[0], x)))
     return r * (1 - 2 * abs(n - 2 * np.rint(n / 2)))
@@ -78,7 +78,7 @@ def _sine(r: float, is_double: bool) -> float:
 
 @compiled
 def activate(values: Array, activation: int) -> None:
-    """Works in place on a 1-D array."""
+    """Applies the activation to a 1-D array in place."""
     T: Callable[[float], Any] = values.dtype.type
     if activation == TANH:
         for i in range(len(values)):
@@ -100,6 +100,6 @@ def activate(values: Array, activation: int) -> None:
             reducible &= abs(values[i]) < LARGEST_REDUCIBLE
         if reducible:
             for i in range(len(values)):
-                values[i] = _sine(T(_half_turns_off(np.float64(values[i]))), values.itemsize == 8)
+                values[i] = _sine(T(_reduced_angle(np.float64(values[i]))), values.itemsize == 8)
         else:
             np.sin(values, values)

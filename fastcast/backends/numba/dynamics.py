@@ -1,4 +1,4 @@
-"""Free runs, side by side, over the row kernels."""
+"""Simulates a batch of free runs in lockstep, using the row kernels."""
 
 import numpy as np
 
@@ -6,27 +6,22 @@ from fastcast.backends.numba import kernels
 from fastcast.backends.numba.activations import compiled, inlined
 from fastcast.backends.operands import readout_rows, scaling_rows
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.plans import monomials
 from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.rows import ELM
 from fastcast.support.checks import DOUBLE, Array
 from fastcast.support.indexing import slices
 
 
 class NumbaSimulator:
     def __init__(self, plan: DynamicsPlan) -> None:
-        row, expansion = plan.row, plan.row.expansion
-        if isinstance(expansion, ELM):
-            tables = np.empty((0, 3), np.int64), *kernels.layer_operands(expansion, DOUBLE)
-        else:
-            tables = monomials.stems(expansion), np.empty((0, 0)), 0
+        row = plan.row
+        tables = kernels.expansion_operands(row.expansion, DOUBLE)[1:]
         self._row = scaling_rows(row, DOUBLE), *tables, readout_rows(row, DOUBLE)
         self._loop = *plan.taps, plan.u_channels, plan.difference, float(plan.limit)
 
     def __call__(
-        self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array, threads: int
+        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
     ) -> None:
-        runs = y_past, u_past, u, out, lasted
+        runs = y_past, u_past, u, out, valid_steps
         if len(out) <= kernels.TILE:
             self._serial(*runs)
             return
@@ -34,9 +29,11 @@ class NumbaSimulator:
         with blas_threads(1):
             on_threads(lambda part: self._serial(*part), parts)
 
-    def _serial(self, y_past: Array, u_past: Array, u: Array, out: Array, lasted: Array) -> None:
-        # Copies have one layout, so that Numba compiles one version.
-        _run(*self._row, *self._loop, y_past.copy(), u_past.copy(), u.copy(), out, lasted)
+    def _serial(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array
+    ) -> None:
+        # Copying gives every array the same layout, so that Numba compiles the loop once.
+        _run(*self._row, *self._loop, y_past.copy(), u_past.copy(), u.copy(), out, valid_steps)
 
 
 @compiled
@@ -55,11 +52,11 @@ def _run(
     u_past: Array,
     u: Array,
     out: Array,
-    lasted: Array,
+    valid_steps: Array,
 ) -> None:
     count, width = len(out), readout.shape[1]
     X, y = np.empty((count, scaling.shape[1])), np.empty((count, width))
-    lasted[:] = 0
+    valid_steps[:] = 0
     for step in range(out.shape[1] // width):
         for run in range(count):
             for j, tap in enumerate(y_taps):
@@ -71,12 +68,12 @@ def _run(
         else:
             kernels.run_elm(scaling, layer, activation, readout, X, y)
         for run in range(count):
-            bounded = lasted[run] == step
+            bounded = valid_steps[run] == step
             for k in range(width):
                 if difference:
                     y[run, k] += _value_at(y_past, out, run, (step - 1) * width + k)
                 bounded &= abs(y[run, k]) <= limit
-            lasted[run] += bounded
+            valid_steps[run] += bounded
             for k in range(width):
                 out[run, step * width + k] = y[run, k] if bounded else 0
 

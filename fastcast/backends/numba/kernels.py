@@ -1,19 +1,25 @@
-"""Serial row kernels. Each says whether all that it wrote is finite."""
+"""Single-threaded row kernels. Each returns whether its whole output is finite."""
 
 import numpy as np
 
 from fastcast.backends.numba.activations import activate, compiled, fma, inlined
-from fastcast.plans.rows import ACTIVATIONS, ELM
+from fastcast.backends.operands import hidden_layer
+from fastcast.plans import monomials
+from fastcast.plans.rows import ACTIVATIONS, Expansion, Polynomial
 from fastcast.support.checks import Array
 
 TILE = 128
 _TILE_VALUES = 2**19
 
 
-def layer_operands(elm: ELM, dtype: np.dtype) -> tuple[Array, int]:
-    """`run_elm`'s layer and activation."""
+def expansion_operands(expansion: Expansion, dtype: np.dtype) -> tuple[Array, Array, Array, int]:
+    """Returns (segments, stems, layer, activation). Only a polynomial has stems."""
+    if isinstance(expansion, Polynomial):
+        segments = monomials.segments(expansion).astype(np.uint64)
+        return segments, monomials.stems(expansion), np.empty((0, 0), dtype), 0
+    elm, no_table = hidden_layer(expansion), np.empty((0, 0), np.int64)
     layer = np.ascontiguousarray(np.vstack([elm.weights, elm.bias]), dtype)
-    return layer, ACTIVATIONS.index(str(elm.activation))
+    return no_table, no_table, layer, ACTIVATIONS.index(str(elm.activation))
 
 
 @compiled
@@ -31,7 +37,7 @@ def _scaled(scaling: Array, j: int, x: float) -> float:
 
 @compiled
 def _multiply(a: Array, b: Array, out: Array) -> None:
-    """BLAS's product with a vector does not stop to pack the matrix."""
+    """Uses a matrix-vector product where possible, since BLAS does not pack the matrix for it."""
     if len(b) == 0:
         out[:] = 0
     elif len(a) == 1:
@@ -43,8 +49,8 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
 
 
 @compiled
-def expand_polynomial(scaling: Array, runs: Array, bias: int, X: Array, out: Array) -> bool:
-    """`runs` is unsigned, which spares the inner loop its test for negative indices."""
+def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out: Array) -> bool:
+    """`segments` is unsigned, which spares the inner loop its test for negative indices."""
     finite, step, first = True, max(8, 1024 // out.shape[1]), np.uint64(bias)
     for start in range(0, len(X), step):
         x, block = X[start : start + step], out[start : start + step]
@@ -52,11 +58,15 @@ def expand_polynomial(scaling: Array, runs: Array, bias: int, X: Array, out: Arr
         for j in range(x.shape[1]):
             for i in range(len(x)):
                 block[i, bias + j] = _scaled(scaling, j, x[i, j])
-        for r in range(len(runs)):
-            factor, source, target = first + runs[r, 0], first + runs[r, 1], first + runs[r, 2]
+        for r in range(len(segments)):
+            factor, source, target = (
+                first + segments[r, 0],
+                first + segments[r, 1],
+                first + segments[r, 2],
+            )
             for i in range(len(x)):
                 value = block[i, factor]
-                for j in range(runs[r, 3]):
+                for j in range(segments[r, 3]):
                     block[i, target + j] = value * block[i, source + j]
         finite &= _all_finite(block)
     return finite
@@ -64,7 +74,7 @@ def expand_polynomial(scaling: Array, runs: Array, bias: int, X: Array, out: Arr
 
 @compiled
 def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out: Array) -> bool:
-    """Horner's rule over the last factor, on a transposed tile so that vectors span rows."""
+    """Applies Horner's rule to the last factor. Tiles are transposed so that SIMD spans rows."""
     n_inputs, n_outputs, finite = X.shape[1], out.shape[1], True
     lanes = min(TILE, len(X))
     x, values = np.empty((n_inputs, lanes), X.dtype), np.empty((len(stems), lanes), X.dtype)
@@ -98,12 +108,12 @@ def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out
 
 
 @compiled
-def expand_and_score(scaling: Array, runs: Array, readout: Array, X: Array, out: Array) -> bool:
+def expand_and_score(scaling: Array, segments: Array, readout: Array, X: Array, out: Array) -> bool:
     tile = max(16, min(4 * TILE, _TILE_VALUES // len(readout)))
     terms = np.empty((min(tile, len(X)), len(readout)), X.dtype)
     for start in range(0, len(X), tile):
         x = X[start : start + tile]
-        expand_polynomial(scaling, runs, 1, x, terms[: len(x)])
+        expand_polynomial(scaling, segments, 1, x, terms[: len(x)])
         _multiply(terms[: len(x)], readout, out[start : start + tile])
         if not _all_finite(out[start : start + tile]):
             return False
@@ -114,9 +124,9 @@ def expand_and_score(scaling: Array, runs: Array, readout: Array, X: Array, out:
 def run_elm(
     scaling: Array, layer: Array, activation: int, readout: Array, X: Array, out: Array
 ) -> bool:
-    """Scores or, given an empty readout, transforms. `layer` is the weights, then the bias."""
+    """Scores X, or expands it if `readout` is empty. The last row of `layer` is the bias."""
     n_inputs, n_nodes, finite = X.shape[1], layer.shape[1], True
-    # Large weights are packed anew for each product, so they get more rows at a time.
+    # BLAS repacks the weights for each product, so large ones get more rows per call.
     tile = max(1, min(len(X), TILE if layer.size + readout.size < _TILE_VALUES // 8 else 4 * TILE))
     x_tile, hidden_tile = np.empty((tile, n_inputs), X.dtype), np.empty((tile, n_nodes), X.dtype)
     from_nodes = np.empty((tile, readout.shape[1]), X.dtype)
@@ -151,7 +161,7 @@ def run_elm(
 
 @compiled
 def in_c_order(X: Array) -> Array:
-    """From columns that lie end to end, in strips that stay in cache."""
+    """Copies a column-major array to C order, in strips that stay in cache."""
     copy = np.empty(X.shape, X.dtype)
     for start in range(0, len(X), 16):
         for j in range(X.shape[1]):

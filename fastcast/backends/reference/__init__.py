@@ -3,7 +3,7 @@ code with them, and computes in float64 whatever the input."""
 
 import numpy as np
 
-from fastcast.backends.protocol import GramSum, RowKernel, WindowKernel
+from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
 from fastcast.backends.reference.transformer import forward
 from fastcast.plans.rows import RowPlan
@@ -27,7 +27,7 @@ class ReferenceBackend:
     def gram_sum(self, columns: int) -> GramSum:
         return ReferenceGramSum(columns)
 
-    def transformer_kernel(self, plan: TransformerPlan) -> WindowKernel:
+    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:
             with np.errstate(over="ignore", invalid="ignore"):
                 out[...] = forward(plan, past, future)

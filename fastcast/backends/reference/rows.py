@@ -1,3 +1,5 @@
+"""Row plans and Gram matrices, written as their formulas."""
+
 from collections.abc import Callable
 from itertools import combinations, combinations_with_replacement
 
@@ -31,11 +33,12 @@ def evaluate(plan: RowPlan, X: Array) -> Array:
     X = X.astype(np.float64)
     if plan.scaling:
         X = (X - plan.scaling.mean) / plan.scaling.scale
-    if isinstance(plan.expansion, Polynomial):
-        features = polynomial_features(plan.expansion, X)
-    else:
-        features = elm_features(plan.expansion, X)
-    return features @ plan.readout.weights + plan.readout.intercept if plan.readout else features
+    match plan.expansion:
+        case Polynomial():
+            X = polynomial_features(plan.expansion, X)
+        case ELM():
+            X = elm_features(plan.expansion, X)
+    return X @ plan.readout.weights + plan.readout.intercept if plan.readout else X
 
 
 class ReferenceGramSum:

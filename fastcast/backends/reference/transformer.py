@@ -1,25 +1,29 @@
+"""The Transformer's forward pass, written as its formulas."""
+
 import numpy as np
 
-from fastcast.plans.transformer import NORM_EPSILON, TransformerPlan
+from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import Array
 
 
 def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
-    """(windows, horizon, targets), in the user's units."""
+    """Returns (windows, horizon, targets) forecasts in the user's units."""
     shape, n, weights = plan.architecture, len(past), plan.weights
 
     def linear(name: str, x: Array) -> Array:
         return np.tensordot(x, weights[f"{name}.weight"].T, 1) + weights[f"{name}.bias"]
 
     def norm(name: str, x: Array) -> Array:
-        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + NORM_EPSILON)
+        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(
+            x.var(-1, keepdims=True) + shape.norm_epsilon
+        )
         return unit * weights[f"{name}.weight"] + weights[f"{name}.bias"]
 
     def attend(q: Array, k: Array, v: Array) -> Array:
         q, k, v = (np.stack(np.split(each, shape.n_heads, axis=-1)) for each in (q, k, v))
         logits = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1])
-        odds = np.exp(logits - logits.max(-1, keepdims=True))
-        return np.concatenate(odds / odds.sum(-1, keepdims=True) @ v, axis=-1)
+        scores = np.exp(logits - logits.max(-1, keepdims=True))
+        return np.concatenate(scores / scores.sum(-1, keepdims=True) @ v, axis=-1)
 
     def sublayer(block: str, kind: str, x: Array, memory: Array) -> Array:
         if kind == "feedforward":

@@ -5,14 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.features import FeatureMap
-from fastcast.plans.rows import ELM, Polynomial
+from fastcast.plans.rows import ELM, Expansion, Polynomial
 from fastcast.support.checks import Array
 
 _INPUTS_PER_NODE = 3.5
 _MOST_MONOMIALS = 4000
 
 
-def fitted_expansion(features: FeatureMap, sample: Array, most_nodes: int) -> Polynomial | ELM:
+def fitted_expansion(features: FeatureMap, sample: Array, most_nodes: int) -> Expansion:
     """An ELM's nodes each read a few inputs, since effects are mostly of a few at a time; and each
     is rescaled to the spread that it would have on independent unit inputs."""
     expansion = features.expansion(sample.shape[1])
@@ -24,6 +24,7 @@ def fitted_expansion(features: FeatureMap, sample: Array, most_nodes: int) -> Po
                 "Use a lower degree, fewer covariates, or model='elm'."
             )
         return expansion
+    assert isinstance(expansion, ELM)
     dense, bias = expansion.weights[:, :most_nodes], expansion.bias[:most_nodes]
     inputs = min(_INPUTS_PER_NODE, 1 + len(dense) / 3)
     chance = np.random.default_rng(len(dense)).random(dense.shape)

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from fastcast.backends import Runner
+from fastcast.backends import RowEvaluator
 from fastcast.features import FeatureMap
 from fastcast.forecast.drivers import DriverRows, Drivers
 from fastcast.forecast.fitting.expansion import fitted_expansion
 from fastcast.forecast.response import Response, ResponseRows, shared_timeline, within_reach
 from fastcast.forecast.validation import TooFewRows
-from fastcast.plans.rows import ELM, Polynomial, Readout, RowPlan, no_expansion
+from fastcast.plans.rows import Expansion, Linear, Readout, RowPlan
 from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
 from fastcast.ridge.grouped import for_each_matrix
-from fastcast.ridge.rows import Block
+from fastcast.ridge.rows import RowBlock
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, concatenated_ranges, slices
@@ -42,7 +42,7 @@ def fit_response(
         raise TooFewRows
     y = _within_blocks(targets[:, rows.rows].T, rows.block, scaled=len(panel.ids) > 1)
     at = rows.rows + shift[panel.series_of(rows.rows)]
-    expansion: Polynomial | ELM = no_expansion(driven.inputs.shape[1])
+    expansion: Expansion = Linear(driven.inputs.shape[1])
     if features is not None:
         sample = driven.inputs[at_most(at, 2000)]
         expansion = fitted_expansion(features, sample, most_nodes=max(32, len(at) // 8))
@@ -97,21 +97,21 @@ def _within_blocks(y: Array, block: Array, scaled: bool) -> Array:
 
 
 def _centred_gram(
-    expansion: Polynomial | ELM, driven: DriverRows, at: Array, block: Array, y: Array
+    expansion: Expansion, driven: DriverRows, at: Array, block: Array, y: Array
 ) -> Array:
     """Of [features, y, 1], with the features measured from the mean of their block."""
-    runner, split = Runner(RowPlan(expansion)), expansion.n_features
+    runner, split = RowEvaluator(RowPlan(expansion)), expansion.n_features
     width = split + driven.profiles(slice(1)).shape[1]
     _, block, counts = np.unique(block, return_inverse=True, return_counts=True)
     sums, buffer = np.zeros((len(counts), width)), np.empty((min(_CHUNK, len(at)), width))
 
-    def expanded(part: slice) -> Block:
+    def expanded(part: slice) -> RowBlock:
         features, members = buffer[: part.stop - part.start], block[part] - block[part.start]
         runner.run(within_reach(driven.inputs[at[part]], expansion), features[:, :split])
         features[:, split:] = driven.profiles(at[part])
         membership = csr_array((np.ones(len(members)), (members, np.arange(len(members)))))
         sums[block[part.start] :][: members[-1] + 1] += membership @ features
-        return Block(features, y[part])
+        return RowBlock(features, y[part])
 
     gram = gram_matrix(map(expanded, slices(len(at), _CHUNK)), width + y.shape[1] + 1)
     gram[:width, :width] -= sums.T @ (sums / counts[:, None])
@@ -139,14 +139,12 @@ def _cross_validated(grams: list[Array], n_targets: int) -> list[Array]:
     return for_each_matrix(n, best_weights, rests)
 
 
-def _response(
-    drivers: Drivers, expansion: Polynomial | ELM, weights: Array, mean: Array
-) -> Response:
+def _response(drivers: Drivers, expansion: Expansion, weights: Array, mean: Array) -> Response:
     """With a mean of zero, since blocks measured from their own means say nothing of the level."""
     nonlinear, linear = np.split(weights, [expansion.n_features])
     zero = np.zeros(weights.shape[1])
     return Response(
         drivers,
         RowPlan(expansion, readout=Readout(nonlinear, -mean @ weights)),
-        RowPlan(no_expansion(len(linear)), readout=Readout(linear, zero)),
+        RowPlan(Linear(len(linear)), readout=Readout(linear, zero)),
     )

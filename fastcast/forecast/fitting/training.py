@@ -14,7 +14,7 @@ from fastcast.forecast.framing import Framed
 from fastcast.forecast.validation import Split
 from fastcast.plans.rows import RowPlan
 from fastcast.ridge.grouped import GroupedMoments, for_each_matrix, neighbourhood
-from fastcast.ridge.rows import Block, Rows, standard_scaling
+from fastcast.ridge.rows import RowBlock, Rows, standard_scaling
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices, take_windows
 
@@ -158,7 +158,7 @@ class Trainer:
         roughness = np.concatenate([self.framed.frame(target, part).roughness for part in parts])
         return self.grouping.groups(panel, origins, roughness)
 
-    def _block(self, target: int, origins: Array, readout: Array) -> Block:
+    def _block(self, target: int, origins: Array, readout: Array) -> RowBlock:
         framed, panel = self.framed, self.framed.panel
         frame = framed.frame(target, origins)
         inputs = self.design.inputs(framed, origins, frame)
@@ -171,4 +171,4 @@ class Trainer:
         # Squared error would let one window, whose future dwarfs its past, decide the fit.
         size = np.sqrt(np.vecdot(frame.past, frame.past) / frame.past.shape[1]) + 1
         surprise = np.abs(answers).max(axis=1) / (8 * size)
-        return Block(inputs, answers, weight / np.square(np.maximum(1, surprise)))
+        return RowBlock(inputs, answers, weight / np.square(np.maximum(1, surprise)))

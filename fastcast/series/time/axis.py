@@ -14,7 +14,7 @@ _SPANS = {"instant": 1, "wall": 1, "weekday": DAY, "month": DAY * 487 // 16}
 LAST_DAY, FIRST_WORKDAY, LAST_WORKDAY = 31, 0, -1
 
 
-@record
+@record("time_axis")
 class TimeAxis:
     """
     Attributes:

@@ -60,7 +60,7 @@ def harmonics(phase: Array, count: int) -> Array:
     return waves.reshape(2 * count, len(codes))[:, inverse]
 
 
-@record
+@record("calendar")
 class Calendar:
     """Where a time lies in each cycle, by the local clock.
 

@@ -1,0 +1,149 @@
+// Polynomial features, and polynomial scores that never form them.
+#pragma once
+
+#include "kernels/multiply.hpp"
+#include "kernels/rows/views.hpp"
+
+namespace fastcast {
+namespace {
+
+// Computes the higher monomials from those of degree 1, and returns whether all are finite.
+template <class T>
+bool expand_polynomial(const Polynomial& polynomial, T* monomials, Index step, Index rows) {
+  FiniteCheck<T> check;
+  // Looping over rows innermost lets a segment's stores complete before a later one loads them.
+  for (const Segment* at = polynomial.segments; at < polynomial.segments + polynomial.segment_count;
+       ++at) {
+    const Segment segment = *at;
+    const Index whole = segment.length / kLanes<T> * kLanes<T>, rest = segment.length - whole;
+    for (Index i = 0; i < rows; ++i) {
+      T* row = monomials + i * step;
+      const Vector<T> factor(row[segment.factor]);
+      const T* from = row + segment.source;
+      T* to = row + segment.target;
+      for (Index j = 0; j < whole; j += kLanes<T>) {
+        FASTCAST_PREFETCH(to + j + rows * step);
+        store(to + j, check(factor * load(from + j)));
+      }
+      FASTCAST_PREFETCH(to + whole + rows * step);
+      if (rest) store_first(to + whole, rest, check(factor * load_first(from + whole, rest)));
+    }
+  }
+  return check.all_finite();
+}
+
+// Horner's rule over the last factor: the sum over stems of
+//   stem * (its coefficient + sum over j >= first of the next coefficient * x[j]).
+// `coefficient(row, k)` and `input(j, v)` give vectors, and `values` has room for every stem's.
+template <int Outputs, int Vectors, class T, class Coefficient, class Input, class Finish>
+FASTCAST_INLINE void horner(const RowPlan<T>& model, const T* readout, T* values,
+                            Coefficient coefficient, Input input, Finish finish) {
+  const Index inputs = model.inputs, step = model.readout_width,
+              stems = model.polynomial.stem_count;
+  const Stem* stem = model.polynomial.stems;
+  const T* top = readout + stems * step;
+  Vector<T> total[Outputs][Vectors], inner[Outputs][Vectors], x[Vectors];
+  const auto each = [](auto body) {
+    FASTCAST_UNROLL
+    for (int k = 0; k < Outputs; ++k) {
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) body(k, v);
+    }
+  };
+  each([&](int k, int v) { total[k][v] = Vector<T>(T(0)); });
+  for (Index s = 0; s < stems; ++s, ++stem, readout += step) {
+    each([&](int k, int v) { inner[k][v] = coefficient(readout, k); });
+    for (Index j = stem->first; j < inputs; ++j, top += step) {
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) x[v] = input(j, v);
+      each([&](int k, int v) { inner[k][v] = xsimd::fma(coefficient(top, k), x[v], inner[k][v]); });
+    }
+    FASTCAST_UNROLL
+    for (int v = 0; v < Vectors; ++v) {
+      x[v] = s ? input(stem->factor, v) : Vector<T>(T(1));
+      if (stem->parent) x[v] *= load(values + (stem->parent * Vectors + v) * kLanes<T>);
+      if (stem->first == inputs) store(values + (s * Vectors + v) * kLanes<T>, x[v]);
+    }
+    each([&](int k, int v) { total[k][v] = xsimd::fma(x[v], inner[k][v], total[k][v]); });
+  }
+  each([&](int k, int v) { finish(k, v, total[k][v]); });
+}
+
+// With many outputs, it is cheaper to form the monomials once, a block at a time, and multiply.
+template <int Vectors, class T>
+void score_by_products(const RowPlan<T>& model, const T* x, T* y, T* stem_values) {
+  constexpr Index width = Vectors * kLanes<T>, most = 96;
+  const Index panel = model.readout_width, stem_count = model.polynomial.stem_count;
+  const Stem* stems = model.polynomial.stems;
+  const auto product = [](const T* a, const T* b, T* to) {
+    FASTCAST_UNROLL
+    for (Index at = 0; at < width; at += kLanes<T>) store(to + at, load(a + at) * load(b + at));
+  };
+  Index term = 0;
+  const auto add_terms = [&](const T* values, Index count) {
+    for (Index k = 0; k < model.outputs; k += panel) {
+      multiply_add<T>(
+          {model.readout + k * model.terms + term * panel, 1, panel, values, width, count},
+          smaller(panel, model.outputs - k), Vectors, y + k * width, width, y + k * width, width);
+    }
+    term += count;
+  };
+  for (Index at = 0; at < model.outputs * width; ++at) y[at] = 0;
+  for (Index at = 0; at < width; ++at) stem_values[at] = 1;
+  for (Index s = 1; s < stem_count; ++s) {
+    product(stem_values + stems[s].parent * width, x + stems[s].factor * width,
+            stem_values + s * width);
+  }
+  for (Index s = 0; s < stem_count; s += most)
+    add_terms(stem_values + s * width, smaller(most, stem_count - s));
+  alignas(64) T block[most * width];
+  Index held = 0;
+  for (Index s = 0; s < stem_count; ++s) {
+    for (Index j = stems[s].first; j < model.inputs; ++j) {
+      product(stem_values + s * width, x + j * width, block + held * width);
+      if (++held == most) add_terms(block, most), held = 0;
+    }
+  }
+  if (held) add_terms(block, held);
+}
+
+// Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
+template <int Vectors, class T>
+void score_polynomial_lanes(const RowPlan<T>& model, const T* x, T* y, T* scratch) {
+  if (model.readout_width == kLanes<T> && Vectors > 1) {
+    return score_by_products<Vectors>(model, x, y, scratch);
+  }
+  constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kTileRows / 2);
+  constexpr Index width = Vectors * kLanes<T>;
+  for (Index first = 0; first < model.outputs; first += group) {
+    with_constant<group>(model.outputs - first, [&](auto count) {
+      const Index within = first % kLanes<T>;
+      horner<count(), Vectors>(
+          model, model.readout + (first - within) * model.terms + within, scratch,
+          [](const T* row, int k) { return Vector<T>(row[k]); },
+          [=](Index j, int v) { return load(x + j * width + v * kLanes<T>); },
+          [=](int k, int v, Vector<T> sum) {
+            store(y + (first + k) * width + v * kLanes<T>, sum);
+          });
+    });
+  }
+}
+
+// Scores one row, vectorised over the outputs. y must be padded to whole vectors.
+template <class T>
+FASTCAST_INLINE void score_polynomial_row(const RowPlan<T>& model, const T* x, T* y, T* scratch) {
+  constexpr Index lanes = kLanes<T>;
+  const Index panel_size = model.terms * lanes;
+  for (Index first = 0; first < model.outputs; first += kTileRows * lanes) {
+    with_constant<kTileRows>(divide_up(model.outputs - first, lanes), [&](auto vectors) {
+      horner<vectors(), 1>(
+          model, model.readout + first * model.terms, scratch,
+          [=](const T* row, int k) { return load(row + k * panel_size); },
+          [=](Index j, int) { return Vector<T>(x[j]); },
+          [=](int k, int, Vector<T> sum) { store(y + first + k * lanes, sum); });
+    });
+  }
+}
+
+}  // namespace
+}  // namespace fastcast
