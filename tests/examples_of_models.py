@@ -52,6 +52,9 @@ MAKERS = {
     "forecaster-separate": lambda: forecaster(
         TWO, model="polynomial", calendar=False, transform="none"
     ),
+    "forecaster-auto": lambda: fc.Forecaster(
+        3, target="load", id="id", observed="a", known=["b", "tariff"]
+    ).fit(TWO),
     "forecaster-naive": lambda: forecaster(model="seasonal_naive"),
     "forecaster-transformer": lambda: forecaster(model=tiny_transformer(classic=True, d_model=4)),
 }

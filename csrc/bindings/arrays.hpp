@@ -78,6 +78,7 @@ class ReleaseGilFor {
 };
 
 void bind_rows(py::module_& module);
+void bind_windows(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_dynamics(py::module_& module);
 void bind_transformer(py::module_& module);

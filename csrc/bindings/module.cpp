@@ -12,6 +12,7 @@ PYBIND11_MODULE(_core, module) {
       .value("sigmoid", Activation::sigmoid)
       .value("sin", Activation::sin);
   bind_rows(module);
+  bind_windows(module);
   bind_gram(module);
   bind_dynamics(module);
   bind_transformer(module);

@@ -4,6 +4,8 @@
 #include "kernels/rows/apply.hpp"
 #include "kernels/rows/gram.hpp"
 #include "kernels/transformer/forward.hpp"
+#include "kernels/windows/network.hpp"
+#include "kernels/windows/theta.hpp"
 #include "runtime/table.hpp"
 
 namespace fastcast {
@@ -18,6 +20,8 @@ constexpr RowKernels<T> kRowKernels{kLanes<T>, kPanel<T>, transform_rows<T>, sco
 constinit const KernelTable FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
+    {window_statistics, scaled_statistics, theta_forecast, theta_workspace, network_forward,
+     network_train, network_workspace},
     {kGramSlice, pack_gram_rows, add_gram_panel},
     {advance, simulate, simulation_workspace, add_row, solve_weights},
     {transformer_forward, transformer_workspace},

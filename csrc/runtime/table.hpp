@@ -4,6 +4,7 @@
 #include "kernels/dynamics/views.hpp"
 #include "kernels/rows/views.hpp"
 #include "kernels/transformer/views.hpp"
+#include "kernels/windows/views.hpp"
 
 namespace fastcast {
 
@@ -13,6 +14,21 @@ struct RowKernels {
   bool (*transform)(const RowPlan<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
   bool (*score)(const RowPlan<T>&, Matrix<const T> x, T* out, Index out_step, T* workspace);
   Index (*score_workspace)(const RowPlan<T>&, Index rows);
+};
+
+struct WindowKernels {
+  void (*statistics)(const PanelWindows&, const Summary*, Index count, double* out,
+                     double* workspace);
+  void (*scaled_statistics)(const PanelWindows&, const Summary*, Index count, const WindowScaling&,
+                            float* out, double* references, double* workspace);
+  void (*theta)(const ThetaPlan&, const PanelWindows&, double* mean, double* deviation,
+                double* workspace);
+  Index (*theta_workspace)(const ThetaPlan&, Index horizon);
+  void (*network_forward)(const NetworkShape&, const float* weights, const NetworkInputs&,
+                          Index samples, float* out, float* workspace);
+  void (*network_train)(const NetworkShape&, const AdamState&, const NetworkInputs&,
+                        const TrainingRun&, float* workspace);
+  Index (*network_workspace)(const NetworkShape&);
 };
 
 struct GramKernels {
@@ -37,6 +53,7 @@ struct TransformerKernels {
 struct KernelTable {
   RowKernels<float> rows32;
   RowKernels<double> rows64;
+  WindowKernels windows;
   GramKernels gram;
   DynamicsKernels dynamics;
   TransformerKernels transformer;

@@ -13,7 +13,14 @@ from fastcast.backends.operands import (
     scaling_rows,
     should_fold,
 )
-from fastcast.backends.protocol import Engine, GramSum, RowKernel, Simulator, TransformerKernel
+from fastcast.backends.protocol import (
+    Engine,
+    GramSum,
+    RowKernel,
+    Simulator,
+    TransformerKernel,
+    WindowKernels,
+)
 from fastcast.plans import monomials
 from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.factor import RlsStart
@@ -42,6 +49,7 @@ class NativeBackend:
         cap = (isa or os.environ.get("FASTCAST_ISA") or "avx512").strip().lower()
         rank = _RANKS[one_of(cap, "isa" if isa else "FASTCAST_ISA", _RANKS)]
         self.isa = [name for name in _core.instruction_sets() if _RANKS[name] <= rank][-1]
+        self.windows: WindowKernels = _core.WindowKernels(self.isa)
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         return self._program(plan, dtype)

@@ -5,8 +5,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastcast.plans.network import InputTables, NetworkPlan, Schedule
 from fastcast.plans.rows import RowPlan
+from fastcast.plans.theta import ThetaPlan
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.windows import PanelWindows, WindowScaling
 from fastcast.support.checks import Array
 
 RowKernel = Callable[[Array, Array, int], bool]
@@ -65,8 +68,40 @@ class GramSum(Protocol):
     def total(self) -> Array: ...
 
 
+class WindowKernels(Protocol):
+    """The forecasting kernels. Each runs on the calling thread, without the GIL if it can."""
+
+    def statistics(self, windows: PanelWindows, table: Array, /) -> Array:
+        """(samples, summaries), with NaN where a statistic has no value to go by."""
+
+    def scaled_statistics(
+        self, windows: PanelWindows, table: Array, scaling: WindowScaling, /
+    ) -> tuple[Array, Array]:
+        """The same as float32 inputs, and each sample's reference."""
+
+    def theta(self, plan: ThetaPlan, windows: PanelWindows, /) -> tuple[Array, Array]:
+        """(windows, horizon) means and standard deviations."""
+
+    def network_quantiles(self, plan: NetworkPlan, tables: InputTables, /) -> Array:
+        """(samples, levels), sorted."""
+
+    def train_network(
+        self,
+        plan: NetworkPlan,
+        start: Array,
+        tables: InputTables,
+        answers: Array,
+        schedule: Schedule,
+        /,
+    ) -> Array:
+        """The state after the schedule's steps. The plan's own weights are not read."""
+
+
 class Backend(Protocol):
     name: str
+
+    @property
+    def windows(self) -> WindowKernels: ...
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         """Compiles a plan whose expansion `has_kernel`."""

@@ -30,6 +30,12 @@ def named_backend(name: str, **options: str) -> Backend:
 def _default_backend() -> Backend:
     if name := os.environ.get("FASTCAST_BACKEND"):
         return named_backend(one_of(name.strip().lower(), "FASTCAST_BACKEND", _CLASSES))
+    return cpu_backend()
+
+
+@cache
+def cpu_backend() -> Backend:
+    """The fastest back end that needs no GPU."""
     try:
         return named_backend("native")
     except ImportError as error:

@@ -6,13 +6,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 from fastcast.support.checks import whole_number
 
 T = TypeVar("T")
+_is_shared = ContextVar("fastcast_on_threads", default=False)
 _count = 0
 _limiting = threading.Lock()
 
@@ -44,14 +45,15 @@ def usable_cpus() -> int:
 
 def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     """Maps `work` over the items on threads, which pays if it mostly releases the GIL. Every thread
-    uses the caller's back end."""
+    uses the caller's back end. Work that is already on such a thread is not shared again."""
     items = list(items)
     threads = min(len(items), get_num_threads())
-    if threads < 2:
+    if threads < 2 or _is_shared.get():
         return [work(item) for item in items]
     waiting, results = deque(enumerate(items)), dict[int, T]()
 
     def drain() -> None:
+        _is_shared.set(True)
         try:
             while True:
                 try:
@@ -65,7 +67,7 @@ def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     # The calling thread works too, so a helper that is slow to start delays nothing.
     with ThreadPoolExecutor(threads - 1) as pool:
         helpers = [pool.submit(copy_context().run, drain) for _ in range(threads - 1)]
-        drain()
+        copy_context().run(drain)
         for helper in helpers:
             helper.result()
     return [results[at] for at in range(len(items))]

@@ -14,6 +14,7 @@ from fastcast.batch.output import RECEIPT
 from fastcast.batch.parts import Part
 from fastcast.batch.sources import Reader
 from fastcast.support.atomic import replacing
+from fastcast.support.notices import held_notes
 
 T = TypeVar("T")
 Skipped = dict[str, str]
@@ -56,12 +57,15 @@ def score_part(
 ) -> int:
     """Returns the number of rows read."""
     skipped: Skipped = {}
+    notes: list[str] = []
     rows = 0
 
     def scored() -> Iterator[pa.Table]:
         nonlocal rows
         for where, table in prefetched(scorer.read(part)):
-            result = scorer.score(where, table, skipped)
+            with held_notes() as held:
+                result = scorer.score(where, table, skipped)
+            notes.extend(held)
             rows += len(table)
             advance(len(table))
             if len(result):
@@ -73,6 +77,11 @@ def score_part(
         with open_writer(draft, first.schema) as writer:
             for result in chain([first], results):
                 writer.write_table(result.cast(first.schema))
-            receipt = {"fingerprint": fingerprint, "rows_read": rows, "skipped": skipped}
+            receipt = {
+                "fingerprint": fingerprint,
+                "rows_read": rows,
+                "skipped": skipped,
+                "notes": notes,
+            }
             writer.add_key_value_metadata({RECEIPT: json.dumps(receipt)})
     return rows

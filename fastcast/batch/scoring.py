@@ -18,11 +18,11 @@ from fastcast.batch.row_scorer import RowPredictor, RowScorer
 from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
 from fastcast.batch.text import Spelling
-from fastcast.forecast.intervals import checked_levels
-from fastcast.forecast.predictor import Predictor
+from fastcast.forecast.fitted import FittedForecaster
+from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.modelfile.file import ModelFile, Saveable, checksum
 from fastcast.support.atomic import PathLike
-from fastcast.support.notices import note, progress
+from fastcast.support.notices import note, note_sums, progress
 from fastcast.tables import write_table
 
 
@@ -43,7 +43,8 @@ def score_files(
     keep: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
-    level: float | Sequence[float] = (),
+    level: Numbers = (),
+    quantiles: Numbers = (),
     skip_bad: bool = False,
     dayfirst: bool | None = None,
     decimal: str | None = None,
@@ -59,8 +60,8 @@ def score_files(
         keep: Columns to carry into the output. For a Forecaster, from each series' last row.
         workers: Start a local Dask cluster of so many processes.
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
-        level: Percentages for a Forecaster's intervals.
-        skip_bad: Leave out the series that cannot be forecast, and list them in _skipped.csv.
+        level, quantiles: As in a Forecaster's `predict`.
+        skip_bad: Leave out the series that are malformed, and list them in _skipped.csv.
         dayfirst, decimal: For text files, as in `read_table`.
     """
     if workers is not None and scheduler:
@@ -73,10 +74,10 @@ def score_files(
     paths += [each.path.resolve() for each in files + future_files]
     target.require_safe(list(filter(None, paths)))
     loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
-    options = {"future": future, "level": checked_levels(level), "skip_bad": skip_bad}
+    options = {"future": future, "outputs": Outputs.of(level, quantiles), "skip_bad": skip_bad}
     scorer, parts = _plan(loaded, files, keep, Spelling(dayfirst, decimal), options)
     common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
-    common += [str(scorer.reader.schema), dayfirst, decimal]
+    common += [str(scorer.reader.schema), dayfirst, decimal, getattr(scorer, "newest", None)]
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
     missing = target.resume(fingerprints)
     jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
@@ -87,15 +88,16 @@ def score_files(
         target.discard_if_empty()
 
 
-def _opened(path: PathLike) -> tuple[RowPredictor | Predictor, str]:
+def _opened(path: PathLike) -> tuple[RowPredictor | FittedForecaster, str]:
     """What scores, and a text that changes when the model does."""
     file = ModelFile.read(path)
     if file.kind not in ("FeatureRidge", "Forecaster"):
         raise _not_scorable(file.kind)
-    return (Predictor if file.kind == "Forecaster" else RowPredictor).read(file), file.checksum
+    kind: Any = FittedForecaster if file.kind == "Forecaster" else RowPredictor
+    return kind.read(file), file.checksum
 
 
-def _adopted(model: Saveable) -> tuple[RowPredictor | Predictor, str]:
+def _adopted(model: Saveable) -> tuple[RowPredictor | FittedForecaster, str]:
     from fastcast.forecast.forecaster import Forecaster
     from fastcast.ridge import FeatureRidge
 
@@ -105,9 +107,9 @@ def _adopted(model: Saveable) -> tuple[RowPredictor | Predictor, str]:
     try:
         identity = checksum(model)
     except ValueError:
-        identity = uuid.uuid4().hex  # a custom callable could have changed, so nothing is resumed
+        identity = uuid.uuid4().hex  # A custom callable may have changed, so nothing is resumed.
     if isinstance(model, Forecaster):
-        return model.predictor_, identity
+        return model.fitted_, identity
     inputs = getattr(model, "feature_names_in_", None)
     return RowPredictor(model.plan_, model.target_names_, inputs), identity
 
@@ -120,16 +122,18 @@ def _not_scorable(kind: str) -> TypeError:
 
 
 def _plan(
-    model: RowPredictor | Predictor,
+    model: RowPredictor | FittedForecaster,
     files: list[Span],
     keep: list[str],
     spelling: Spelling,
     options: dict[str, Any],
 ) -> tuple[Scorer, list[Part]]:
-    if isinstance(model, Predictor):
+    if isinstance(model, FittedForecaster):
         return SeriesScorer.plan(model, files, keep, spelling, **options)
-    if any(options.values()):
-        raise ValueError("future, level and skip_bad are for a Forecaster, not a FeatureRidge.")
+    if options["future"] or options["outputs"].probabilities or options["skip_bad"]:
+        raise ValueError(
+            "future, level, quantiles and skip_bad are for a Forecaster, not a FeatureRidge."
+        )
     return RowScorer.plan(model, files, keep, spelling)
 
 
@@ -156,6 +160,7 @@ def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Su
     receipts = [receipt_of(path) for path in paths]
     written = [pq.read_metadata(path).num_rows for path in paths]
     skipped = {label: reason for each in receipts for label, reason in each["skipped"].items()}
+    note_sums([message for each in receipts for message in each.get("notes", ())])
     if skipped:
         label, reason = next(iter(skipped.items()))
         if not any(written):
@@ -168,7 +173,7 @@ def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Su
         )
     for path, rows in zip(paths, written, strict=True):
         if not rows:
-            path.unlink()  # it has no columns, and a reader takes them from the first part
+            path.unlink()  # It has no columns, and a reader takes them from the first part.
     target.publish(as_file=from_one_file and count == 1 and not skipped)
     rows_read = sum(each["rows_read"] for each in receipts)
     return Summary(rows_read, sum(written), count, resumed, len(skipped))

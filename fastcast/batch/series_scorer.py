@@ -1,13 +1,12 @@
 """Forecasting each series of a part."""
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
@@ -17,25 +16,33 @@ from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, is_parquet, plain_type
 from fastcast.batch.text import Spelling
-from fastcast.forecast.predictor import Predictor
+from fastcast.forecast.fitted import FittedForecaster
+from fastcast.forecast.outputs import Outputs
+from fastcast.forecast.problems import MissingFuture
+from fastcast.support.notices import held_notes, note
 from fastcast.tables import read_table
 from fastcast.tables.names import find_column
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class SeriesScorer:
-    model: Predictor
+    """`newest` is the last tick of an input of several batches, by which a series is stale."""
+
+    model: FittedForecaster
     reader: Reader
     keep: list[str]
     future: Path | None
-    level: list[float]
+    outputs: Outputs
     skip_bad: bool
     is_grouped: bool
+    newest: int | None = None
 
     @classmethod
     def plan(
         cls,
-        model: Predictor,
+        model: FittedForecaster,
         files: list[Span],
         keep: list[str],
         spelling: Spelling,
@@ -51,7 +58,14 @@ class SeriesScorer:
                 f"The model needs the future values of {known}. Pass future= (--future)."
             )
         found, is_grouped = parts.series_parts(files, reader)
-        return cls(model, reader, keep, is_grouped=is_grouped, **options), found
+        scorer = cls(model, reader, keep, is_grouped=is_grouped, **options)
+        # A row of text takes at least 8 bytes.
+        most_rows = sum(file.stop or file.path.stat().st_size // 8 for file in files)
+        if not (is_grouped and most_rows >= parts.SHORT_INPUT_ROWS):
+            return scorer, found
+        keys_only = replace(scorer, reader=reader.only(*map(str, keys)))
+        tables = (table for part in found for _, table in keys_only.read(part))
+        return replace(scorer, newest=max(map(scorer._newest_in, tables))), found
 
     @property
     def _id(self) -> Any:
@@ -64,57 +78,79 @@ class SeriesScorer:
             yield None, table
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
-        history = table.to_pandas(ignore_metadata=True)
-        forecasts = self._forecasts(history, self._future_for(table), skipped)
-        result = pd.concat(forecasts or [pd.DataFrame()])
-        keep = [name for name in self.keep if name not in result]
-        if keep and len(result):
-            latest = history[keep].groupby(self._series(history), observed=True).last()
-            rows = self._series(result)
-            result = result.assign(**{name: latest[name].loc[rows].array for name in keep})
-        return pa.Table.from_pandas(result, preserve_index=False).replace_schema_metadata()
+        if not (forecasts := self._forecasts(table, self._future_for(table), skipped)):
+            return pa.table({})
+        result = pa.concat_tables(forecasts)
+        for name in self.keep:
+            if name not in result.column_names:
+                result = result.append_column(name, self._latest(table, name, result))
+        return result
 
-    def _series(self, table: pd.DataFrame) -> Any:
-        return np.zeros(len(table)) if self._id is None else table[self._id]
+    def _latest(self, history: pa.Table, name: str, result: pa.Table) -> pa.ChunkedArray:
+        """For each row of the result, the last value that its series has in this column."""
+        has_value = pc.invert(history[name].is_null(nan_is_null=True))
+        rows = pa.table({"id": self._ids(history), "row": np.arange(len(history))})
+        last = rows.filter(has_value).group_by("id").aggregate([("row", "max")])
+        series = pc.index_in(self._ids(result), last["id"].combine_chunks())
+        return history[name].take(last["row_max"].take(series))
 
-    def _forecasts(
-        self, history: pd.DataFrame, future: pd.DataFrame | None, skipped: Skipped
-    ) -> list[pd.DataFrame]:
-        """A fault that stops a whole batch, such as a duplicate, is cornered by halving."""
+    def _ids(self, table: pa.Table) -> Any:
+        return pa.repeat(0, len(table)) if self._id is None else table[str(self._id)]
+
+    def _forecasts(self, history: pa.Table, future: Any, skipped: Skipped) -> list[pa.Table]:
+        def predict(table: pa.Table) -> pa.Table:
+            newest = self.newest if table is history or self.newest is not None else newest_here()
+            with held_notes() as held:  # An attempt that fails is made again, and so are its notes.
+                result = self.model.predict(table, future, self.outputs, newest)
+            list(map(note, held))
+            return result
+
+        def skip(label: str, error: ValueError) -> None:
+            if not self.skip_bad:
+                raise ValueError(
+                    f"Cannot forecast series {label!r}. {error} To leave such series out, pass "
+                    "skip_bad=True (--skip-bad)."
+                ) from None
+            skipped[label] = str(error)
+
+        newest_here = cache(lambda: self._newest_in(history))
+        return list(self._by_halves(history, predict, skip))
+
+    def _newest_in(self, table: pa.Table) -> int:
+        with held_notes():
+            return max(self._by_halves(table, self.model.newest_tick, lambda *_: None), default=0)
+
+    def _by_halves(
+        self,
+        table: pa.Table,
+        work: Callable[[pa.Table], T],
+        fail: Callable[[str, ValueError], None],
+    ) -> Iterator[T]:
+        """A fault that stops a whole batch, such as a duplicate, is found by bisection."""
         try:
-            forecasts, reasons = self.model.predict_possible(history, future, self.level)
+            yield work(table)
         except ValueError as error:
-            if self._id is None:
+            if self._id is None or isinstance(error, MissingFuture):
                 raise
-            ids = np.sort(np.asarray(history[self._id].unique()))
-            if len(ids) > 1:
-                is_early = history[self._id].isin(ids[: len(ids) // 2])
-                early = self._forecasts(history[is_early], future, skipped)
-                return early + self._forecasts(history[~is_early], future, skipped)
-            forecasts, reasons = pd.DataFrame(), {ids[0]: str(error)}
-        if reasons and not self.skip_bad:
-            label, reason = next(iter(reasons.items()))
-            if self._id is None:
-                raise ValueError(reason)
-            raise ValueError(
-                f"Cannot forecast series {str(label)!r}. {reason} To leave such series out, "
-                "pass skip_bad=True (--skip-bad)."
-            )
-        skipped |= {str(label): reason for label, reason in reasons.items()}
-        return [forecasts] if len(forecasts) else []
+            ids = self._ids(table).unique().sort()
+            if len(ids) == 1:
+                return fail(str(ids[0].as_py()), error)
+            is_early = pc.is_in(self._ids(table), ids[: len(ids) // 2])
+            for half in (is_early, pc.invert(is_early)):
+                yield from self._by_halves(table.filter(half), work, fail)
 
-    def _future_for(self, history: pa.Table) -> pd.DataFrame | None:
+    def _future_for(self, history: pa.Table) -> Any:
         if self.future is None or self._id is None or not is_parquet(self.future):
             return self._whole_future
         data = pyarrow.dataset.dataset(self.future, partitioning="hive")
         label = find_column(data.schema.names, self._id, str(self.future))
         kind = data.schema.field(label).type
-        ids = pa.array(history[str(self._id)].unique().to_pylist()).cast(plain_type(kind))
+        ids = pa.array(self._ids(history).unique().to_pylist()).cast(plain_type(kind))
         field, (low, high) = pyarrow.dataset.field(label), pc.min_max(ids).values()
         # The range lets whole row groups be passed over.
         rows = data.to_table(filter=(field >= low) & (field <= high) & field.isin(ids))
-        return rows.to_pandas(ignore_metadata=True) if len(rows) else None
+        return rows if len(rows) else None
 
     @cached_property
-    def _whole_future(self) -> pd.DataFrame | None:
+    def _whole_future(self) -> Any:
         return read_table(self.future, **asdict(self.reader.spelling)) if self.future else None

@@ -112,9 +112,9 @@ class Reader:
             names, list(map(str, measured)), None if id is None else str(id), schema, spelling
         )
 
-    def only(self, name: str) -> "Reader":
-        schema = self.schema and pa.schema([self.schema.field(name)])
-        return replace(self, names=[name], measured=[], schema=schema)
+    def only(self, *names: str) -> "Reader":
+        schema = self.schema and pa.schema(map(self.schema.field, names))
+        return replace(self, names=list(names), measured=[], schema=schema)
 
     def batches(self, span: Span) -> Iterator[pa.Table]:
         available = column_names(span)

@@ -10,16 +10,15 @@ import fastcast
 from fastcast.cli import forecasting, models
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (
-    forecasting.demo,
-    forecasting.fit,
-    forecasting.predict,
-    forecasting.backtest,
-    models.score,
-    models.export,
-    models.info,
-):
-    app.command()(command)
+app.command()(forecasting.demo)
+app.command()(forecasting.check)
+app.command()(forecasting.fit)
+app.command()(forecasting.update)
+app.command()(forecasting.predict)
+app.command(cls=forecasting.BacktestCommand)(forecasting.backtest)
+app.command()(models.score)
+app.command()(models.export)
+app.command()(models.info)
 
 
 def _print_version(wanted: bool) -> None:

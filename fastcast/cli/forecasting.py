@@ -1,12 +1,17 @@
 """The commands that fit and run a Forecaster."""
 
+from enum import StrEnum
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 import fastcast as fc
 from fastcast.cli import options as o
+from fastcast.cli.forecaster_options import with_forecaster_options
 from fastcast.cli.output import (
     check_outputs,
     print_facts,
@@ -31,33 +36,62 @@ def demo(
     _report(fc.backtest(forecaster, demo_table(), level=(80, 95)), [], plot, as_json)
 
 
+@with_forecaster_options
 def fit(
+    forecaster: Any,
     data: o.Data,
-    target: o.Target,
-    horizon: o.Horizon,
     output: Annotated[
         Path, Option("--output", "-o", help="Where the model goes.", show_default=False)
     ],
-    time: o.Time = None,
-    id: o.Id = None,
-    observed: o.Observed = None,
-    known: o.Known = None,
-    tz: o.Tz = None,
-    freq: o.Freq = None,
-    model: o.Model = "elm",
-    settings: o.Set = None,
-    lookback: o.Lookback = "auto",
-    calendar: o.Calendar = "auto",
-    transform: o.Transform = "auto",
-    random_state: o.RandomState = 0,
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
 ) -> None:
     """Fit a forecaster to a table, save it, and show what it chose."""
-    forecaster = _forecaster(locals())
     check_outputs(inputs=[data], other=output)
     forecaster.fit(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
+    print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
+
+
+@partial(with_forecaster_options, horizon=1)
+def check(
+    forecaster: Any,
+    data: o.Data,
+    output: Annotated[Path | None, Option("--output", "-o", help="Save the findings here.")] = None,
+    dayfirst: o.Dayfirst = None,
+    decimal: o.Decimal = None,
+    as_json: o.Json = False,
+) -> None:
+    """List the faults and the missing values that a fit would repair in a table."""
+    from fastcast.tables.writing import write_table
+
+    check_outputs(inputs=[data], table=output)
+    findings = forecaster.check(fc.read_table(data, dayfirst=dayfirst, decimal=decimal))
+    if output:
+        write_table(findings, output)
+    if as_json:
+        print_json(records(findings))
+    elif output:
+        print(f"Wrote {len(findings):,} findings to {output}")
+    else:
+        print(findings.to_string(index=False) if len(findings) else "No findings.")
+
+
+def update(
+    model: o.ModelFile,
+    data: o.Data,
+    output: Annotated[
+        Path | None, Option("--output", "-o", help="Where the model goes. Default: over MODEL.")
+    ] = None,
+    dayfirst: o.Dayfirst = None,
+    decimal: o.Decimal = None,
+    as_json: o.Json = False,
+) -> None:
+    """Teach a saved forecaster newer rows, without fitting it again."""
+    file, output = _forecaster_file(model, "update"), output or model
+    check_outputs(inputs=[data], other=output)
+    forecaster = file.decode()
+    forecaster.update(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -65,11 +99,12 @@ def predict(
     model: o.ModelFile,
     data: Annotated[Path | None, Argument(help="Newer history. Default: what was fitted.")] = None,
     history: Annotated[Path | None, Option(help="The same as DATA.")] = None,
-    future: Annotated[Path | None, Option(help="A table of the known covariates ahead.")] = None,
+    future: o.Future = None,
     make_future: Annotated[
         bool, Option("--make-future", help="Give the rows to fill in for --future instead.")
     ] = False,
     level: o.Level = None,
+    quantiles: o.Quantiles = None,
     output: o.TableOutput = None,
     plot: o.Plot = None,
     dayfirst: o.Dayfirst = None,
@@ -77,95 +112,93 @@ def predict(
     as_json: o.Json = False,
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
-    from fastcast.forecast.predictor import Predictor
-    from fastcast.modelfile.file import ModelFile
+    from fastcast.forecast.fitted import FittedForecaster
+    from fastcast.forecast.outputs import Outputs
     from fastcast.tables.writing import as_csv, write_table
 
     check_outputs(inputs=[model, data, history, future], table=output, plot=plot)
-    file = ModelFile.read(model)
-    if file.kind != "Forecaster":
-        raise ValueError(f"{model} holds a {file.kind}; predict needs a Forecaster.")
-    predictor = Predictor.read(file)
+    outputs = Outputs.of(level, o.probabilities(quantiles))
+    fitted = FittedForecaster.read(_forecaster_file(model, "predict"))
     past, ahead = (
         path and fc.read_table(path, dayfirst=dayfirst, decimal=decimal)
         for path in (data or history, future)
     )
-    if make_future:
-        table = predictor.make_future(past)
-    else:
-        table = predictor.predict(past, ahead, level or ())
+    table = fitted.make_future(past) if make_future else fitted.predict(past, ahead, outputs)
     if output:
         write_table(table, output)
     if plot and not make_future:
-        save_plot(predictor.plot(table, past), plot)
+        save_plot(fitted.plot(table, past), plot)
     if as_json:
         print_json(records(table))
     else:
         print(f"Wrote {len(table):,} rows to {output}\n" if output else as_csv(table), end="")
 
 
+class Refit(StrEnum):
+    false = "false"
+    true = "true"
+    update = "update"
+
+
+class BacktestCommand(TyperCommand):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """Typer has no options whose value is optional, so a bare --refit is given one here."""
+        spelled = [
+            "--refit=true" if word == "--refit" and following not in list(Refit) else word
+            for word, following in zip_longest(args, args[1:])
+        ]
+        return super().parse_args(ctx, spelled)
+
+
+@with_forecaster_options
 def backtest(
+    forecaster: Any,
     data: o.Data,
-    target: o.Target,
-    horizon: o.Horizon,
     start: Annotated[
         str, Option(help="The first time to forecast: a time, position or fraction.")
     ] = "0.8",
     stride: Annotated[
         int | None, Option(help="Rows between forecasts. Default: the horizon.")
     ] = None,
-    refit: Annotated[bool, Option("--refit", help="Fit again before every forecast.")] = False,
+    refit: Annotated[
+        Refit,
+        Option(help="Alone, fit again before every forecast. With update, learn the new rows."),
+    ] = Refit.false,
     by: Annotated[
         list[str] | None, Option(help="Give the metrics by step, series or cutoff.")
     ] = None,
     level: o.Level = None,
+    quantiles: o.Quantiles = None,
     output: o.TableOutput = None,
     plot: o.Plot = None,
-    time: o.Time = None,
-    id: o.Id = None,
-    observed: o.Observed = None,
-    known: o.Known = None,
-    tz: o.Tz = None,
-    freq: o.Freq = None,
-    model: o.Model = "elm",
-    settings: o.Set = None,
-    lookback: o.Lookback = "auto",
-    calendar: o.Calendar = "auto",
-    transform: o.Transform = "auto",
-    random_state: o.RandomState = 0,
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
-    forecaster = _forecaster(locals())
     from fastcast.tables import write_table
     from fastcast.tables.dates import parse_date
 
     check_outputs(inputs=[data], table=output, plot=plot)
+    asked = o.probabilities(quantiles)
     table = fc.read_table(data, dayfirst=dayfirst, decimal=decimal)
     first = o.typed(start)
     first = parse_date(first, dayfirst) if isinstance(first, str) else first
-    result = fc.backtest(forecaster, table, first, stride, refit, level or ())
+    result = fc.backtest(
+        forecaster, table, first, stride, o.typed(refit.value), level or (), quantiles=asked
+    )
     if output:
         write_table(result.forecasts, output)
     _report(result, by or [], plot, as_json)
 
 
-def _forecaster(given: dict[str, Any]) -> Any:
-    """From a command's options, which are named as the parameters are."""
-    from fastcast.forecast.fitting.presets import with_settings
+def _forecaster_file(path: Path, command: str) -> Any:
+    from fastcast.modelfile.file import ModelFile
 
-    same = "horizon", "target", "time", "id", "tz", "freq", "transform", "random_state"
-    calendar = given["calendar"]
-    return fc.Forecaster(
-        **{name: given[name] for name in same},
-        observed=given["observed"] or (),
-        known=given["known"] or (),
-        lookback=o.typed(given["lookback"]),
-        calendar=calendar if calendar in ("auto", "none") else calendar.split(","),
-        model=with_settings(given["model"], o.settings(given["settings"]), given["random_state"]),
-    )
+    file = ModelFile.read(path)
+    if file.kind != "Forecaster":
+        raise ValueError(f"{path} holds a {file.kind}; {command} needs a Forecaster.")
+    return file
 
 
 def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> None:
@@ -174,8 +207,9 @@ def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> Non
         save_plot(result.plot(), plot)
     if as_json:
         return print_json({"metrics": records(metrics), "chosen": result.forecaster.info()})
-    count = len(forecasts) // result.forecaster.horizon
-    horizon, times = result.forecaster.horizon, forecasts[result.forecaster.schema_.time_name]
+    fitted = result.forecaster.fitted_
+    horizon, times = fitted.task.horizon, forecasts[fitted.schema.time_name]
+    count = len(forecasts) // horizon
     print(f"{count:,} forecasts of {horizon} steps, {times.min()} to {times.max()}\n")
     print_metrics(metrics)
     if plot:

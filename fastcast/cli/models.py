@@ -17,9 +17,10 @@ def score(
     output: Annotated[
         Path, Option("--output", "-o", help="Where the Parquet goes.", show_default=False)
     ],
-    future: Annotated[Path | None, Option(help="A table of the known covariates ahead.")] = None,
+    future: o.Future = None,
     keep: Annotated[list[str] | None, Option(help="A column to carry along. Repeatable.")] = None,
     level: o.Level = None,
+    quantiles: o.Quantiles = None,
     skip_bad: Annotated[
         bool, Option("--skip-bad", help="Leave out series that cannot be forecast.")
     ] = False,
@@ -39,6 +40,7 @@ def score(
         future=future,
         keep=keep or (),
         level=level or (),
+        quantiles=o.probabilities(quantiles),
         skip_bad=skip_bad,
         workers=workers,
         scheduler=scheduler,

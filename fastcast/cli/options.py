@@ -41,7 +41,8 @@ Freq = Annotated[
 Model = Annotated[
     str,
     Option(
-        help="elm, polynomial, linear, seasonal_naive, transformer or classic.",
+        help="auto, theta, network, elm, polynomial, linear, seasonal_naive, transformer or "
+        "classic. a+b combines two.",
         rich_help_panel=_MODEL,
     ),
 ]
@@ -61,6 +62,10 @@ Calendar = Annotated[
     str, Option(help="auto, none, or some of day,week,year.", rich_help_panel=_MODEL)
 ]
 Transform = Annotated[str, Option(help="auto, none, log or sqrt.", rich_help_panel=_MODEL)]
+Clean = Annotated[
+    bool,
+    Option(help="Treat codes, spikes and stuck meters as missing values.", rich_help_panel=_MODEL),
+]
 RandomState = Annotated[int, Option(help="The seed.", rich_help_panel=_MODEL)]
 Dayfirst = Annotated[
     bool | None,
@@ -72,6 +77,11 @@ Decimal = Annotated[
 Level = Annotated[
     list[float] | None, Option(help="An interval in percent, such as 80. Repeatable.")
 ]
+Quantiles = Annotated[
+    list[str] | None,
+    Option(metavar="P,P,...", help="Probabilities to forecast, such as 0.05,0.5,0.95."),
+]
+Future = Annotated[Path | None, Option(help="A table of the known covariates ahead.")]
 Plot = Annotated[Path | None, Option(help="Save a plot here: .png, .svg or .pdf.")]
 TableOutput = Annotated[
     Path | None,
@@ -88,6 +98,14 @@ def typed(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+def probabilities(lists: list[str] | None) -> list[float]:
+    try:
+        return [float(each) for listed in lists or () for each in listed.split(",")]
+    except ValueError:
+        hint = "Write numbers between commas, such as 0.05,0.5,0.95."
+        raise BadParameter(hint, param_hint="--quantiles") from None
 
 
 def settings(pairs: list[str] | None) -> dict[str, Any]:

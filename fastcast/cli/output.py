@@ -1,6 +1,8 @@
 """Printing and saving results."""
 
 import json
+import math
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +49,29 @@ def print_json(document: Any) -> None:
 def print_facts(facts: dict[str, Any], as_json: bool) -> None:
     if as_json:
         return print_json(facts)
+    width = max(map(len, facts))
     for name, value in facts.items():
-        text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-        print(f"{name:<{max(map(len, facts))}}  {'-' if text in ('', None) else text}")
+        for label, line in zip_longest([name], _lines(value), fillvalue=""):
+            print(f"{label:<{width}}  {line}".rstrip())
     return None
+
+
+def _lines(value: Any) -> list[str]:
+    """A list of dicts, such as an ensemble's members, becomes a table with a heading."""
+    if not isinstance(value, list | tuple):
+        return ["-" if value in ("", None) else str(value)]
+    if not value or not all(isinstance(each, dict) for each in value):
+        return [", ".join(map(str, value)) or "-"]
+    names = list(dict.fromkeys(name for each in value for name in each))
+    rows = [names, *([_cell(each.get(name)) for name in names] for each in value)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)) for row in rows]
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.4g}"
+    return _lines(value)[0]
 
 
 def print_metrics(metrics: Any) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from matplotlib import dates, figure
+from matplotlib import figure
 from matplotlib.axes import Axes
 
 from fastcast.support.checks import Array
@@ -30,24 +30,6 @@ def new_figure(
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(alpha=0.25)
     return result, grid
-
-
-def literal(label: object) -> str:
-    """Matplotlib would typeset what lies between two dollar signs."""
-    return str(label).replace("$", r"\$")
-
-
-def draw_forecast(
-    axes: Axes, times: Array, forecast: Array, bands: dict[str, tuple[Array, Array]]
-) -> None:
-    for level, (low, high) in bands.items():
-        alpha = 0.5 - 0.0038 * float(level)
-        label = f"{level}% interval"
-        axes.fill_between(times, low, high, color=FORECAST, alpha=alpha, lw=0, label=label)
-    marker = "." if np.isfinite(forecast).sum() < 30 else None
-    axes.plot(times, forecast, color=FORECAST, marker=marker, label="forecast")
-    if times.dtype.kind == "M":
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
 
 
 def legend_above(axes: Axes) -> None:

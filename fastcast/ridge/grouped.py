@@ -54,20 +54,23 @@ class GroupedMoments:
         return cls(squares, products)
 
     def __post_init__(self) -> None:
-        self._square, self._product = self.squares.sum(axis=0), self.products.sum(axis=0)
+        self.square, self.product = self.squares.sum(axis=0), self.products.sum(axis=0)
 
     def __iadd__(self, other: Self) -> Self:
         self.squares += other.squares
         self.products += other.products
-        self._square += other._square
-        self._product += other._product
+        self.square += other.square
+        self.product += other.product
         return self
+
+    def pooled(self) -> "GroupedMoments":
+        return GroupedMoments(self.square[None], self.product[None])
 
     def shared(self, prior: Array, alpha: float) -> Array:
         """(inputs + 1, targets): one readout for all rows, shrunk toward `prior`."""
-        square = self._square
+        square = self.square
         penalty = np.append(np.full(len(square) - 1, alpha * square[-1, -1]), 0)
-        return prior + solve_penalised(square, self._product - square @ prior, penalty)
+        return prior + solve_penalised(square, self.product - square @ prior, penalty)
 
     def separate(self, shared: Array, alphas: Sequence[float], shares: Array) -> Array:
         """(alphas, groups, inputs + 1, targets): each group's readout of its `neighbourhood`,

@@ -1,59 +1,66 @@
 """Which series and which time each row of a table belongs to."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from fastcast.series.columns import column, time_values
+from fastcast.series.frames import FrameType, Table
+from fastcast.series.ids import Grouping
 from fastcast.series.time.clock import with_midnights_moved
+from fastcast.series.time.columns import read_times
 from fastcast.support.checks import Array
 
 
 class Keys(NamedTuple):
-    """For each row its series, as an index into the sorted `ids`, and its time."""
+    """
+    Attributes:
+        times: Without a time column, they count the rows of each series.
+        closes_days: The table stamps the end of a day as 00:00 of that same day.
+        kept: Selects the table's rows that these keys are of. None until strays were looked for.
+    """
 
-    ids: Array
-    series: Array
+    grouping: Grouping
     times: pd.Index
+    frame_type: FrameType
+    closes_days: bool = False
+    kept: Array | slice | None = None
+
+    def without(self, is_stray: Array) -> "Keys":
+        if not is_stray.any():
+            return self._replace(kept=slice(None))
+        kept = np.flatnonzero(~is_stray)
+        return self._replace(grouping=self.grouping.take(kept), times=self.times[kept], kept=kept)
+
+    def table_rows(self, mask: Array) -> Array:
+        """The positions in the table of the keys that `mask` selects."""
+        return self.kept[mask] if isinstance(self.kept, np.ndarray) else np.flatnonzero(mask)
 
 
 def read_keys(
-    table: pd.DataFrame, id: Any, time: tuple[Hashable, ...], where: str, unpack: bool = True
+    table: Table,
+    id: Any,
+    time: tuple[Hashable, ...],
+    is_dated: bool | None = None,
+    closes_days: bool = False,
 ) -> Keys:
-    if not isinstance(table, pd.DataFrame):
-        raise TypeError(f"Expected a pandas DataFrame for {where}, not {type(table).__name__}.")
-    if not len(table):
-        raise ValueError(f"There are no rows in {where}.")
-    ids, series = np.zeros(1, np.int64), np.zeros(len(table), np.int32)
-    if id is not None:
-        ids, series = _number_series(column(table, id, where))
+    """`is_dated` and `closes_days` are what a fit found."""
+    grouping, frame_type = read_ids(table, id)
     if not time:
-        return Keys(ids, series, pd.Index(pd.Series(series).groupby(series).cumcount()))
-    return Keys(ids, series, with_midnights_moved(time_values(table, time, where, unpack), series))
+        return Keys(grouping, pd.Index(grouping.positions()), frame_type)
+    times, unit = read_times(table, time, is_dated)
+    times, closes_days = with_midnights_moved(times, grouping, closes_days)
+    return Keys(grouping, times, replace(frame_type, time_unit=unit), closes_days)
 
 
-def _number_series(labels: pd.Series) -> tuple[Array, Array]:
-    """Hashes only the first row of each run of equal labels."""
-    values = labels.to_numpy() if isinstance(labels.dtype, np.dtype) else labels.array
-    comparable = values
-    if labels.dtype == object:
-        # Equal labels are mostly one object; a run that this splits is joined again by hashing.
-        comparable = np.frombuffer(values.tobytes(), np.uintp)
-    differs = comparable[1:] != comparable[:-1]
-    if not isinstance(differs, np.ndarray):
-        differs = differs.to_numpy(bool, na_value=True)
-    heads = np.flatnonzero(np.append(True, differs))
-    codes, ids = pd.factorize(np.asarray(values[heads]), sort=True)
-    if codes.min() < 0:
-        row = heads[np.argmin(codes)] + 1
-        raise ValueError(f"Row {row} has no {labels.name!r}. Fill it in, or remove the row.")
-    return ids, np.repeat(codes.astype(np.int32), np.diff(heads, append=len(values)))
-
-
-def match_ids(known: Array, asked: Array) -> Array:
-    """Where each asked id is among the known ones, or -1. Files blur 7 and "7"."""
-    if known.dtype != asked.dtype:
-        known, asked = known.astype(str), asked.astype(str)
-    return pd.Index(known).get_indexer(asked)
+def read_ids(table: Table, id: Any) -> tuple[Grouping, FrameType]:
+    """Without an id column, all rows belong to one series, whose id is 0."""
+    if not len(table):
+        raise ValueError(f"There are no rows in {table.where}.")
+    if id is None:
+        zero = np.zeros(1, np.int64)
+        return Grouping(zero, zero, zero, len(table)), FrameType(table.library)
+    heads, labels, frame_type = table.runs(id)
+    return Grouping.of_runs(id, heads, labels, len(table)), frame_type

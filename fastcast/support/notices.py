@@ -15,7 +15,8 @@ class DataWarning(UserWarning):
     """fastcast repaired or left out part of the data. The message says what and how much."""
 
 
-_held: ContextVar[dict[str, str] | None] = ContextVar("fastcast_notes", default=None)
+_held: ContextVar[list[str] | None] = ContextVar("fastcast_notes", default=None)
+_COUNT = re.compile(r"\d[\d,]*")
 
 
 def note(message: str) -> None:
@@ -23,7 +24,7 @@ def note(message: str) -> None:
     if held is None:
         warnings.warn(message, DataWarning, stacklevel=_depth_of_caller())
     else:
-        held[re.sub(r"[\d,]+", "", message.partition(". ")[0].rstrip("."))] = message
+        held.append(message)
 
 
 def _depth_of_caller() -> int:
@@ -34,16 +35,42 @@ def _depth_of_caller() -> int:
 
 
 @contextmanager
-def last_note_of_each_kind() -> Iterator[None]:
-    """Holds back notes, and issues only the last of those that differ just in their numbers."""
-    held: dict[str, str] = {}
-    token = _held.set(held)
+def held_notes() -> Iterator[list[str]]:
+    """Gathers the notes of this thread in a list, instead of issuing them."""
+    token = _held.set(held := list[str]())
     try:
-        yield
+        yield held
     finally:
         _held.reset(token)
-        for message in held.values():
-            note(message)
+
+
+@contextmanager
+def last_note_of_each_kind() -> Iterator[None]:
+    """For work that reads the same rows many times."""
+    try:
+        with held_notes() as held:
+            yield
+    finally:
+        for *_, last in _by_kind(held):
+            note(last)
+
+
+def note_sums(messages: list[str]) -> None:
+    """For work on the parts of an input: the first note of each kind, with the count of all."""
+    for same in _by_kind(messages):
+        sentence = same[0].partition(". ")[0]
+        # In a sentence that quotes the user's text, a number may be part of a name.
+        is_count = len(_COUNT.findall(sentence)) == 1 and "'" not in sentence.replace("'s ", " ")
+        total = sum(int(_COUNT.findall(each)[0].replace(",", "")) for each in same if is_count)
+        note(_COUNT.sub(f"{total:,}", same[0], 1) if is_count else same[0])
+
+
+def _by_kind(messages: list[str]) -> list[list[str]]:
+    """Notes are of one kind if their first sentences differ only in their numbers."""
+    kinds: dict[str, list[str]] = {}
+    for message in messages:
+        kinds.setdefault(_COUNT.sub("", message.partition(". ")[0].rstrip(".")), []).append(message)
+    return list(kinds.values())
 
 
 _display: ContextVar[Any] = ContextVar("fastcast_progress", default=None)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastcast.support.checks import Array
+from fastcast.support.notices import note
 from fastcast.tables.cells import Text, cast_if_possible, flags, matching, present
 from fastcast.tables.zones import zone_with_offsets
 
@@ -43,6 +44,8 @@ _ODD_SPACE = "[\u00a0\u202f]"
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
 # Two-digit years from this one on are in the 1900s.
 _CENTURY_TURN = 45
+# So small a share of the stamps may be mistakes, which must not decide the time zone.
+_RARE = 0.02
 FORMS = "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM"
 _FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
 _is_stamp = re.compile(_STAMP, re.ASCII).match
@@ -73,7 +76,7 @@ def parse_dates(name: object, text: Text, dayfirst: bool | None = None) -> pd.Da
             f"Column {name!r} has times with a UTC offset and times without, such as "
             f"{bare!r}. Write all of them one way."
         )
-    return _in_their_zone(wall, np.array([_offset(each) for each in spellings])[offsets])
+    return _in_their_zone(name, wall, np.array([_offset(each) for each in spellings])[offsets])
 
 
 def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
@@ -214,15 +217,29 @@ def _offset(text: str) -> np.timedelta64:
     return np.timedelta64(-minutes if "-" in text else minutes, "m")
 
 
-def _in_their_zone(wall: Array, offsets: Array) -> pd.DatetimeIndex:
+def _in_their_zone(name: object, wall: Array, offsets: Array) -> pd.DatetimeIndex:
     """Infers the time zone from offsets that change with daylight saving time."""
     instants = pd.DatetimeIndex(wall - offsets, tz="UTC")
     offset = pd.Series(offsets, instants)[instants.notna()].sort_index()
+    if offset.min() != offset.max():
+        offset = offset[~_is_outlying(offset.index)]
     if offset.min() == offset.max():
         return instants.tz_convert(timezone(offset.iloc[0].to_pytimedelta()))
     edges = offset[(offset != offset.shift()) | (offset != offset.shift(-1))][:200]
     zone = zone_with_offsets({at.to_pydatetime(warn=False): each for at, each in edges.items()})
+    if zone is None:
+        note(
+            f"The UTC offsets in column {name!r} fit no time zone, so its times are given in UTC. "
+            "For forecasts that follow a local clock, pass tz= (--tz)."
+        )
     return instants.tz_convert(zone or "UTC")
+
+
+def _is_outlying(times: pd.DatetimeIndex) -> Array:
+    """Marks a rare few times that lie years from the others, and so may have a mistyped year."""
+    years = times.year.to_numpy()
+    low, high = np.quantile(years, [_RARE, 1 - _RARE], method="nearest")
+    return (years < low - 1) | (years > high + 1)
 
 
 def _require_read(name: object, text: Text, read: Array) -> None:

@@ -1,6 +1,8 @@
 """Parses numbers from text, with either decimal mark."""
 
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from functools import cache, cached_property
 
@@ -23,6 +25,7 @@ from fastcast.tables.cells import (
 
 _MINUS = "\u2212"
 _SPACERS = " '\u00a0\u202f\u2019"
+_SPACES = r"\s\pZ"
 _GROUPING = {".": ",", ",": "."}
 
 
@@ -34,7 +37,7 @@ def _pattern(mark: str) -> str:
 
 _ANY_NUMBER = "|".join(map(_pattern, _GROUPING))
 _is_number = re.compile(_ANY_NUMBER, re.ASCII).fullmatch
-_with_unit = re.compile(rf"([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?([^\d\s.,]\D*)?").fullmatch
+_with_unit = re.compile(rf"[+{_MINUS}-]?([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?([^\d\s.,]\D*|)").fullmatch
 
 
 def looks_like_number(cell: str) -> bool:
@@ -87,7 +90,13 @@ class NumberFormat:
             return numbers.astype(np.float64, copy=False)
         problem = "mixes ways of writing them"
         if len(odd := np.flatnonzero(flags(cells.is_valid()) & ~looks_numeric(cells))):
-            problem = f"has {text[odd[0]].as_py()!r} in row {odd[0] + 1}"
+            cell, usual = text[odd[0]].as_py(), unit_of(text)
+            problem = f"has {cell!r} in row {odd[0] + 1}"
+            if usual and (unit := _unit_name(_affixes(cell))) not in ("", usual):
+                raise ValueError(
+                    f"Column {name!r} mixes the units {usual!r} and {unit!r}: it {problem}. "
+                    "Convert the values to one unit."
+                )
         raise ValueError(f"Column {name!r} must hold numbers, but {problem}. Correct such cells.")
 
     def _readings(self, text: Text) -> dict[str, Array]:
@@ -132,11 +141,38 @@ def with_truth_as_numbers(text: Text) -> Text:
 
 
 def without_unit(text: Text) -> Text:
-    """Strips the currency sign or unit that the first cell has, as in "$3.20" or "-2.6 °C"."""
-    first = _with_unit("".join(present(text)[:1].to_pylist()))
-    for affix in filter(None, first.groups() if first else ()):
-        text = pc.utf8_trim_whitespace(pc.replace_substring(text, affix, ""))
+    """Strips the column's currency sign or unit, as in "$3.20" or "-2.6 °C"."""
+    currency, unit = _usual_affixes(text)
+    if currency:
+        text = pc.replace_substring_regex(text, rf"\Q{currency}\E[{_SPACES}]?", "")
+    if unit:
+        text = pc.replace_substring_regex(text, rf"[{_SPACES}]?\Q{unit}\E$", "")
     return text
+
+
+def unit_of(text: Text) -> str:
+    """What `without_unit` strips, or "" if the numbers are bare."""
+    return _unit_name(_usual_affixes(text))
+
+
+def _usual_affixes(text: Text) -> tuple[str, ...]:
+    """The commonest among the first cells. An odd letter among bare numbers is a typo instead."""
+    cells = present(without_missing(text, MISSING_NUMBER))[:SAMPLE_ROWS].to_pylist()
+    found = [_affixes(cell) for cell in cells]
+    counts = Counter(filter(any, found))
+    if not counts or not (any(found[0]) or 2 * counts.total() >= len(found)):
+        return "", ""
+    return counts.most_common(1)[0][0]
+
+
+def _affixes(cell: str) -> tuple[str, ...]:
+    """The currency sign before the number, and the unit after it."""
+    return match.groups() if (match := _with_unit(cell)) else ("", "")
+
+
+def _unit_name(affixes: tuple[str, ...]) -> str:
+    """One spelling for "€5" and "5 €", or for "℃" and "° C". Case counts, as in mW and MW."""
+    return "".join(unicodedata.normalize("NFKC", "".join(affixes)).split())
 
 
 def _possible_marks(text: Text, marks: str) -> list[str]:

@@ -127,14 +127,14 @@ def test_bad_series_are_named_and_can_be_skipped(tmp_path, forecaster):
         (forecaster, source, tmp_path / "out"),
         write(FUTURE, tmp_path / "future.parquet"),
     )
-    with pytest.raises(ValueError, match=r"series 'm003'.*too short.*--skip-bad"):
+    with pytest.raises(ValueError, match=r"series 'm011'.*conflicting duplicate.*--skip-bad"):
         fc.score_files(*arguments, future=future)
     assert not (tmp_path / "out").exists()
-    with pytest.warns(fc.DataWarning, match="Skipped 2 series"):
+    with pytest.warns(fc.DataWarning, match="Skipped 1 series"):
         fc.score_files(*arguments, future=future, skip_bad=True)
     skipped = pd.read_csv(tmp_path / "out" / "_skipped.csv", index_col="id")["reason"]
     assert "conflicting duplicate" in skipped["m011"]
-    expected = forecaster.predict(HISTORY[~HISTORY["meter"].isin(skipped.index)], FUTURE)
+    expected = forecaster.predict(HISTORY[~short & (HISTORY["meter"] != "m011")], FUTURE)
     assert_close(pd.read_parquet(tmp_path / "out")["load"], expected["load"], 1e-10)
 
 

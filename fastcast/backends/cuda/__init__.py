@@ -8,7 +8,8 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastcast.backends.evaluator import RowEvaluator
-from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel
+from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, WindowKernels
+from fastcast.backends.selection import cpu_backend
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import import_extra
@@ -34,6 +35,11 @@ class CudaBackend:
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         kernel_for = self._uploaded(plan)
         return lambda X, out, threads: self._transfer.stream_through(kernel_for(dtype), X, out)
+
+    @property
+    def windows(self) -> WindowKernels:
+        """These work on a few cache lines at a time, and stay on the CPU."""
+        return cpu_backend().windows
 
     def gram_sum(self, columns: int) -> GramSum:
         return self._kernels.GramSum(columns)

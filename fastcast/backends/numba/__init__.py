@@ -13,9 +13,10 @@ from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.dynamics import NumbaSimulator
+from fastcast.backends.numba.windows import window_statistics
 from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
 from fastcast.backends.protocol import GramSum, RowKernel, Simulator
-from fastcast.backends.reference import ReferenceBackend
+from fastcast.backends.reference import ReferenceBackend, ReferenceWindowKernels
 from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.rows import RowPlan
@@ -29,10 +30,17 @@ _SERIAL_PRODUCT = 2**18
 _MOST_HORNER_OUTPUTS, _FEWEST_HORNER_ROWS = 6, 16
 
 
+class _NumbaWindowKernels(ReferenceWindowKernels):
+    """The network is matrix products, and Theta works across windows: NumPy runs both well."""
+
+    statistics = staticmethod(window_statistics)
+
+
 class NumbaBackend(ReferenceBackend):
     """Inherits the NumPy Transformer, since Numba would call the same BLAS for its products."""
 
     name = "numba"
+    windows = _NumbaWindowKernels()
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         return _ThreadedKernel(plan, dtype)

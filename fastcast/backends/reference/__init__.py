@@ -3,18 +3,35 @@ code with them, and computes in float64 whatever the input."""
 
 import numpy as np
 
-from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel
+from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, WindowKernels
+from fastcast.backends.reference.network import network_quantiles, train_network
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
+from fastcast.backends.reference.theta import theta
 from fastcast.backends.reference.transformer import forward
+from fastcast.backends.reference.windows import scaled, window_statistics
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.windows import PanelWindows, WindowScaling
 from fastcast.support.checks import Array
 
 __all__ = ["ReferenceBackend", "evaluate", "forward"]
 
 
+class ReferenceWindowKernels:
+    statistics = staticmethod(window_statistics)
+    theta = staticmethod(theta)
+    network_quantiles = staticmethod(network_quantiles)
+    train_network = staticmethod(train_network)
+
+    def scaled_statistics(
+        self, windows: PanelWindows, table: Array, scaling: WindowScaling
+    ) -> tuple[Array, Array]:
+        return scaled(self.statistics(windows, table), scaling)
+
+
 class ReferenceBackend:
     name = "reference"
+    windows: WindowKernels = ReferenceWindowKernels()
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
         def kernel(X: Array, out: Array, threads: int) -> bool:

@@ -57,13 +57,21 @@ class TimeAxis:
 
     def ticks(self, times: pd.Index, repeated: Array | bool = False) -> Array:
         """`repeated` marks local stamps that come after the clocks went back."""
+        ticks, is_exact = self.nearest_ticks(times, repeated)
+        if self.unit in ("month", "weekday") and not is_exact.all():
+            raise ValueError(off_grid(times[np.argmin(is_exact)], self))
+        return ticks
+
+    def nearest_ticks(self, times: pd.Index, repeated: Array | bool = False) -> tuple[Array, Array]:
+        """The ticks, and which times are exactly theirs, as a Sunday among weekdays is not."""
+        all_exact = np.broadcast_to(True, len(times))
         if self.is_dated != isinstance(times, pd.DatetimeIndex):
             fitted = "dates" if self.is_dated else "whole numbers"
             raise ValueError(f"The model was fitted with {fitted} as times, and got {times[0]!r}.")
         if not self.is_dated:
-            return times.to_numpy()
+            return times.to_numpy(), all_exact
         if self.unit == "instant":
-            return nanoseconds(times) if times.tz else self._instants(times, repeated)
+            return nanoseconds(times) if times.tz else self._instants(times, repeated), all_exact
         if times.tz and not self.zone:
             raise ValueError(
                 "These times have a zone, but the model was fitted on times without one. Remove "
@@ -71,15 +79,13 @@ class TimeAxis:
             )
         wall = nanoseconds(times.tz_convert(self.zone).tz_localize(None) if times.tz else times)
         if self.unit == "wall":
-            return wall
+            return wall, all_exact
         days = (wall // DAY).view("M8[D]")
         if self.unit == "month":
             ticks = days.astype("M8[M]").view(np.int64)
         else:
             ticks = np.busday_count(np.datetime64(0, "D"), days, self.weekmask)
-        if (stray := self._wall(ticks) != wall).any():
-            raise ValueError(off_grid(times[np.argmax(stray)], self))
-        return ticks
+        return ticks, self._wall(ticks) == wall
 
     def stamps(self, ticks: Array) -> pd.Index:
         """The ticks as the user wrote times."""
@@ -144,6 +150,14 @@ def nanoseconds(times: pd.DatetimeIndex) -> Array:
             f"Times must lie in the years 1678 to 2261, not {times.min()} to {times.max()}."
         )
     return times.asi8 * factor
+
+
+def within_range(times: pd.Index) -> pd.Index:
+    """With the times that nanoseconds cannot count moved to the nearest that they can."""
+    if not isinstance(times, pd.DatetimeIndex) or times.unit == "ns":
+        return times
+    most = (2**63 - 2 * DAY) // _NANOSECONDS[times.unit]
+    return pd.DatetimeIndex(np.clip(times.asi8, -most, most), dtype=times.dtype)
 
 
 def off_grid(time: Any, axis: TimeAxis, series: str = "") -> str:

@@ -1,0 +1,251 @@
+// A multilayer perceptron of quantiles, with a linear skip: its forward pass, and Adam on the
+// pinball loss. All is in row form, where a vector spans the units of one sample.
+#pragma once
+
+#include "kernels/multiply.hpp"
+#include "kernels/windows/statistics.hpp"
+
+namespace fastcast {
+namespace {
+
+using Floats = Vector<float>;
+
+// Six rows of four vectors keep both FMA ports busy; narrower products take more rows instead.
+constexpr int kUnitVectors = kTileRows * kTileVectors >= 24 ? 4 : 2, kUnitRows = 6;
+constexpr Index kSampleBlock = 48;
+
+// finish(row, column, start(row, column) + a b), for `columns` that fill whole vectors.
+template <class Start, class Finish>
+FASTCAST_INLINE void product(Operands<float> f, Index rows, Index columns, Start start,
+                             Finish finish) {
+  constexpr Index lanes = kLanes<float>;
+  Index column = 0;
+  const auto strip = [&](auto height, auto vectors) FASTCAST_INLINE_LAMBDA {
+    for (; column + vectors() * lanes <= columns; column += vectors() * lanes) {
+      Index row = 0;
+      const auto tile = [&](auto tall) FASTCAST_INLINE_LAMBDA {
+        multiply_tile<tall(), vectors(), float>(
+            {f.a + row * f.a_row, f.a_row, f.a_step, f.b + column, f.b_step, f.depth},
+            [&](int i, int v) { return start(row + i, column + v * lanes); },
+            [&](int i, int v, Floats sum) { finish(row + i, column + v * lanes, sum); });
+      };
+      for (; row + height() <= rows; row += height()) tile(height);
+      for (; row + 2 <= rows; row += 2) tile(std::integral_constant<int, 2>{});
+      if (row < rows) tile(std::integral_constant<int, 1>{});
+    }
+  };
+  strip(std::integral_constant<int, kUnitRows>{}, std::integral_constant<int, kUnitVectors>{});
+  strip(std::integral_constant<int, 8>{}, std::integral_constant<int, 1>{});
+}
+
+// Layers 0 to depth - 1 are hidden, and layer `depth` gives the quantiles.
+struct Layers {
+  NetworkShape shape;
+
+  Index inputs(Index layer) const { return layer ? shape.width : shape.inputs; }
+  Index outputs(Index layer) const { return layer < shape.depth ? shape.width : kNetworkOutputs; }
+  Index matrix(Index layer) const {
+    return layer ? (shape.inputs + 1 + (layer - 1) * (shape.width + 1)) * shape.width : 0;
+  }
+  Index bias(Index layer) const { return matrix(layer) + inputs(layer) * outputs(layer); }
+  Index skip() const { return bias(shape.depth) + kNetworkOutputs; }
+
+  // Where a block of samples keeps what goes into each layer, and at depth + 1 the outputs.
+  Index step(Index layer) const {
+    return layer > shape.depth ? kNetworkOutputs : round_up(inputs(layer), kNetworkOutputs);
+  }
+  Index activations(Index layer) const {
+    const Index hidden = larger(0, smaller(layer, shape.depth + 1) - 1) * shape.width;
+    return kSampleBlock *
+           ((layer > 0) * step(0) + hidden + (layer > shape.depth + 1) * step(layer));
+  }
+};
+
+inline Index network_workspace(const NetworkShape& shape) {
+  const Layers layers{shape};
+  // Activations, two blocks of errors, the gradient, and the transposed matrices.
+  return layers.activations(shape.depth + 2) + 2 * kSampleBlock * shape.width +
+         2 * round_up(layers.skip() + shape.inputs, kNetworkOutputs);
+}
+
+// Joins one sample's inputs, bounded to the range of the training samples and standardised.
+FASTCAST_INLINE void load_sample(const NetworkInputs& in, Index sample, float* x) {
+  Index at = 0;
+  for (const InputTable* t = in.tables; t < in.tables + in.table_count; ++t) {
+    const float* row = t->table.data + t->index[sample] * t->table.row_step;
+    for (Index j = 0; j < t->table.columns; j += kLanes<float>) {
+      const Index n = t->table.columns - j, k = at + j;
+      const Floats bounded = xsimd::clip(load_first(row + j, n), load_first(in.low + k, n),
+                                         load_first(in.high + k, n));
+      store_first(x + k, n, (bounded - load_first(in.mean + k, n)) * load_first(in.gain + k, n));
+    }
+    at += t->table.columns;
+  }
+}
+
+template <class Dropout>
+void forward_block(const Layers& layers, const float* weights, Index rows, float* space,
+                   Dropout dropout) {
+  const Index depth = layers.shape.depth;
+  float skipped[kSampleBlock];
+  for (Index i = 0; i < rows; ++i) {
+    skipped[i] = dot(space + i * layers.step(0), weights + layers.skip(), layers.shape.inputs);
+  }
+  for (Index layer = 0; layer <= depth; ++layer) {
+    const float* bias = weights + layers.bias(layer);
+    float* out = space + layers.activations(layer + 1);
+    const Index width = layers.outputs(layer);
+    const bool last = layer == depth;
+    for (Index i = 0; layer && i < rows; ++i) dropout(layer, i);
+    const Floats floor(last ? -std::numeric_limits<float>::infinity() : 0.0f);
+    product(
+        {space + layers.activations(layer), layers.step(layer), 1, weights + layers.matrix(layer),
+         width, layers.inputs(layer)},
+        rows, width, [&](Index i, Index j) { return load(bias + j) + (last ? skipped[i] : 0.0f); },
+        [&](Index i, Index j, Floats sum) { store(out + i * width + j, xsimd::max(sum, floor)); });
+  }
+}
+
+// Fills `out`, which is (samples, outputs), with sorted quantiles.
+inline void network_forward(const NetworkShape& shape, const float* weights,
+                            const NetworkInputs& inputs, Index samples, float* out,
+                            float* workspace) {
+  const Layers layers{shape};
+  const float* quantiles = workspace + layers.activations(shape.depth + 1);
+  alignas(64) float by_level[kNetworkOutputs * kSampleBlock] = {};
+  for (Index first = 0; first < samples; first += kSampleBlock) {
+    const Index rows = smaller(kSampleBlock, samples - first);
+    for (Index i = 0; i < rows; ++i) load_sample(inputs, first + i, workspace + i * layers.step(0));
+    forward_block(layers, weights, rows, workspace, [](Index, Index) {});
+    copy_block<float>({quantiles, kNetworkOutputs, rows, 1, kNetworkOutputs}, by_level,
+                      kSampleBlock);
+    for (Index i = 0; i < rows; i += kLanes<float>) {
+      Floats lanes[kNetworkOutputs];
+      for (Index k = 0; k < kNetworkOutputs; ++k) lanes[k] = load(by_level + k * kSampleBlock + i);
+      sort_lanes(lanes, kNetworkOutputs);
+      for (Index k = 0; k < kNetworkOutputs; ++k) store(by_level + k * kSampleBlock + i, lanes[k]);
+    }
+    copy_block<float>({by_level, rows, kNetworkOutputs, 1, kSampleBlock},
+                      out + first * kNetworkOutputs, kNetworkOutputs);
+  }
+}
+
+// Adds a block's share to the gradient. `error` holds the loss's slope by each output, and
+// `kept` is the factor by which dropout scales the units that it keeps.
+inline void backward_block(const Layers& layers, const float* transposed, Index rows,
+                           const float* space, float* error, float* spare, float* gradient, float kept) {
+  for (Index i = 0; i < rows; ++i) {
+    Floats total(0.0f);
+    for (Index j = 0; j < kNetworkOutputs; j += kLanes<float>) {
+      total += load(error + i * kNetworkOutputs + j);
+    }
+    const Floats shared(xsimd::reduce_add(total));
+    for (Index j = 0; j < layers.shape.inputs; j += kLanes<float>) {
+      float* to = gradient + layers.skip() + j;
+      const Floats x = load_first(space + i * layers.step(0) + j, layers.shape.inputs - j);
+      store(to, xsimd::fma(shared, x, load(to)));
+    }
+  }
+  for (Index layer = layers.shape.depth; layer >= 0; --layer) {
+    const Index inputs = layers.inputs(layer), outputs = layers.outputs(layer);
+    const float* x = space + layers.activations(layer);
+    float *matrix = gradient + layers.matrix(layer), *bias = gradient + layers.bias(layer);
+    product(
+        {x, 1, layers.step(layer), error, outputs, rows}, inputs, outputs,
+        [&](Index i, Index j) { return load(matrix + i * outputs + j); },
+        [&](Index i, Index j, Floats sum) { store(matrix + i * outputs + j, sum); });
+    for (Index j = 0; j < outputs; j += kLanes<float>) {
+      Floats sum = load(bias + j);
+      for (Index i = 0; i < rows; ++i) sum += load(error + i * outputs + j);
+      store(bias + j, sum);
+    }
+    if (!layer) return;
+    product(
+        {error, outputs, 1, transposed + layers.matrix(layer), inputs, outputs}, rows, inputs,
+        [](Index, Index) { return Floats(0.0f); },
+        [&](Index i, Index j, Floats sum) {
+          const auto active = load(x + i * inputs + j) > 0.0f;
+          store(spare + i * inputs + j, xsimd::select(active, sum * kept, Floats(0.0f)));
+        });
+    float* const used = error;
+    error = spare;
+    spare = used;
+  }
+}
+
+// One step of Adam with decoupled weight decay. Clears the gradient for the next.
+inline void adam_step(const AdamState& state, const TrainingRun& run, Index step, float* gradient) {
+  // Moments of dead units would decay into subnormal numbers, which are slow.
+  const Floats tiny(1e-20f), rate(run.rate[step]), averaging(run.averaging[step]);
+  for (Index j = 0; j < state.size; j += kLanes<float>) {
+    const Index n = state.size - j;
+    const Floats g = load(gradient + j) / static_cast<float>(run.order.columns);
+    Floats momentum = load_first(state.momentum + j, n),
+           variance = load_first(state.variance + j, n);
+    Floats weight = load_first(state.weights + j, n), average = load_first(state.average + j, n);
+    momentum += run.momentum_rate * (g - momentum);
+    momentum = xsimd::select(xsimd::abs(momentum) < tiny, Floats(0.0f), momentum);
+    variance = xsimd::max(variance + run.variance_rate * (g * g - variance), tiny);
+    weight -=
+        rate * (momentum / (xsimd::sqrt(variance) + 1e-8f) + load_first(run.decay + j, n) * weight);
+    store_first(state.momentum + j, n, momentum);
+    store_first(state.variance + j, n, variance);
+    store_first(state.weights + j, n, weight);
+    store_first(state.average + j, n, average + averaging * (weight - average));
+    store(gradient + j, Floats(0.0f));
+  }
+}
+
+inline void network_train(const NetworkShape& shape, const AdamState& state,
+                          const NetworkInputs& inputs, const TrainingRun& run, float* workspace) {
+  const Layers layers{shape};
+  const Index padded_size = round_up(state.size, kNetworkOutputs);
+  const float* quantiles = workspace + layers.activations(shape.depth + 1);
+  float* error = workspace + layers.activations(shape.depth + 2);
+  float *spare = error + kSampleBlock * shape.width, *gradient = spare + kSampleBlock * shape.width;
+  float* transposed = gradient + padded_size;
+  for (Index j = 0; j < padded_size; ++j) gradient[j] = 0;
+  float kept = 0;
+  for (Index j = 0; j < run.keep.rows * shape.width && !kept; ++j) kept = run.keep.data[j];
+  for (Index step = 0; step < run.order.rows; ++step) {
+    for (Index layer = 1; layer <= shape.depth; ++layer) {
+      const Index outputs = layers.outputs(layer), at = layers.matrix(layer);
+      copy_block<float>({state.weights + at, outputs, shape.width, 1, outputs}, transposed + at,
+                        shape.width);
+    }
+    const Index* order = run.order.data + step * run.order.row_step;
+    const Index* const end = order + run.order.columns;
+    for (; order < end; order += kSampleBlock) {
+      const Index rows = smaller(kSampleBlock, end - order);
+      for (Index i = 0; i < rows; ++i) {
+        for (Index t = 0; t < inputs.table_count; ++t) {
+          const InputTable& table = inputs.tables[t];
+          prefetch(table.table, table.index[order[i]], 1);
+        }
+      }
+      for (Index i = 0; i < rows; ++i)
+        load_sample(inputs, order[i], workspace + i * layers.step(0));
+      const Index seen = order - run.order.data;
+      forward_block(layers, state.weights, rows, workspace, [&](Index layer, Index i) {
+        const float* keep =
+            run.keep.data + (seen + i + layer * kDropoutShift) % run.keep.rows * shape.width;
+        float* x = workspace + layers.activations(layer) + i * shape.width;
+        for (Index j = 0; j < shape.width; j += kLanes<float>) {
+          store(x + j, load(x + j) * load(keep + j));
+        }
+      });
+      for (Index i = 0; i < rows; ++i) {
+        for (Index j = 0; j < kNetworkOutputs; j += kLanes<float>) {
+          const auto above = load(quantiles + i * kNetworkOutputs + j) >= run.answers[order[i]];
+          store(error + i * kNetworkOutputs + j,
+                xsimd::select(above, Floats(1.0f), Floats(0.0f)) - load(run.levels + j));
+        }
+      }
+      backward_block(layers, transposed, rows, workspace, error, spare, gradient, kept);
+    }
+    adam_step(state, run, step, gradient);
+  }
+}
+
+}  // namespace
+}  // namespace fastcast

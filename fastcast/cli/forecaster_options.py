@@ -1,0 +1,64 @@
+"""The options that describe a Forecaster, which `fit`, `backtest` and `check` share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import fastcast as fc
+from fastcast.cli import options as o
+
+
+def _forecaster(
+    target: o.Target,
+    horizon: o.Horizon,
+    time: o.Time = None,
+    id: o.Id = None,
+    observed: o.Observed = None,
+    known: o.Known = None,
+    tz: o.Tz = None,
+    freq: o.Freq = None,
+    model: o.Model = "auto",
+    settings: o.Set = None,
+    lookback: o.Lookback = "auto",
+    calendar: o.Calendar = "auto",
+    transform: o.Transform = "auto",
+    clean: o.Clean = True,
+    random_state: o.RandomState = 0,
+) -> Any:
+    from fastcast.forecast.options import with_settings
+
+    return fc.Forecaster(
+        horizon,
+        target=target,
+        time=time,
+        id=id,
+        observed=observed or (),
+        known=known or (),
+        lookback=o.typed(lookback),
+        model=with_settings(model, o.settings(settings), random_state),
+        calendar=calendar if calendar in ("auto", "none") else calendar.split(","),
+        transform=transform,
+        freq=freq,
+        tz=tz,
+        clean=clean,
+        random_state=random_state,
+    )
+
+
+def with_forecaster_options(command: Callable[..., None], **defaults: Any) -> Callable[..., None]:
+    """Gives a command those options in place of its first parameter, the Forecaster."""
+    shared = dict(inspect.signature(_forecaster).parameters)
+    shared |= {name: shared[name].replace(default=value) for name, value in defaults.items()}
+    _, *own = inspect.signature(command).parameters.values()
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        forecaster = _forecaster(**{name: given.pop(name) for name in shared})
+        command(forecaster, **given)
+
+    # Typer reads the options from the signature and the annotations.
+    merged = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
+    run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in merged}
+    return run

@@ -1,0 +1,197 @@
+"""Weighing the members by their held-back forecasts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from fastcast.forecast.bounds import IdleSlots, ZeroFloor
+from fastcast.forecast.ensemble import NAIVE, Ensemble, WeightedMember, consensus, weighted_mean
+from fastcast.forecast.evaluation.calibration import ChangeUnit, calibrate
+from fastcast.forecast.evaluation.losses import pinball
+from fastcast.forecast.evaluation.validation import Validator
+from fastcast.forecast.members.naive import SeasonalNaive
+from fastcast.forecast.members.protocol import Fit
+from fastcast.forecast.members.windows import first_present
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most
+
+# A mixture that is worse by one share in SHARPNESS * sqrt(horizons) counts e times less. Beyond
+# so many horizons the next period differs from the held-back one more than luck does.
+SHARPNESS, MOST_HORIZONS = 5, 400
+# So many mixtures are tried, on so many held-back values.
+MOST_MIXTURES, MOST_VALUES = 200, 16_000
+# A smaller share is not worth a member's time.
+LEAST_WEIGHT, LEAST_SPREAD_WEIGHT = 0.04, 0.12
+# A member may stray this many times further from the others than it did on the held-back rows.
+TOLERANCE, LEAST_TOLERANCE = 2, 4
+# Idle slots are zero unless that raises the held-back error by this share.
+IDLE_SLACK = 0.002
+# Before the evidence, a mixture counts e times less for each such share of seasonal naive. It is
+# there for the few tasks where it is hard to beat, and only adds noise elsewhere.
+NAIVE_SHARE = 0.25
+
+
+def combine(
+    label: str,
+    fits: dict[str, Fit],
+    validator: Validator,
+    channels: tuple[int, ...],
+    lookback: int | None,
+) -> Ensemble:
+    """`lookback` is the user's. Seasonal naive is added as the last resort, if it is no member."""
+    panel, origins, task = validator.panel, validator.origins, validator.task
+    unit, naive = ChangeUnit.for_season(task.season, lookback), SeasonalNaive(task.season)
+    span = max(naive.span, unit.span(task.season), *(fit.member.span for fit in fits.values()))
+    floor = ZeroFloor.learn(validator.history, span)
+    judge = _Judge(validator, floor.of(panel, origins))
+    means = [first_present(fit.held_back.mean, validator.naive) for fit in fits.values()]
+    spreads = {name: q - mean for name, (_, (mean, q)) in fits.items() if q is not None}
+    # A mean is judged as the median that goes with it, or skew would favour the lowest.
+    best = min(
+        spreads,
+        key=lambda name: judge.loss(means[list(fits).index(name)], spreads[name]),
+        default=None,
+    )
+    skew = np.nan_to_num(spreads[best][task.quantiles.index(0.5)]) if best else 0
+    doubt = np.array([name == NAIVE for name in fits]) / NAIVE_SHARE
+    weights, mean, skew = min(
+        (_mixed(judge, means, doubt, each) for each in ([skew, 0] if best else [0])),
+        key=lambda mixed: judge.error(mixed[1] + mixed[2]),
+    )
+    bands = calibrate(validator, mean, unit)
+    conformal = bands.around(panel, origins, task)
+    *shares, band_weight = judge.spread_weights(
+        mean, [*(first_present(each, conformal) for each in spreads.values()), conformal]
+    )
+    spread_weights = dict(zip(spreads, shares, strict=True))
+    tolerances = _tolerances(means, weights, validator, unit.of(panel, origins, task))
+    members = [
+        WeightedMember(
+            name,
+            fit.member,
+            weight,
+            spread_weights.get(name, 0.0),
+            judge.error(own + skew),
+            tolerance,
+        )
+        for (name, fit), own, weight, tolerance in zip(
+            fits.items(), means, weights, tolerances, strict=True
+        )
+    ]
+    members.sort(key=lambda each: (-each.weight, each.error or 0))
+    if NAIVE not in fits:
+        members.append(WeightedMember(NAIVE, naive, 0.0, error=judge.error(validator.naive + skew)))
+    used = [each for each in members if each.weight]
+    idle = IdleSlots() if task.season > 1 else None
+    if idle and len(origins):
+        zeroed = np.where(idle.of(panel, origins, task), 0, mean + skew)
+        idle = idle if judge.error(zeroed) <= (1 + IDLE_SLACK) * judge.error(mean + skew) else None
+    span = max(span, bands.unit.span(task.season), idle.seasons * task.season if idle else 0)
+    names = [name for name in fits if any(each.name == name for each in used)]
+    label = label if label == "auto" and names != [NAIVE] else "+".join(names)
+    lookback = max(each.model.lookback for each in used)
+    return Ensemble(
+        label,
+        members,
+        channels,
+        unit,
+        bands,
+        band_weight,
+        replace(floor, window=span),
+        idle,
+        lookback,
+        span,
+        True,
+    )
+
+
+def _mixed(
+    judge: "_Judge", means: list[Array], doubt: Array, skew: Any
+) -> tuple[list[float], Array, Any]:
+    weights = judge.mean_weights([mean + skew for mean in means], doubt)
+    return (
+        weights,
+        weighted_mean([pair for pair in zip(weights, means, strict=True) if pair[0]]),
+        skew,
+    )
+
+
+class _Judge:
+    """Losses on a sample of the held-back values, after the zero floor."""
+
+    def __init__(self, validator: Validator, floor: Array) -> None:
+        self._validator, self._levels = validator, validator.task.quantiles
+        self._chosen = at_most(np.flatnonzero(validator.weights), MOST_VALUES)
+        self._actual, self._floor = (
+            self._sample(validator.actual),
+            self._sample(floor + 0 * validator.weights),
+        )
+        self._weights = (
+            self._sample(validator.weights)
+            * np.count_nonzero(validator.weights)
+            / max(1, len(self._chosen))
+        )
+
+    def error(self, mean: Array) -> float:
+        return float(self._errors(self._sample(mean)))
+
+    def loss(self, mean: Array, spread: Array) -> float:
+        return float(self._losses(self._sample(mean) + np.nan_to_num(self._sample(spread))))
+
+    def mean_weights(self, means: list[Array], doubt: Array) -> list[float]:
+        values = self._sample(np.array(means))
+        return self._posterior(doubt, lambda mixture: self._errors(mixture @ values), LEAST_WEIGHT)
+
+    def spread_weights(self, mean: Array, spreads: list[Array]) -> list[float]:
+        center, values = self._sample(mean), np.array([self._sample(each) for each in spreads])
+
+        def loss(mixture: Array) -> Array:
+            return self._losses(center + np.tensordot(mixture, values, 1))
+
+        return self._posterior(
+            np.zeros(len(spreads)), loss, LEAST_SPREAD_WEIGHT, MOST_MIXTURES // 10
+        )
+
+    def _sample(self, values: Array) -> Array:
+        return values.reshape(*values.shape[:-3], -1).take(self._chosen, axis=-1)
+
+    def _errors(self, forecasts: Array) -> Array:
+        return np.abs(np.maximum(forecasts, self._floor) - self._actual) @ self._weights
+
+    def _losses(self, quantiles: Array) -> Array:
+        return (
+            pinball(self._actual, np.maximum(quantiles, self._floor), self._levels) @ self._weights
+        )
+
+    def _posterior(
+        self, doubt: Array, loss: Callable[[Array], Array], least: float, most: int = MOST_MIXTURES
+    ) -> list[float]:
+        """The mean of all mixtures, each counting less the worse it is. With little held back that
+        is near the plain mean, and with much it is near the best mixture. `doubt` is the
+        prior's penalty on each member's share."""
+        if (n := len(doubt)) == 1:
+            return [1.0]
+        parts = max((k for k in range(2, 11) if comb(n + k - 1, k) <= most), default=2)
+        picks = np.array(list(combinations_with_replacement(range(n), parts)))
+        mixtures = (picks[..., None] == np.arange(n)).mean(axis=1)
+        losses = np.array([loss(mixture) for mixture in mixtures]) + 1e-12
+        sharpness = SHARPNESS * np.sqrt(min(self._validator.independent_horizons, MOST_HORIZONS))
+        belief = np.exp(-sharpness * (losses / losses.min() - 1) - mixtures @ doubt)
+        weights = belief @ mixtures / belief.sum()
+        weights *= weights >= min(least, weights.max())
+        return (weights / weights.sum()).tolist()
+
+
+def _tolerances(
+    means: list[Array], weights: list[float], validator: Validator, unit: Array
+) -> list[float | None]:
+    used = [mean for mean, weight in zip(means, weights, strict=True) if weight]
+    if len(used) < 2:
+        return [None] * len(means)
+    middle, unit = consensus(used, validator.naive), np.where(unit > 0, unit, np.inf)
+    strays = (np.fmax.reduce(np.abs(mean - middle) / unit, axis=None, initial=0) for mean in means)
+    return [float(max(LEAST_TOLERANCE, TOLERANCE * each)) for each in strays]

@@ -1,0 +1,264 @@
+"""Members, and how their forecasts become one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcast.backends import on_threads
+from fastcast.forecast.bounds import IdleSlots, ZeroFloor
+from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
+from fastcast.forecast.members.custom import CustomMember
+from fastcast.forecast.members.naive import SeasonalNaive
+from fastcast.forecast.members.network.member import Network
+from fastcast.forecast.members.protocol import Member
+from fastcast.forecast.members.regression import RegressionMember  # noqa: F401
+from fastcast.forecast.members.theta import Theta
+from fastcast.forecast.task import Forecast, Task
+from fastcast.modelfile.registry import expect, record
+from fastcast.series.assembly import extended
+from fastcast.series.holes import gaps_before, window_starts
+from fastcast.series.panel import Panel
+from fastcast.support.checks import Array
+from fastcast.support.memory import require_memory
+
+NAIVE = "seasonal_naive"
+# The forecasts of so many steps stay in cache while they are combined.
+_BLOCK_STEPS = 49_152
+# Beyond its span, each series keeps its share of so many rows, to train on again in an update.
+_REPLAY_ROWS = 2**15
+
+
+@record("weighted_member")
+class WeightedMember:
+    """
+    Attributes:
+        weight: Its share of the mean. A member with none answers only where no other does.
+        spread_weight: Its share of the quantiles' distances from the mean.
+        error: Its mean absolute error on the held-back rows, in units of the seasonal change.
+        tolerance: How far it may stray from the members' median, in the ensemble's `unit`.
+    """
+
+    name: str
+    model: Member
+    weight: float
+    spread_weight: float = 0.0
+    error: float | None = None
+    tolerance: float | None = None
+
+
+@record("ensemble")
+class Ensemble:
+    """A weighted mean of members, the last of which can always answer.
+
+    Attributes:
+        label: What really forecasts.
+        members: The best first.
+        channels: Those of the panel that the built-in members read.
+        bands, band_weight: Conformal bands, and their share of the spread. They also serve where
+            no member has quantiles.
+        can_update: Whether the members hold what an update needs.
+        most_widening: Of the bands, after a gap or a short history.
+    """
+
+    label: str
+    members: list[WeightedMember]
+    channels: tuple[int, ...]
+    unit: ChangeUnit | None
+    bands: ConformalBands | None
+    band_weight: float
+    floor: ZeroFloor
+    idle: IdleSlots | None
+    lookback: int
+    span: int
+    can_update: bool
+    most_widening: float = 3.0
+
+    def kept_rows(self, panel: Panel, task: Task) -> int:
+        """How many last rows of each series a fitted model must keep."""
+        replay = (
+            _REPLAY_ROWS
+            // len(panel.ids)
+            * any(isinstance(each.model, Network) for each in self.members)
+        )
+        return self.span + task.horizon + replay
+
+    def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
+        """`origins` ascend. The forecast is NaN for a series that has no value yet."""
+        if task.quantiles and not self.bands:
+            raise ValueError("This model's history was too short to size intervals. Fit it again.")
+        result = np.empty((1 + len(task.quantiles), panel.n_targets, len(origins), task.horizon))
+
+        def fill(part: slice) -> None:
+            piece, shift = _piece(panel, origins[part], self.span, task.horizon)
+            self._forecast_block(piece, origins[part] - shift, task, result[:, :, part])
+
+        parts = _blocks(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
+        if any(isinstance(each.model, CustomMember) for each in self.members):
+            list(map(fill, parts))  # A user's object may not be safe on threads.
+        else:
+            on_threads(fill, parts)
+        return Forecast(result[0], result[1:] if task.quantiles else None)
+
+    def update(self, panel: Panel, fresh: Array, task: Task) -> "Ensemble":
+        """The members learn from the last `fresh` rows of each series. Their weights stay."""
+        if not self.can_update:
+            raise ValueError(
+                "This model was saved by an earlier fastcast, and lacks what update needs. Fit it "
+                "again; or pass newer rows to predict as the history."
+            )
+        members = [
+            replace(each, model=each.model.update(self.view(each, panel), fresh, task))
+            if fresh.any() and (each.weight or each.spread_weight)
+            else each
+            for each in self.members
+        ]
+        return replace(self, members=members, floor=self.floor.updated(panel))
+
+    def view(self, member: WeightedMember, panel: Panel) -> Panel:
+        return (
+            panel if isinstance(member.model, CustomMember) else panel.with_channels(self.channels)
+        )
+
+    def describe(self, channel_names: list[Any]) -> dict[str, Any]:
+        """The settings of the members that have a weight, and then all members."""
+        facts: dict[str, Any] = {"sharing": "shared"}
+        for each in self.members:
+            facts |= each.model.describe() if each.weight else {}
+        n_targets = len(self.floor.usual)
+        reads = any(
+            each.weight and each.model.__class__ not in (Theta, SeasonalNaive)
+            for each in self.members
+        )
+        used = [channel_names[channel] for channel in self.channels[n_targets:] if reads]
+        members = [
+            {"name": each.name, "weight": each.weight, "error": each.error} for each in self.members
+        ]
+        return facts | {"covariates_used": list(dict.fromkeys(used)), "members": members}
+
+    def check(self, history: Panel, task: Task) -> None:
+        """One trial forecast puts every part against every other, through the checked kernels."""
+        n_targets, rows = history.n_targets, self.lookback + task.horizon
+        expect(len(self.floor.usual) == n_targets and self.members, "the targets differ")
+        require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
+        if self.bands:
+            self.bands.check(n_targets, task.horizon)
+        blank = extended(history.select([0], 1), ahead=rows - 1)
+        blank.values[:] = 1
+        for each in self.members:
+            mean = each.model.forecast(self.view(each, blank), np.array([self.lookback]), task).mean
+            expect(mean.shape == (n_targets, 1, task.horizon), "the forecast has the wrong shape")
+
+    def _forecast_block(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
+        plain, gaps = replace(task, quantiles=()), gaps_before(panel, origins)
+        forecasts = {
+            each: each.model.forecast(
+                self.view(each, panel), origins, task if each.spread_weight else plain
+            )
+            for each in self.members
+            if each.weight or (each.spread_weight and task.quantiles)
+        }
+        means = {each: forecast.mean for each, forecast in forecasts.items() if each.weight}
+        if self.unit and any(each.tolerance for each in means):
+            naive = SeasonalNaive(task.season).forecast(panel, origins, plain).mean
+            middle, unit = (
+                consensus(list(means.values()), naive),
+                self.unit.of(panel, origins, task),
+            )
+            unit[~(unit > 0)] = np.inf
+            for each, mean in means.items():
+                reach = unit * (each.tolerance or np.inf)
+                means[each] = np.clip(mean, middle - reach, middle + reach)
+        mean = weighted_mean([(each.weight, values) for each, values in means.items()])
+        for each in (each for each in self.members if not each.weight):
+            if (open_ := np.isnan(mean).any(axis=(0, 2))).any():
+                answer = each.model.forecast(self.view(each, panel), origins[open_], plain).mean
+                mean[:, open_] = np.where(np.isnan(mean[:, open_]), answer, mean[:, open_])
+        out[0] = mean
+        if task.quantiles:
+            spread = self._spread(forecasts, panel, origins, gaps, task)
+            np.add(self._widened(spread, panel, origins, gaps, task), mean, out=out[1:])
+        np.maximum(out, self.floor.of(panel, origins), out=out)
+        if self.idle:
+            out[:, self.idle.of(panel, origins, task)] = 0
+        out[:, gaps < 0] = np.nan
+
+    def _spread(
+        self,
+        forecasts: dict[WeightedMember, Forecast],
+        panel: Panel,
+        origins: Array,
+        gaps: Array,
+        task: Task,
+    ) -> Array:
+        assert self.bands
+        spreads = [
+            (each.spread_weight, quantiles - mean)
+            for each, (mean, quantiles) in forecasts.items()
+            if each.spread_weight and quantiles is not None
+        ]
+        if self.band_weight or any(np.isnan(spread[0]).any() for _, spread in spreads):
+            # After a long gap, the bands are sized by the last seasons that have values.
+            last = origins - np.maximum(gaps.max(axis=0), 0) // task.season * task.season
+            # The least weight lets them stand in where no member has an answer.
+            spreads.append(
+                (self.band_weight or 1e-200, np.nan_to_num(self.bands.around(panel, last, task)))
+            )
+        return weighted_mean(spreads)
+
+    def _widened(
+        self, spread: Array, panel: Panel, origins: Array, gaps: Array, task: Task
+    ) -> Array:
+        """The held-back errors were made from whole histories. A gap puts each step further from
+        the last value, and a short history tells the season less well."""
+        ages, season = origins - panel.starts[panel.series_of(origins)], max(task.season, 4)
+        doubt = np.where(ages < self.lookback, season / np.maximum(ages, 1), 0)[:, None]
+        if self.most_widening == 1 or not (gaps.any() or doubt.any()):
+            return spread
+        doubt = doubt + np.maximum(gaps, 0)[..., None] / (
+            np.arange(1, task.horizon + 1) + season / 2
+        )
+        return spread * np.minimum(np.sqrt(1 + doubt), self.most_widening)
+
+
+def weighted_mean(parts: list[tuple[float, Array]]) -> Array:
+    """Where a part is NaN, the others share its weight."""
+    total = sum(weight for weight, _ in parts)
+    mean = sum(weight / total * values for weight, values in parts) if parts[1:] else parts[0][1]
+    assert isinstance(mean, np.ndarray)
+    if parts[1:] and (gaps := np.isnan(mean)).any():
+        values = np.array([np.broadcast_to(each, mean.shape)[gaps] for _, each in parts])
+        weights = np.array([weight for weight, _ in parts])[:, None] * ~np.isnan(values)
+        with np.errstate(invalid="ignore"):
+            mean[gaps] = np.nansum(weights * values, axis=0) / weights.sum(axis=0)
+    return mean
+
+
+def consensus(means: list[Array], naive: Array) -> Array:
+    """The median of the members. Seasonal naive breaks a tie of two, and stands in for NaN."""
+    votes = [np.where(np.isnan(each), naive, each) for each in means] + [naive] * (len(means) == 2)
+    for end in range(len(votes) - 1, 0, -1):  # A bubble sort of whole arrays beats np.median here.
+        for i in range(end):
+            votes[i : i + 2] = np.minimum(*votes[i : i + 2]), np.maximum(*votes[i : i + 2])
+    return (votes[(len(votes) - 1) // 2] + votes[len(votes) // 2]) / 2
+
+
+def _blocks(origins: Array, size: int) -> Iterator[slice]:
+    """Of about this size, and all alike, so that threads finish together."""
+    count = -(-len(origins) // max(64, size))
+    edges = np.linspace(0, len(origins), count + 1).astype(np.int64).tolist()
+    return map(slice, edges[:-1], edges[1:])
+
+
+def _piece(panel: Panel, origins: Array, span: int, horizon: int) -> tuple[Panel, int]:
+    """The stretch of the panel that these origins read, and the row at which it begins."""
+    first, last = panel.series_of(origins[[0, -1]])
+    begin, end = window_starts(panel, origins[:1], span)[0], origins[-1] + horizon
+    series = slice(first, last + 1)
+    starts, ends = np.maximum(panel.starts[series], begin), np.minimum(panel.ends[series], end)
+    ticks = panel.first[series] + (starts - panel.starts[series]) * panel.step
+    values = np.ascontiguousarray(panel.values[:, begin:end])
+    return replace(
+        panel, ids=panel.ids[series], first=ticks, lengths=ends - starts, values=values
+    ), begin

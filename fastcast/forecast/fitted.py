@@ -1,0 +1,243 @@
+"""What a fitted Forecaster holds and does. It needs neither scikit-learn nor SciPy to run."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcast.forecast import problems
+from fastcast.forecast.ensemble import Ensemble
+from fastcast.forecast.local_time import forecast_by_clock, to_model_time
+from fastcast.forecast.outputs import Outputs
+from fastcast.forecast.status import Status, note_statuses, recent_findings, statuses
+from fastcast.forecast.task import Forecast, Task
+from fastcast.modelfile.file import ModelFile
+from fastcast.modelfile.registry import expect, record
+from fastcast.series.assembly import build_panel, extended
+from fastcast.series.cleaning.cleaner import Cleaned, Cleaner
+from fastcast.series.cleaning.findings import Findings
+from fastcast.series.frames import open_table
+from fastcast.series.future import write_future
+from fastcast.series.holes import cut_windows, with_covariates_filled
+from fastcast.series.merging import merge_rows
+from fastcast.series.output import FrameWriter
+from fastcast.series.panel import Panel
+from fastcast.series.rows import Rows, read_rows
+from fastcast.series.schema import Schema
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
+
+# A backtest cleans the windows of so many values at a time.
+_WINDOW_VALUES = 2**22
+
+
+class Prepared(NamedTuple):
+    """A panel with one origin in each series, as the models get it."""
+
+    cleaned: Cleaned
+    findings: Findings
+    status: Array
+
+
+@record("fitted_forecaster")
+class FittedForecaster:
+    """Rows move one way: from a frame to a panel, through cleaning and the local clock to the
+    ensemble, and back to a frame.
+
+    Attributes:
+        task: It has no quantiles, since each call names its own.
+        cleaner: None takes values as they are.
+        history: The last rows of each series that the model has learned from, as they were given.
+    """
+
+    schema: Schema
+    task: Task
+    cleaner: Cleaner | None
+    ensemble: Ensemble
+    history: Panel
+
+    @classmethod
+    def read(cls, file: ModelFile) -> "FittedForecaster":
+        """From a Forecaster's file, without importing that class."""
+        fitted = file.decode("fitted_")
+        with file.reporting_damage():
+            fitted.check()
+        return fitted
+
+    def check(self) -> None:
+        """Raises ValueError if the parts of a loaded file do not fit one another."""
+        schema, history = self.schema, self.history
+        expect(len(history.values) == len(schema.channel_names), "the history does not fit")
+        expect(history.n_targets == len(schema.targets), "the targets differ")
+        expect(history.n_known == schema.n_known, "the known covariates differ")
+        expect(history.step == schema.axis.step, "the steps differ")
+        if self.cleaner:
+            self.cleaner.check(history)
+        self.ensemble.check(history, self.task)
+
+    def info(self) -> dict[str, Any]:
+        schema, history = self.schema, self.history
+        return {
+            "model": self.ensemble.label,
+            "horizon": self.task.horizon,
+            "target": list(schema.targets),
+            "observed": [each.name for each in schema.observed],
+            "known": [each.name for each in schema.known],
+            "series": len(history.ids),
+            "step": str(schema.axis),
+            "tz": schema.axis.zone,
+            "fitted_to": str(schema.axis.stamp(history.ticks_of(history.ends - 1).max())),
+            "season": self.task.season,
+            "calendar": list(self.task.calendar.cycles),
+            "lookback": self.ensemble.lookback,
+            "clean": self.cleaner is not None,
+        } | self.ensemble.describe(schema.channel_names)
+
+    def updated(self, rows: Rows) -> "FittedForecaster":
+        schema, task = self.schema, self.task
+        panel, fresh = merge_rows(schema, self.history, rows)
+        cleaned = cleaned_by(self.cleaner, panel, bound=False)
+        findings = Findings.of(schema, panel, cleaned.kinds)
+        findings.take(findings.end > (panel.ends - fresh)[panel.series_of(findings.begin)]).note(
+            schema, panel
+        )
+        ready = to_model_time(
+            fill_covariates(schema, cleaned.panel, task), fresh, schema.axis, task
+        )
+        ensemble = self.ensemble.update(*ready, task)
+        history = extended(panel, ensemble.kept_rows(panel, task))
+        return replace(
+            self,
+            cleaner=self.cleaner and self.cleaner.widened(cleaned.panel),
+            ensemble=ensemble,
+            history=history,
+        )
+
+    def make_future(self, history: Any) -> Any:
+        horizon = self.task.horizon
+        panel, writer = self._panel(history, 1, horizon)
+        keys = writer.keys(panel, panel.ends - horizon, horizon)
+        return writer.write(keys + writer.blanks(len(panel.ids) * horizon))
+
+    def newest_tick(self, history: Any) -> int:
+        """Of a table that need hold only the ids and the times."""
+        schema, table = (
+            replace(self.schema, targets=(), observed=(), known=(), units=()),
+            open_table(history),
+        )
+        return int(read_rows(schema, table, schema.keys(table)).ticks.max())
+
+    def predict(
+        self, history: Any, future: Any, outputs: Outputs, newest: int | None = None
+    ) -> Any:
+        """`newest` is the last tick of the whole input, where the history is only a part of it."""
+        schema, horizon = self.schema, self.task.horizon
+        panel, writer = self._panel(history, self.ensemble.span, horizon)
+        origins, is_present = panel.ends - horizon, np.zeros((len(panel.ids), horizon), bool)
+        if future is not None and (schema.known or history is None):
+            table, keys = open_table(future, "the future table"), None
+            if schema.known:
+                keys = schema.keys(table)
+                is_present = write_future(schema, panel, horizon, table, keys)
+            if history is None:
+                writer = FrameWriter.as_future(schema, panel.ids, table, keys)
+        if newest is None:
+            problems.require_future(schema, panel, origins, is_present)
+        cleaned, findings, status = self._prepared(panel)
+        if schema.time:
+            last = panel.first + (panel.lengths - horizon - 1) * panel.step
+            is_stale = last < (last.max() if newest is None else newest)
+            status[is_stale] = np.minimum(status[is_stale], Status.stale)
+        findings.note(schema, panel)
+        note_statuses(schema, panel, origins, status)
+        columns = outputs.columns(schema.targets, self._forecast(cleaned.panel, origins, outputs))
+        return writer.write(
+            [
+                *writer.keys(panel, origins, horizon),
+                *columns,
+                writer.labels("status", Status, status, horizon),
+            ]
+        )
+
+    def forecast(self, panel: Panel, origins: Array, outputs: Outputs) -> tuple[Forecast, Array]:
+        """The forecasts from any origins, and their statuses. Each is what `predict` gives from the
+        rows before it, since each origin's window is cleaned on its own."""
+        horizon, span = self.task.horizon, self.ensemble.span
+        result = np.empty((1 + len(outputs.probabilities), panel.n_targets, len(origins), horizon))
+        status, is_plain = np.empty(len(origins), np.int8), np.zeros(len(origins), bool)
+
+        def write(chosen: Array, forecast: Forecast) -> None:
+            result[0][:, chosen] = forecast.mean
+            result[1:, :, chosen] = 0 if forecast.quantiles is None else forecast.quantiles
+
+        size = 1 + _WINDOW_VALUES // (
+            len(panel.values) * (min(span, panel.lengths.max()) + horizon)
+        )
+        for part in slices(len(origins), size):
+            windows = cut_windows(panel, origins[part], span, horizon)
+            cleaned, _, status[part] = self._prepared(windows)
+            # Windows that cleaning left alone overlap, and share their work in the whole panel.
+            is_plain[part] = ~cleaned.changed & (len(origins) > len(panel.ids))
+            if len(own := np.flatnonzero(~is_plain[part])):
+                some = cleaned.panel.select(own)
+                write(part.start + own, self._forecast(some, some.ends - horizon, outputs))
+        if is_plain.any():
+            write(is_plain, self._forecast(panel, origins[is_plain], outputs))
+        return Forecast(result[0], result[1:] if outputs.probabilities else None), status
+
+    def plot(self, forecast: Any, history: Any) -> Any:
+        from fastcast.forecast.charts import forecast_figure, history_rows_shown
+
+        shown = history_rows_shown(self.task.horizon)
+        panel, _ = self._panel(history, max(shown, self.ensemble.span))
+        kinds = cleaned_by(self.cleaner, panel).kinds
+        is_fault = (
+            np.zeros(panel.targets.shape, bool) if kinds is None else kinds[: panel.n_targets] > 0
+        )
+        return forecast_figure(
+            self.schema, panel, is_fault, shown, open_table(forecast, "the forecast")
+        )
+
+    def _prepared(self, panel: Panel) -> Prepared:
+        """Each series ends in a horizon of only the known covariates."""
+        task, origins, cleaned = (
+            self.task,
+            panel.ends - self.task.horizon,
+            cleaned_by(self.cleaner, panel),
+        )
+        sizes = self.ensemble.lookback, task.season
+        findings = Findings.of(self.schema, panel, cleaned.kinds, task.horizon)
+        findings = recent_findings(findings, self.schema, panel, origins, *sizes)
+        return Prepared(
+            cleaned, findings, statuses(panel, cleaned.panel, origins, findings, *sizes)
+        )
+
+    def _forecast(self, panel: Panel, origins: Array, outputs: Outputs) -> Forecast:
+        task = replace(self.task, quantiles=outputs.probabilities)
+        panel = fill_covariates(self.schema, panel, task)
+        return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
+
+    def _panel(self, history: Any, last: int, ahead: int = 0) -> tuple[Panel, FrameWriter]:
+        """The `last` rows of each series, followed by `ahead` empty rows."""
+        schema = self.schema
+        if history is None:
+            return extended(self.history, last, ahead), FrameWriter.as_fitted(schema)
+        table = open_table(history, "the history")
+        keys = schema.keys(table)
+        panel = build_panel(schema, read_rows(schema, table, keys), last, ahead)
+        return panel, FrameWriter(schema, keys.frame_type)
+
+
+def cleaned_by(cleaner: Cleaner | None, panel: Panel, bound: bool = True) -> Cleaned:
+    return (
+        cleaner.clean(panel, bound)
+        if cleaner
+        else Cleaned(panel, None, np.zeros(len(panel.ids), bool))
+    )
+
+
+def fill_covariates(schema: Schema, panel: Panel, task: Task) -> Panel:
+    """The known ones, but for those that were gappy in the fit: their holes may mean something."""
+    names = schema.channel_names
+    channels = [at for at in range(panel.n_past, len(names)) if names[at] not in schema.incomplete]
+    return with_covariates_filled(panel, channels, task.season)

@@ -1,0 +1,1 @@
+"""The families of models that an ensemble combines."""

@@ -1,0 +1,1 @@
+"""A small network of quantiles, pooled over all series, targets and steps."""

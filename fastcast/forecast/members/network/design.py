@@ -1,0 +1,176 @@
+"""Choosing the network's inputs for a panel. Lengths count in blocks: a season, or 4 rows."""
+
+from functools import partial
+
+import numpy as np
+
+from fastcast.forecast.members.network.inputs import NetworkInputs
+from fastcast.forecast.members.ridge.regressors import channel_scaling
+from fastcast.forecast.task import Task
+from fastcast.plans.windows import MOST_SORTED, Statistic, Summary, rows_read, spread_out
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import DAY
+from fastcast.support.checks import Array
+
+MEAN, CHANGE, ZEROS, PRESENT, CONTRAST, MEDIAN, LOW, HIGH = Statistic
+# The longest mean, in blocks and in rows, and the spans of the others.
+LONGEST_BLOCKS, LONGEST_ROWS, MEAN_BLOCKS = 56, 200, (1, 2, 4, 7, 14, 28)
+# The latest values that are read one by one.
+LAGS = 4
+# The same slot is read in so many seasons, and in so many longer cycles.
+SEASONS, LONGER_CYCLES = 7, 4
+# A season of more horizons than this says less about the next rows than the last rows do.
+HORIZONS_IN_SEASON = 8
+# So few series get an indicator each. Among more, each has too few rows to learn its own.
+MOST_IDENTITIES = 16
+# Covariates beyond these get only their value and its contrast, which bounds the inputs.
+MOST_DETAILED = 8
+HARMONICS = {"day": 3, "season": 3, "year": 1}
+
+
+def periods_of(panel: Panel, task: Task) -> list[int]:
+    """The season, and the week or the year of weeks above it, if the history covers them."""
+    season, axis = task.season, task.calendar.axis
+    days = round(season * axis.duration / DAY) if axis.is_dated else 0
+    longer = season * (7 if days == 1 else 52 if 5 <= days <= 7 else 0)
+    return [period for period in (season, longer) if 1 < period <= 0.8 * panel.lengths.max()]
+
+
+def choose_inputs(panel: Panel, task: Task, lookback: int | None) -> NetworkInputs:
+    horizon, periods = task.horizon, periods_of(panel, task)
+    periods = [period for period in periods if period <= (lookback or period)]
+    main = _main_period(periods, task)
+    block = max(4, main if main > 1 or task.season < 60 else min(horizon, task.season))
+    longest, lag = max(LONGEST_BLOCKS * block, LONGEST_ROWS), main if main > 1 else block // 4
+    over = partial(spread_out, season=task.season)
+    basis = [
+        over(MEAN, rows) for rows in (main if main > 1 else 4 if periods else 1, 4 * block, longest)
+    ]
+    basis += [
+        over(CHANGE, 8 * block, lag=lag),
+        over(CHANGE, longest, lag=lag),
+        over(CHANGE, longest, lag=1),
+    ]
+    spans = {
+        3,
+        6,
+        longest,
+        *(block * n for n in MEAN_BLOCKS),
+        *(n for n in (12, 24, block // 4) if 6 < n < block / 1.5),
+    }
+    levels = [Summary(MEAN, offset=-n) for n in range(1, LAGS + 1)] + [
+        over(MEAN, n) for n in sorted(spans)
+    ]
+    spreads = [over(CHANGE, block, lag=lag), basis[4], over(CHANGE, block, lag=1)]
+    spreads += [over(CHANGE, 8 * block, lag=n) for n in (1, max(2, horizon // 2))]
+    plain = [
+        over(ZEROS, 2 * block),
+        over(ZEROS, longest),
+        *(over(PRESENT, n) for n in (1, 2 * block, 12 * block)),
+    ]
+    anomalies, slots, known = [], [] if main > 1 else [basis[0]], []
+    for period in periods:
+        count = SEASONS if period == task.season and period >= 5 else LONGER_CYCLES
+        slots += _same_slot(period, count, main)
+        known += [
+            Summary(PRESENT, period=period, offset=0, count=n, stride=period) for n in (count, 1)
+        ]
+        levels += [
+            Summary(MEAN, offset=-1 - period),
+            *(over(MEAN, block, offset=-1 - n * period) for n in (1, 2)),
+        ]
+        levels += [over(MEAN, 4, offset=-1 - period)] * (block > 6)
+        for back in range(1, 1 + (LAGS if period == main else 1)):
+            anomalies += [
+                Summary(MEAN, offset=-back),
+                Summary(MEAN, offset=-back - period, count=count, stride=period),
+            ]
+    for at, channel in enumerate(range(panel.n_past, len(panel.values))):
+        known += _known_covariate(channel, periods, block, at < MOST_DETAILED)
+        known += [Summary(PRESENT, channel, period=1, offset=0)] * bool(
+            np.isnan(panel.values[channel]).any()
+        )
+    for at, channel in enumerate(range(panel.n_targets, len(panel.values))):
+        plain += [over(MEAN, n, channel=channel) for n in (1, block, 8 * block)][
+            : 3 if at < MOST_DETAILED else 1
+        ]
+    steps = np.arange(horizon)
+    step_inputs = [
+        steps / horizon,
+        np.log1p(steps) / np.log1p(horizon),
+        np.exp(-steps / 2),
+        np.exp(-steps / 8),
+    ]
+    # The linear skip needs these to let the newest surprise fade, and a trend go on.
+    surprise = len(levels) if anomalies else 0
+    products = [(column, step) for column in (surprise, 0) for step in (0, 2, 3)] + [
+        (LAGS + 1, 0),
+        (LAGS + 4, 0),
+    ]
+    basis_, levels_, anomalies_, spreads_, plain_, slots_, known_ = tables = [
+        _table(each) for each in (basis, levels, anomalies, spreads, plain, slots, known)
+    ]
+    return NetworkInputs(
+        basis_,
+        levels_,
+        anomalies_,
+        spreads_,
+        plain_,
+        slots_,
+        known_,
+        scaling=channel_scaling(panel),
+        step_inputs=np.stack(step_inputs, axis=1).astype(np.float32),
+        products=np.array(products),
+        ids=panel.ids[: len(panel.ids) * (1 < len(panel.ids) <= MOST_IDENTITIES)],
+        span=lookback or max(map(rows_read, tables)),
+        calendar_harmonics=HARMONICS,
+    )
+
+
+def _main_period(periods: list[int], task: Task) -> int:
+    """The period whose slots are the reference of a forecast, or 1 to go by the latest rows. A year
+    of weeks is too loose for that, since its holidays move from one week to another."""
+    season, axis = task.season, task.calendar.axis
+    is_year = axis.is_dated and season * axis.duration > 300 * DAY
+    is_near = season <= 12 or (season <= HORIZONS_IN_SEASON * task.horizon and not is_year)
+    return season if season in periods and is_near else 1
+
+
+def _same_slot(period: int, count: int, main: int) -> list[Summary]:
+    """What the series did at this point of earlier periods."""
+    slot = partial(Summary, period=period, offset=0)
+    summaries = [slot(each, count=count, stride=period) for each in (MEAN, MEDIAN, LOW, HIGH)]
+    summaries += [slot(MEAN, offset=n) for n in (-1, 1, *range(0, -count * period, -period))]
+    summaries.append(slot(MEAN, offset=-count * period, count=MOST_SORTED, stride=period))
+    if period > 12:
+        # In a long period, the neighbouring slots are alike, and their mean is less noisy.
+        summaries += [slot(MEAN, offset=n, count=count, stride=period) for n in (-1, 1)]
+        summaries += [
+            slot(MEAN, offset=3 - n * period, count=7) for n in range(2 + (period != main))
+        ]
+    if period == 364:
+        # Holidays that keep their date recur after whole years, with a leap day in every fourth.
+        summaries += [Summary(MEAN, period=365, offset=-round(365.25 * n)) for n in range(count)]
+    return summaries
+
+
+def _known_covariate(channel: int, periods: list[int], block: int, detailed: bool) -> list[Summary]:
+    at_step = partial(Summary, MEAN, channel, period=1)
+    summaries = [
+        at_step(offset=0),
+        *(Summary(CONTRAST, channel, period=n, offset=0) for n in periods),
+    ]
+    if not detailed:
+        return summaries[:2]
+    last_block = at_step(count=min(block, MOST_SORTED), stride=max(1, block // MOST_SORTED))
+    return [
+        *summaries,
+        at_step(offset=-1),
+        at_step(offset=1),
+        at_step(offset=3, count=7),
+        last_block,
+    ]
+
+
+def _table(summaries: list[Summary]) -> Array:
+    return np.array(summaries, np.int64).reshape(-1, len(Summary._fields))

@@ -1,0 +1,114 @@
+"""Drawing the network's training samples, and running Adam on them."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.backends import current_backend
+from fastcast.forecast.members.network.inputs import NetworkInputs
+from fastcast.forecast.task import Task
+from fastcast.plans.network import InputTables, NetworkPlan, Schedule, weight_shapes
+from fastcast.series.assembly import extended
+from fastcast.series.panel import Panel
+from fastcast.support.checks import Array
+from fastcast.support.indexing import concatenated_ranges
+
+# Five of the kernel's blocks of samples.
+BATCH = 240
+# Overlapping windows are easy to learn by heart, hence the strong decay and the dropout.
+RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.5, 0.1
+# The forecast uses a running mean of the weights over about so many steps.
+AVERAGED_STEPS = 250
+# More samples than this gain nothing. An origin costs more than a step, so it gives several.
+MOST_SAMPLES, STEPS_PER_ORIGIN = 100_000, 4
+# The oldest row of a series is drawn this often, against the newest; and a fresh row this often.
+OLDEST_WEIGHT, FRESH_WEIGHT = 0.2, 2
+# Answers are squashed by arcsinh beyond so many scales, so that spikes do not stretch the outputs.
+SQUASH = 3.0
+# A prime number of dropout masks, so that no batch repeats them in step with another.
+_MASKS = 509
+
+
+class TrainingSet(NamedTuple):
+    """`usable` lists the samples that have an answer."""
+
+    tables: InputTables
+    answers: Array
+    usable: Array
+
+    def input_range(self) -> Array:
+        return np.array(
+            [np.hstack([each(table, 0) for table, _ in self.tables]) for each in (np.min, np.max)]
+        )
+
+
+def draw_samples(
+    inputs: NetworkInputs,
+    panel: Panel,
+    task: Task,
+    count: int,
+    rng: np.random.Generator,
+    squash: float,
+    fresh: Array | None = None,
+) -> TrainingSet:
+    """Recent origins are drawn more often, and a long series only as the root of its length."""
+    horizon, lengths = task.horizon, panel.lengths
+    series, age = (
+        np.repeat(np.arange(len(lengths)), lengths),
+        concatenated_ranges(0 * lengths, lengths),
+    )
+    length = lengths[series]
+    left = length - age
+    weight = OLDEST_WEIGHT ** (left / length) / np.sqrt(length) * np.minimum(1, left / horizon)
+    # The first rows of a series have too little behind them to be typical.
+    weight *= age >= np.clip(length // 3, 1, max(2 * min(task.season, 4 * horizon), 4))
+    if fresh is not None:
+        weight *= np.where(left < fresh[series] + horizon / 2, FRESH_WEIGHT, 1)
+    per = min(STEPS_PER_ORIGIN, horizon)
+    n, total = max(1, min(MOST_SAMPLES, count) // per), np.cumsum(weight)
+    rows = np.searchsorted(total, (np.arange(n) + rng.random(n)) / n * total[-1]).clip(
+        max=len(age) - 1
+    )
+    targets = rng.integers(0, panel.n_targets, n)
+    steps = rng.integers(0, np.minimum(horizon, left[rows])[:, None], (n, per))
+    panel, origins = extended(panel, ahead=horizon), rows + series[rows] * horizon
+    tables, reference, scale = inputs.of(panel, targets, origins, task, steps)
+    actual = panel.values[targets[:, None], origins[:, None] + steps]
+    answers = ((actual - reference) / np.where(scale > 0, scale, np.nan)).ravel()
+    squashed = squash * np.arcsinh(
+        np.clip(np.nan_to_num(answers), -inputs.limit, inputs.limit) / squash
+    )
+    return TrainingSet(tables, squashed.astype(np.float32), np.flatnonzero(~np.isnan(answers)))
+
+
+def run_adam(
+    plan: NetworkPlan,
+    optimizer: Array,
+    done: int,
+    steps: int,
+    data: TrainingSet,
+    rng: np.random.Generator,
+) -> tuple[NetworkPlan, Array]:
+    """Goes on for `steps` after `done` steps. `optimizer` is the first three rows of the state."""
+    epochs = -(-steps * BATCH // len(data.usable))
+    order = rng.permuted(np.tile(data.usable, (epochs, 1)), axis=1).ravel()[: steps * BATCH]
+    # The output's bias and the linear skip are not decayed.
+    sizes = [
+        math.prod(shape)
+        for shape in weight_shapes(plan.input_rows.shape[1], plan.width, plan.depth)
+    ]
+    decay = np.repeat(np.array([WEIGHT_DECAY, 0], np.float32), [sum(sizes[:-2]), sum(sizes[-2:])])
+    keep = (rng.random((_MASKS, plan.width), np.float32) >= DROPOUT) / np.float32(1 - DROPOUT)
+    t = done + np.arange(1, steps + 1)
+    averaging = np.maximum(1 / AVERAGED_STEPS, 5 / (t + 5))
+    schedule = Schedule(order.reshape(steps, BATCH), t, averaging, decay, keep)
+    debiased = np.sqrt(1 - (1 - schedule.variance_rate) ** t) / (
+        1 - (1 - schedule.momentum_rate) ** t
+    )
+    start = np.vstack([optimizer, plan.weights])
+    state = current_backend().windows.train_network(
+        plan, start, data.tables, data.answers, schedule._replace(rate=RATE * debiased)
+    )
+    return replace(plan, weights=state[3].copy()), state[:3]

@@ -1,0 +1,218 @@
+"""Models that read a window of fixed length, ridges and Transformers, as a member."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcast.forecast.members.naive import SeasonalNaive
+from fastcast.forecast.members.ridge.direct import DirectRidge
+from fastcast.forecast.members.ridge.samples import readable
+from fastcast.forecast.members.transformer.model import WindowTransformer
+from fastcast.forecast.task import Forecast, Task
+from fastcast.modelfile.registry import expect, record
+from fastcast.series.holes import cut_windows, filled, has_holes_before
+from fastcast.series.ids import match_ids
+from fastcast.series.panel import Panel
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices, take_windows
+
+WindowModel = DirectRidge | WindowTransformer | SeasonalNaive
+_BLOCK_WINDOWS = 1024
+
+
+@record("regression")
+class Regression:
+    """The mean of some models, and the fallbacks for windows that they cannot take.
+
+    Attributes:
+        untransformed: Takes the windows that are too low for the models' log or square root:
+            those that dip below `floor` plus `floor_share` of their mean.
+        jump_limit: If the means of a window's blocks of `jump_rows` differ by more than so many
+            times their usual change, the last season is repeated. None sets no limit.
+    """
+
+    models: list[WindowModel]
+    untransformed: DirectRidge | None = None
+    floor: tuple[float, ...] = ()
+    floor_share: tuple[float, ...] = ()
+    jump_limit: float | None = None
+    jump_rows: int = 0
+
+    def __post_init__(self) -> None:
+        expect(len(self.models), "a regression needs a model")
+        expect(not self.jump_limit or 0 < 2 * self.jump_rows <= self.lookback, "no room to jump")
+
+    @property
+    def parts(self) -> list[WindowModel]:
+        return [*self.models, *filter(None, [self.untransformed])]
+
+    @property
+    def lookback(self) -> int:
+        return max(model.lookback for model in self.parts)
+
+    def forecast(self, panel: Panel, origins: Array, task: Task) -> Array:
+        if self.untransformed and (is_low := self._too_low(panel, origins)).any():
+            mean = np.empty((panel.n_targets, len(origins), task.horizon))
+            mean[:, is_low] = _mean_of([self.untransformed], panel, origins[is_low], task)
+            mean[:, ~is_low] = _mean_of(self.models, panel, origins[~is_low], task)
+        else:
+            mean = _mean_of(self.models, panel, origins, task)
+        if self.jump_limit:
+            repeated = SeasonalNaive(task.season).forecast(panel, origins, task).mean
+            mean = np.where(self._jumps(panel, origins)[..., None], repeated, mean)
+        return mean
+
+    def learn(self, raw: Panel, panel: Panel, fresh: Array, task: Task) -> "Regression":
+        """The ridges learn. A Transformer, which would need torch, stays as it is."""
+        models = [
+            each.learn(raw, panel, fresh, task) if isinstance(each, DirectRidge) else each
+            for each in self.models
+        ]
+        return replace(self, models=models)
+
+    def describe(self) -> dict[str, Any]:
+        merged = _merged([model.describe() for model in self.models], " and ")
+        return {"mean_of": len(self.models)} | merged if self.models[1:] else merged
+
+    def _too_low(self, panel: Panel, origins: Array) -> Array:
+        floor, share = (np.array(each)[:, None] for each in (self.floor, self.floor_share))
+
+        def dips(windows: Array) -> Array:
+            mean = np.nansum(windows, axis=2) / np.maximum(1, (windows == windows).sum(axis=2))
+            return np.fmin.reduce(windows, axis=2) < floor + share * np.maximum(mean, 0)
+
+        return np.logical_or.reduce(_test_windows(panel, origins, self.lookback, dips))
+
+    def _jumps(self, panel: Panel, origins: Array) -> Array:
+        def jumps(windows: Array) -> Array:
+            blocks = windows.reshape(*windows.shape[:2], -1, self.jump_rows)
+            changes = np.sort(np.abs(np.diff(blocks, axis=2)).sum(axis=3), axis=2)
+            jump, usual = (
+                np.ptp(blocks.sum(axis=3), axis=2),
+                changes[..., (changes.shape[2] - 1) // 2],
+            )
+            return jump > self.jump_limit * (usual + 1e-3 * jump)
+
+        return _test_windows(
+            panel, origins, self.lookback // self.jump_rows * self.jump_rows, jumps
+        )
+
+
+def _test_windows(panel: Panel, origins: Array, rows: int, test: Callable[[Array], Array]) -> Array:
+    """(targets, origins): the test of each window, with NaN for the rows before its series."""
+    result = np.zeros((panel.n_targets, len(origins)), bool)
+    ages = origins - panel.starts[panel.series_of(origins)]
+    for part in slices(len(origins), _BLOCK_WINDOWS):
+        if ages[part].min() >= rows:
+            windows = take_windows(panel.targets, origins[part] - rows, rows)
+        else:
+            back = np.arange(rows, 0, -1)
+            windows = panel.targets.take(origins[part, None] - back, axis=1, mode="clip")
+            windows[:, back > ages[part, None]] = np.nan
+        result[:, part] = test(windows)
+    return result
+
+
+def _mean_of(models: list[Any], panel: Panel, origins: Array, task: Task) -> Array:
+    """Of the models that can read each window. NaN where none can."""
+    total = np.zeros((panel.n_targets, len(origins), task.horizon))
+    count = np.zeros((panel.n_targets, len(origins), 1))
+    for model in models:
+        usable = np.array([readable(y, panel, origins, model.lookback) for y in panel.targets])
+        if usable.all():
+            total += model.forecast(panel, origins, task).mean
+        elif (some := usable.any(axis=0)).any():
+            mean = model.forecast(panel, origins[some], task).mean
+            total[:, some] += np.where(usable[:, some, None], mean, 0)
+        count += usable[..., None]
+    return total if (count == 1).all() else total / np.where(count, count, np.nan)
+
+
+def _merged(described: list[dict[str, Any]], joiner: str) -> dict[str, Any]:
+    keys = dict.fromkeys(key for each in described for key in each)
+    choices = {
+        key: list(dict.fromkeys(each[key] for each in described if key in each)) for key in keys
+    }
+    return {
+        key: joiner.join(map(str, values)) if values[1:] else values[0]
+        for key, values in choices.items()
+    }
+
+
+@record("regression_member")
+class RegressionMember:
+    """A regression for each target of each series in `ids`, and a shared one for all others.
+
+    Attributes:
+        fill_limit: So many rows at the start of a hole are filled from the rows before it.
+    """
+
+    shared: Regression
+    ids: Array
+    own: list[list[Regression]]
+    season: int
+    fill_limit: int
+
+    def __post_init__(self) -> None:
+        expect(len(self.ids) == len(self.own), "the series do not fit their models")
+
+    @property
+    def _regressions(self) -> list[Regression]:
+        return [*(each for row in self.own for each in row), self.shared]
+
+    @property
+    def lookback(self) -> int:
+        return max(each.lookback for each in self._regressions)
+
+    @property
+    def span(self) -> int:
+        """Filling the oldest rows of a window looks back further still."""
+        read = max(model.span for each in self._regressions for model in each.parts)
+        return read + self.season + self.fill_limit + 1
+
+    def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
+        if len(origins) and panel.n_rows > 2 * len(origins) * (self.span + task.horizon):
+            # The response is computed for every row, so those that no window reads are cut away.
+            panel = cut_windows(panel, origins, self.span, task.horizon)
+            origins = panel.ends - task.horizon
+        if has_holes_before(panel, origins, self.span):
+            panel = filled(panel, self.season, self.fill_limit)
+        if not self.own:
+            return Forecast(self.shared.forecast(panel, origins, task))
+        mean = np.empty((panel.n_targets, len(origins), task.horizon))
+        series, which = panel.series_of(origins), match_ids(self.ids, panel.ids)
+        if (unseen := which[series] < 0).any():
+            mean[:, unseen] = self.shared.forecast(panel, origins[unseen], task)
+        for each in np.unique(series[~unseen]):
+            alone, chosen = panel.select([each]), series == each
+            for target, model in enumerate(self.own[which[each]]):
+                rows = origins[chosen] - panel.starts[each]
+                mean[target, chosen] = model.forecast(alone.for_target(target), rows, task)[0]
+        return Forecast(mean)
+
+    def update(self, panel: Panel, fresh: Array, task: Task) -> "RegressionMember":
+        raw = panel.select(np.flatnonzero(fresh), last=fresh[fresh > 0] + task.horizon + self.span)
+        fresh, own = fresh[fresh > 0], list(self.own)
+        whole = filled(raw, self.season, self.fill_limit) if np.isnan(raw.values).any() else raw
+        for series, at in enumerate(match_ids(self.ids, raw.ids) if own else ()):
+            if at >= 0:
+                pair = raw.select([series]), whole.select([series])
+                own[at] = [
+                    model.learn(
+                        pair[0].for_target(target),
+                        pair[1].for_target(target),
+                        fresh[[series]],
+                        task,
+                    )
+                    for target, model in enumerate(own[at])
+                ]
+        return replace(self, shared=self.shared.learn(raw, whole, fresh, task), own=own)
+
+    def describe(self) -> dict[str, Any]:
+        if not self.own:
+            return {"sharing": "shared"} | self.shared.describe()
+        return {"sharing": "separate"} | _merged(
+            [each.describe() for each in self._regressions[:-1]], "; "
+        )

@@ -1,0 +1,78 @@
+"""The first stage: what the calendar and covariates of one time step say about its target."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.backends import RowEvaluator
+from fastcast.forecast.members.ridge.regressors import Regressors
+from fastcast.modelfile.registry import record
+from fastcast.plans.rows import Expansion, Readout, RowPlan
+from fastcast.series.panel import Panel
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
+
+# The inputs of so many rows stay in the second-level cache.
+BLOCK_ROWS = 2048
+# Standard deviations. Further out, a polynomial would explode.
+INPUT_LIMIT = 8.0
+
+
+class ResponseRows(NamedTuple):
+    """(targets, rows). Panel row r of series s is row r + shift[s] here."""
+
+    values: Array
+    shift: Array
+
+
+@record("response")
+class Response:
+    """The sum of two readouts: of the regressors' features, and of the switches' profiles."""
+
+    regressors: Regressors
+    expanded: RowPlan
+    profiled: RowPlan
+    input_limit: float = INPUT_LIMIT
+
+    @cached_property
+    def _evaluators(self) -> tuple[RowEvaluator, RowEvaluator]:
+        return RowEvaluator(self.expanded), RowEvaluator(self.profiled)
+
+    def of(self, panel: Panel) -> ResponseRows:
+        timeline, shift = shared_timeline(panel)
+        covariates = self.regressors.covariates(timeline)
+        return ResponseRows(self.at(timeline, covariates, np.arange(timeline.n_rows)), shift)
+
+    def at(self, panel: Panel, covariates: Array, rows: Array) -> Array:
+        expanded, profiled = self._evaluators
+        values = np.empty((self.expanded.n_outputs, len(rows)))
+        for part in slices(len(rows), BLOCK_ROWS):
+            inputs, profiles = self.regressors.at(panel, covariates, rows[part])
+            inputs = bounded(inputs, self.expanded.expansion, self.input_limit)
+            values[:, part] = (expanded.run(inputs) + profiled.run(profiles)).T
+        return values
+
+    def select(self, outputs: slice) -> "Response":
+        def narrowed(plan: RowPlan) -> RowPlan:
+            assert plan.readout
+            weights, intercept = plan.readout.weights[:, outputs], plan.readout.intercept[outputs]
+            return replace(plan, readout=Readout(weights, intercept))
+
+        return replace(self, expanded=narrowed(self.expanded), profiled=narrowed(self.profiled))
+
+
+def shared_timeline(panel: Panel) -> tuple[Panel, Array]:
+    """Without covariates, series that span the same times have the same response."""
+    if panel.n_known or len(panel.ids) == 1:
+        return panel, np.zeros(len(panel.ids), np.int64)
+    first = np.unique(panel.first, return_inverse=True)[1]
+    spans = first * (panel.lengths.max() + 1) + panel.lengths
+    _, distinct, which = np.unique(spans, return_index=True, return_inverse=True)
+    timeline = panel.select(distinct)
+    return timeline, timeline.starts[which] - panel.starts
+
+
+def bounded(inputs: Array, expansion: Expansion, limit: float) -> Array:
+    return np.clip(inputs, -limit, limit) if expansion.is_unbounded else inputs

@@ -1,0 +1,1 @@
+"""A Transformer on the same windows as the ridge."""

@@ -1,0 +1,81 @@
+"""The one word that says how far to trust each forecast."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from fastcast.series.cleaning.findings import Findings
+from fastcast.series.cleaning.rules import Kind
+from fastcast.series.holes import gaps_before, longest_fill
+from fastcast.series.panel import Panel
+from fastcast.series.schema import Schema
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
+
+# A repair counts for so many seasons, or rows. After that it hardly moves a forecast.
+_RECENT_SEASONS, _RECENT_ROWS = 28, 100
+
+
+class Status(IntEnum):
+    """A forecast has the first that applies."""
+
+    no_data = 0
+    stale = 1
+    short_history = 2
+    out_of_range = 3
+    repaired = 4
+    ok = 5
+
+
+_NOTES = {
+    Status.no_data: "There is no value in {:,} series, whose forecasts are therefore missing.",
+    Status.stale: "The values end early in {:,} series. Each is forecast from its own last row.",
+    Status.short_history: (
+        "The history is shorter than the model's lookback in {:,} series. Their forecasts come "
+        "from fewer members, with wider bands."
+    ),
+}
+
+
+def recent_findings(
+    findings: Findings, schema: Schema, panel: Panel, origins: Array, lookback: int, season: int
+) -> Findings:
+    """Those that bear on the forecast, for a panel with one origin in each series."""
+    reach = np.where(
+        findings.kind == Kind.out_of_range,
+        season,
+        max(lookback, _RECENT_SEASONS * season, _RECENT_ROWS),
+    )
+    is_gappy = np.array([name in schema.incomplete for name in schema.channel_names])
+    is_usual = (findings.kind == Kind.missing) & is_gappy[findings.channel]
+    return findings.take(
+        (findings.end > origins[panel.series_of(findings.begin)] - reach) & ~is_usual
+    )
+
+
+def statuses(
+    raw: Panel, cleaned: Panel, origins: Array, findings: Findings, lookback: int, season: int
+) -> Array:
+    """For a panel with one origin in each series, and its `recent_findings`."""
+    status, gaps = np.full(len(origins), Status.ok, np.int8), gaps_before(raw, origins)
+    status[raw.series_of(findings.begin)] = Status.repaired
+    status[raw.series_of(findings.begin[findings.kind == Kind.out_of_range])] = Status.out_of_range
+    ages = origins - raw.starts
+    for series in np.flatnonzero(np.isnan(cleaned.targets[:, raw.starts]).any(axis=0)):
+        ages[series] -= (
+            np.isnan(cleaned.targets[:, raw.starts[series] : origins[series]]).argmin(axis=1).max()
+        )
+    status[ages < lookback] = Status.short_history
+    status[gaps.max(axis=0) > longest_fill(season)] = Status.stale
+    status[gaps_before(cleaned, origins).min(axis=0) < 0] = Status.no_data
+    return status
+
+
+def note_statuses(schema: Schema, panel: Panel, origins: Array, status: Array) -> None:
+    """One note for each status that no finding speaks for."""
+    for kind, text in _NOTES.items():
+        if len(own := origins[status == kind]):
+            count = len(np.unique(panel.series_of(own)))
+            note(
+                f"{text.format(count)} The first is {schema.place(panel, 0, own[0] - 1, 'up to')}."
+            )

@@ -1,0 +1,65 @@
+"""Fitting an ensemble: screen the covariates, fit each member, then weigh them."""
+
+from dataclasses import replace
+
+from fastcast.backends import blas_threads, on_threads
+from fastcast.forecast.combination import combine
+from fastcast.forecast.ensemble import NAIVE, Ensemble
+from fastcast.forecast.evaluation.validation import Validator
+from fastcast.forecast.members.custom import is_custom
+from fastcast.forecast.members.naive import SeasonalNaive
+from fastcast.forecast.members.protocol import Fit, TooFewRows
+from fastcast.forecast.options import ModelOptions
+from fastcast.forecast.screening import useful_channels
+from fastcast.forecast.task import Task
+from fastcast.series.panel import Panel
+from fastcast.support.notices import note, progress
+from fastcast.transformer import Transformer
+
+# The members are judged by these quantiles.
+JUDGED_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+
+
+def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
+    """Raises TooFewRows if the history is too short for a lookback or a Transformer that the user
+    asked for. Any other member that it is too short for is left out."""
+    task, share = replace(task, quantiles=JUDGED_QUANTILES), options.held_back_share
+    # These bring threads of their own, or may not be safe on ours.
+    apart = [
+        name
+        for name, model in options.models.items()
+        if is_custom(model) or isinstance(model, Transformer)
+    ]
+    with progress("Fitting", None):
+        # Idle BLAS threads spin, and would take the cores from the kernels between solves.
+        with blas_threads(1):
+            channels = (
+                tuple(range(len(panel.values)))
+                if options.is_classic
+                else useful_channels(panel, task)
+            )
+            validator = Validator(panel.with_channels(channels), task, share)
+
+            def fit(name: str) -> Fit | None:
+                model = options.models[name]
+                try:
+                    return options.fit(
+                        name, Validator(panel, task, share) if is_custom(model) else validator
+                    )
+                except TooFewRows:
+                    if options.settings.lookback or isinstance(model, Transformer):
+                        raise
+                    return None
+
+            together = [name for name in options.models if name not in apart]
+            tried = dict(zip(together, on_threads(fit, together), strict=True))
+        tried |= {name: fit(name) for name in apart}
+    fits = {name: each for name in options.models if (each := tried[name])}
+    if options.label != "auto" and (failed := [name for name in tried if name not in fits]):
+        instead = "+".join(fits) or "seasonal naive"
+        note(
+            f"The history is too short, or too broken up, for {'+'.join(failed)}. Using {instead}."
+        )
+    fits = fits or {NAIVE: validator.run(SeasonalNaive(task.season))}
+    with blas_threads(1):
+        return combine(options.label, fits, validator, channels, options.settings.lookback)

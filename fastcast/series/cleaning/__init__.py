@@ -1,0 +1,1 @@
+"""Finding the faults of meters and sensors, and treating them as holes."""

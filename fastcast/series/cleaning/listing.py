@@ -1,0 +1,57 @@
+"""Everything that cleaning finds in a table, as a table."""
+
+from typing import Any
+
+import numpy as np
+
+from fastcast.series.assembly import build_panel
+from fastcast.series.cleaning.cleaner import Cleaner
+from fastcast.series.cleaning.findings import Findings
+from fastcast.series.cleaning.rules import Kind
+from fastcast.series.frames import Table
+from fastcast.series.ids import match_ids
+from fastcast.series.output import FrameWriter
+from fastcast.series.rows import find_strays, read_rows
+from fastcast.series.schema import Schema
+from fastcast.series.time.calendar import Calendar, find_season
+
+_ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
+    Kind.out_of_range: "held near the range of the fit"
+}
+
+
+def list_findings(schema: Schema, table: Table, cleaner: Cleaner | None, is_applied: bool) -> Any:
+    """Without a `cleaner`, as a fit to this table would find them."""
+    keys, strays = schema.keys(table), find_strays(schema, table)
+    panel = build_panel(schema, read_rows(schema, table, keys))
+    calendar = Calendar(schema.axis, find_season(panel, schema.axis), ())
+    cleaned = cleaner.clean(panel) if cleaner else Cleaner.learn(panel, calendar)[1]
+    found, writer = Findings.of(schema, panel, cleaned.kinds), FrameWriter(schema, keys.frame_type)
+    actions = (
+        _ACTIONS
+        if is_applied
+        else dict.fromkeys(Kind, "kept") | {Kind.missing: _ACTIONS[Kind.missing]}
+    )
+    words = [
+        (str(schema.channel_names[channel]), Kind(kind).name, actions[kind])
+        for channel, kind in zip(found.channel, found.kind, strict=True)
+    ] + [(str(schema.time_name), "stray_stamp", "row left out")] * len(strays.rows)
+    column, kind, action = np.array(words, object).reshape(-1, 3).T
+    series = np.append(panel.series_of(found.begin), match_ids(panel.ids, strays.ids))
+    first, last = (
+        schema.axis.stamps(panel.ticks_of(rows)) for rows in (found.begin, found.end - 1)
+    )
+    if len(times := strays.times):
+        times = times.tz_convert(first.tz) if getattr(times, "tz", None) and first.tz else times
+        first, last = first.append(times), last.append(times)
+    ids = writer.ids(panel.ids, series, 1)
+    return writer.write(
+        [
+            ("series", ids),
+            ("column", column),
+            ("first", first),
+            ("last", last),
+            ("kind", kind),
+            ("action", action),
+        ]
+    )

@@ -1,0 +1,82 @@
+"""The kinds of fault, and the thresholds that tell them from real events.
+
+Nothing is a fault for being large. It must be unlike what the same series does at other times: far
+beyond its next largest jumps, or its next longest runs.
+"""
+
+from enum import IntEnum
+
+from fastcast.modelfile.registry import record
+
+
+class Kind(IntEnum):
+    none = 0
+    missing = 1
+    code = 2
+    spike = 3
+    drop = 4
+    stuck = 5
+    dead = 6
+    out_of_range = 7
+
+
+# What loggers write for "no value": all nines, and the limits of integer types.
+_CODES = (
+    *(10.0**digits - 1 + fraction for digits in range(3, 11) for fraction in (0, 0.9, 0.99)),
+    *(2.0**bits - less for bits in (15, 16, 31, 32) for less in (0, 1)),
+)
+
+
+@record("cleaning_rules")
+class Rules:
+    """
+    Attributes:
+        codes: These values, of either sign, are codes where they lie apart from all others, by
+            `code_gap` times the others' range. So are `negative_codes`, and any beyond `huge`.
+        fewest_rows: With fewer rows to compare with, only codes are found.
+        rank, rank_share: A series' own measure is its jump of this rank, or at this share of its
+            rows. Up to half as many spikes can therefore be faults; more are its nature.
+        jump_factor: A jump of so many measures is a fault or a change of level.
+        zero_factor, rare_zeros: A drop to exactly zero needs only this factor, if the series is
+            otherwise positive and less than this share of it is zero.
+        spiky_ratio, spiky_factor: A series whose measure is so many times its usual jump, as for
+            prices and floods, needs this factor.
+        garbage_factor: A jump of so many measures is not believed until it outlasts a spike.
+        least_spread: A jump must also be this many standard deviations of the series.
+        confirming_rows: So many rows at a new level make it real.
+        longest_spike: In rows, or a quarter of a season if that is more.
+        shortest_run, run_rank, run_factor: A run of equal values is stuck if it has so many rows,
+            and is this many times as long as the run of this rank.
+        most_repeats, fewest_active: That holds only where other values repeat at most this often,
+            and at least this share are not zero: not for counts or intermittent sales.
+        fade: Zeros after a season below this share of the usual size are a fading, not a death.
+        event_factor: A known covariate that moves by so many times its mean change explains a jump.
+        steadiness: The rows after a change of level stay within this share of it.
+        range_margin: A covariate is held within this share of its range beyond what the fit saw.
+    """
+
+    codes: tuple[float, ...] = tuple(round(each, 2) for each in _CODES)
+    negative_codes: tuple[float, ...] = (-99.0, -99.9, -99.99)
+    huge: float = 1e30
+    code_gap: float = 0.5
+    fewest_rows: int = 16
+    rank: int = 7
+    rank_share: float = 0.002
+    jump_factor: float = 4.0
+    zero_factor: float = 1.5
+    rare_zeros: float = 0.03
+    spiky_ratio: float = 10.0
+    spiky_factor: float = 12.0
+    garbage_factor: float = 50.0
+    least_spread: float = 0.75
+    confirming_rows: int = 3
+    longest_spike: int = 6
+    shortest_run: int = 6
+    run_rank: int = 4
+    run_factor: float = 3.0
+    most_repeats: float = 0.15
+    fewest_active: float = 0.35
+    fade: float = 0.3
+    event_factor: float = 8.0
+    steadiness: float = 0.35
+    range_margin: float = 0.15

@@ -1,0 +1,220 @@
+"""The default model: its distributions, any history, its covariates and its updates."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcast as fc
+from fastcast.forecast.demo import demo_table
+from tests.support import assert_close, load_table, meters
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+
+BUILT_IN = pytest.mark.parametrize("model", ["auto", "network", "theta", "elm", "seasonal_naive"])
+
+
+def panel(values, freq="D", start="2020-01-06"):
+    """A long table of the rows of a matrix."""
+    count, rows = values.shape
+    time = pd.date_range(start, periods=rows, freq=freq)
+    return pd.DataFrame(
+        {"id": np.arange(count).repeat(rows), "time": np.tile(time, count), "y": values.ravel()}
+    )
+
+
+def solar(rng, days=200):
+    sun = np.clip(np.sin((np.arange(24 * days) % 24 - 6) * np.pi / 12), 0, None).round(9)
+    return panel((sun * rng.uniform(0.2, 1, days).repeat(24))[None], "h")
+
+
+@BUILT_IN
+def test_quantiles_never_cross_and_do_not_depend_on_which_are_asked(model):
+    forecaster = fc.Forecaster(12, target="load", id="meter", model=model).fit(meters(3))
+    levels = (0.0001, 0.01, 0.1, 0.25, 0.5, 0.75, 0.9, 0.99, 0.9999)
+    forecast = forecaster.predict(quantiles=levels)
+    quantiles = forecast.filter(like="_q").to_numpy()
+    assert (np.diff(quantiles) >= 0).all()
+    assert (quantiles[:, 2] < forecast["load"]).all()
+    assert (forecast["load"] < quantiles[:, 6]).all()
+    band = forecaster.predict(level=80)
+    assert_close(
+        band[["load", "load_lo_80", "load_hi_80"]],
+        forecast[["load", "load_q10", "load_q90"]],
+        1e-12,
+    )
+    assert_close(forecaster.predict()["load"], forecast["load"], 1e-12)
+
+
+@BUILT_IN
+def test_a_solar_band_has_no_width_at_night_and_covers_by_day(model, rng):
+    forecaster = fc.Forecaster(24, target="y", model=model)
+    rows = fc.backtest(forecaster, solar(rng, 300), start=200 * 24, level=80).forecasts
+    hour = rows["time"].dt.hour
+    assert (rows.loc[~hour.between(6, 18), ["y", "y_lo_80", "y_hi_80"]] == 0).all(axis=None)
+    covered = rows["y_actual"].between(rows["y_lo_80"], rows["y_hi_80"]).groupby(hour).mean()
+    assert covered[9:16].between(0.68, 0.92).all()
+
+
+def test_a_band_follows_the_step_and_the_series(rng):
+    noise = np.array([1.0, 10.0] * 20)[:, None]
+    table = panel(1000 + noise * rng.normal(size=(40, 200)).cumsum(axis=1))
+    rows = fc.backtest(fc.Forecaster(9, target="y", id="id"), table, level=80).forecasts
+    width = (rows["y_hi_80"] - rows["y_lo_80"]).groupby([rows["id"] % 2, rows["step"]]).mean()
+    assert width[1, 9] / width[0, 9] == pytest.approx(10, rel=0.15)
+    assert width[0, 9] / width[0, 1] == pytest.approx(3, rel=0.3)
+    assert 0.75 < rows["y_actual"].between(rows["y_lo_80"], rows["y_hi_80"]).mean() < 0.86
+
+
+@pytest.mark.parametrize("model", ["auto", "network", "theta", "elm"])
+def test_forecasts_of_small_counts_add_up(model, rng):
+    table = panel(rng.poisson(rng.uniform(0.05, 1.5, (150, 1)), (150, 300)) * 1.0)
+    rows = fc.backtest(fc.Forecaster(14, target="y", id="id", model=model), table).forecasts
+    assert rows["y"].sum() == pytest.approx(rows["y_actual"].sum(), rel=0.05)
+
+
+def test_each_series_has_its_own_zero_floor(rng):
+    values = rng.gamma(0.5, 1, (6, 700))
+    values[0, 3] = -0.01
+    forecaster = fc.Forecaster(7, target="y", id="id", model="theta").fit(panel(values))
+    lowest = forecaster.predict(level=99).groupby("id")["y_lo_99"].min()
+    assert lowest[0] < 0
+    assert (lowest[1:] == 0).all()
+
+
+def test_eight_yearly_rows_continue_their_trend():
+    table = panel(np.array([[10, 12.2, 13.9, 16.1, 18, 20.2, 21.8, 24]]), "YS")
+    forecast = fc.Forecaster(3, target="y").fit(table).predict(level=80)
+    assert (np.diff([24, *forecast["y"]]) > 0.3).all()
+    assert (forecast["y_hi_80"] > forecast["y"] + 0.5).all()
+
+
+def test_many_short_monthly_series_beat_seasonal_naive(rng):
+    season = 1 + 0.2 * np.sin(np.arange(48) * np.pi / 6)
+    table = panel(rng.poisson(rng.uniform(10, 200, (300, 1)) * season) * 1.0, "MS")
+    mae = fc.backtest(fc.Forecaster(12, target="y", id="id"), table, start=36).metrics["mae"]
+    assert mae[0] < 0.85 * mae[1]
+
+
+def test_young_series_and_holes_leave_the_others_as_they_were(rng):
+    table = meters(12, 900)
+    young = load_table(900, seed=50).assign(meter="young")[700:]
+    holed = load_table(900, seed=51).assign(meter="holed")
+    holed.loc[rng.random(900) < 0.3, "load"] = np.nan
+    forecaster = fc.Forecaster(12, target="load", id="meter", known="temperature")
+    errors = [
+        fc.backtest(forecaster, each)
+        .metrics_by("series")
+        .query("model == 'auto'")
+        .set_index("meter")["mape"]
+        for each in (table, pd.concat([table, young, holed]))
+    ]
+    assert errors[1][errors[0].index].mean() < 1.05 * errors[0].mean()
+    assert errors[1]["holed"] < 2 * errors[0].mean()
+    assert errors[1]["young"] < 4 * errors[0].mean()
+
+
+def test_a_covariate_that_is_mostly_missing_is_used(rng):
+    markdown = np.where(rng.random(1500) < 0.11, rng.uniform(1, 5, 1500), np.nan)
+    table = panel(50 + rng.normal(size=(1, 1500)) + 6 * np.nan_to_num(markdown)).assign(
+        markdown=markdown
+    )
+    mae = fc.backtest(fc.Forecaster(7, target="y", known="markdown"), table).metrics["mae"]
+    assert mae[0] < 0.3 * mae[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_irrelevant_covariate_changes_nothing(seed):
+    table = demo_table(120, seed).assign(other=demo_table(120, seed + 50)["temperature"], flag=0)
+    plain, padded = (
+        fc.Forecaster(24, target="load", known=known).fit(table[:-24])
+        for known in (["temperature"], ["temperature", "other", "flag"])
+    )
+    assert padded.info()["covariates_used"] == ["temperature"]
+    np.testing.assert_array_equal(
+        *(each.predict(future=table[-24:])["load"] for each in (plain, padded))
+    )
+
+
+@pytest.mark.parametrize("model", ["auto", "elm"])
+@pytest.mark.parametrize("factor", [1e-3, 3, 1e6])
+def test_a_history_in_another_unit_rescales_the_forecast(model, factor):
+    table = demo_table(60)
+    history, future = table[:-24], table[-24:]
+    forecaster = fc.Forecaster(24, target="load", known="temperature", model=model).fit(history)
+    scaled = forecaster.predict(history.assign(load=factor * history["load"]), future, level=80)
+    expected = forecaster.predict(history, future, level=80)
+    assert_close(scaled.filter(like="load") / factor, expected.filter(like="load"), 1e-5)
+
+
+def test_a_level_that_drifts_is_followed():
+    table = demo_table(200)
+    table["load"] *= np.interp(np.arange(len(table)), [120 * 24, 150 * 24], [1, 1.6])
+    forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"])
+    rows = fc.backtest(forecaster, table, start=120 * 24).forecasts[30 * 24 :]
+    error = rows["load"] / rows["load_actual"] - 1
+    assert abs(error.mean()) < 0.01
+    assert error.abs().mean() < 0.025
+
+
+def test_info_and_the_label_say_what_forecasts():
+    table = load_table(600)
+    info = fc.Forecaster(6, target="load", known="temperature").fit(table).info()
+    members = pd.DataFrame(info["members"]).set_index("name")
+    assert set(members.index) == {"elm", "network", "theta", "seasonal_naive"}
+    assert members["weight"].sum() == pytest.approx(1)
+    assert members["weight"].idxmax() == members["error"].idxmin()
+    for model, rows, label in [
+        ("auto", 600, "auto"),
+        (["theta", "linear"], 600, "linear"),
+        ("elm", 20, "seasonal_naive"),
+    ]:
+        forecaster = fc.Forecaster(3, target="load", known="temperature", model=model)
+        assert fc.backtest(forecaster, table[:rows], start=-4).metrics["model"][0] == label
+
+
+def test_a_member_that_blows_up_is_held_near_the_others():
+    forecaster = fc.Forecaster(6, target="load").fit(load_table(900))
+    ensemble, expected = forecaster.fitted_.ensemble, forecaster.predict()["load"]
+    (at,) = [i for i, each in enumerate(ensemble.members) if each.name == "network"]
+    member = ensemble.members[at]
+    assert member.weight > 0
+    wild = replace(
+        member.model, plan=replace(member.model.plan, weights=3 * member.model.plan.weights)
+    )
+    ensemble.members[at] = replace(member, model=replace(wild, squash=0.2))
+    assert np.abs(forecaster.predict()["load"] - expected).max() < 0.3 * expected.mean()
+
+
+@pytest.mark.parametrize("model", ["auto", "network", "linear"])
+def test_updates_learn_a_new_pattern_and_survive_saving(model, tmp_path, rng):
+    """After the fit, a covariate comes to act twice as strongly."""
+    x, t = rng.normal(size=1600), np.arange(1600)
+    table = panel((50 + x * np.where(t < 400, 3, 6) + rng.normal(size=1600) / 3)[None]).assign(x=x)
+    forecaster = fc.Forecaster(4, target="y", known="x", model=model).fit(table[:400])
+
+    def error(each):
+        forecasts = [each.predict(table[:at], table[at:])["y"] for at in range(1500, 1600, 4)]
+        return np.abs(np.concatenate(forecasts) - table["y"][1500:]).mean()
+
+    before = error(forecaster)
+    forecaster.save(tmp_path / "model")
+    for at in range(400, 1500, 100):
+        fc.load(tmp_path / "model").update(table[at : at + 100]).save(tmp_path / "model")
+        forecaster.update(table[at : at + 100])
+    assert error(forecaster) < 0.4 * before
+    assert error(fc.load(tmp_path / "model")) == error(forecaster)
+
+
+def test_memory_does_not_grow_with_the_square_of_the_season(rng):
+    import tracemalloc
+
+    t = np.arange(200_000)
+    table = panel((100 + 20 * np.sin(t * np.pi / 43_200) + rng.normal(size=len(t)))[None], "s")
+    tracemalloc.start()
+    forecaster = fc.Forecaster(60, target="y").fit(table[:-60])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500e6
+    assert np.abs(forecaster.predict()["y"] - table["y"][-60:].to_numpy()).mean() < 1

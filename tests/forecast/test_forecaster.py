@@ -1,0 +1,164 @@
+"""The Forecaster's calls: what they take, what they give, and what they refuse."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import fastcast as fc
+from tests.support import load_table, meters
+
+
+def linear(horizon=4, **options):
+    return fc.Forecaster(horizon, **{"target": "load", "model": "linear"} | options)
+
+
+def messages(notes):
+    return [str(each.message) for each in notes]
+
+
+def test_make_future_and_names_as_the_caller_wrote_them():
+    table = meters(2).rename(columns={"load": " LOAD ", "meter": "Meter"})
+    forecaster = fc.Forecaster(3, target="load", id="METER", known="Temperature", model="linear")
+    future = clone(forecaster).fit(table).make_future()
+    assert list(future) == ["METER", "time", "Temperature"]
+    assert list(future["time"] - table["time"].max()) == list(pd.to_timedelta([1, 2, 3] * 2, "h"))
+    with pytest.raises(
+        ValueError, match="'Temperature' in series 'm000' at 2023-01-18 16:00:00 is missing"
+    ):
+        forecaster.fit(table).predict(future=future)
+    filled = future.assign(Temperature=np.arange(6.0) + 10)
+    forecast = forecaster.predict(future=filled)
+    assert list(forecast) == ["METER", "time", "load"]
+    pd.testing.assert_frame_equal(forecaster.predict(table[::-1], filled[::-1]), forecast)
+    with pytest.raises(ValueError, match="series 'm001' at 2023-01-18 18:00:00 is missing"):
+        forecaster.predict(future=filled[:-1])
+    with pytest.raises(ValueError, match="'Temperature' in series 'm000' has conflicting"):
+        forecaster.predict(future=pd.concat([filled, filled[:1].assign(Temperature=0.0)]))
+
+
+@pytest.mark.parametrize(
+    "options, message",
+    [
+        ({"target": "lood"}, "no column 'lood'.* Did you mean 'load'"),
+        ({"known": "LOAD"}, "named twice"),
+        ({"horizon": 0}, "at least 1"),
+        ({"horizon": 10**12}, "GB"),
+        ({"horizon": 400}, "too short.* 300 rows of column 'load' up to 2023-01-14"),
+        ({"lookback": 299, "model": "linear"}, "too short"),
+        ({"model": "arima"}, "model.*'elm'.*not 'arima'"),
+        ({"tz": "Mars/Olympus"}, "not a time zone"),
+        ({"freq": "2h"}, "does not fit rows that are 2 h apart"),
+        (
+            {"target": "zero", "transform": "log"},
+            "cannot take the 0 in column 'zero' at 2023-01-02",
+        ),
+        ({"target": "word"}, "must hold numbers, but has 'a'"),
+        ({"observed": "empty"}, "'empty' has no values"),
+        ({"observed": "endless"}, "infinite value in column 'endless'"),
+    ],
+)
+def test_bad_settings(options, message):
+    table = load_table(300).assign(zero=0, word="a", empty=np.nan, endless=np.inf)
+    with pytest.raises((ValueError, TypeError), match=message):
+        fc.Forecaster(**{"horizon": 4, "target": "load"} | options).fit(table)
+
+
+def test_bad_calls():
+    forecaster = fc.Forecaster(4, target="load", id="meter", lookback=48, model="linear")
+    with pytest.raises(ValueError, match="Call fit first"):
+        forecaster.predict()
+    table = meters(2)
+    forecaster.fit(table)
+    with pytest.raises(ValueError, match="no rows in the history"):
+        forecaster.predict(table[:0])
+    with pytest.raises(ValueError, match="percentage"):
+        forecaster.predict(level=0.8)
+    with pytest.raises(TypeError, match="DataFrame"):
+        forecaster.predict(table.to_numpy())
+
+
+def test_quantile_columns_follow_the_bands_of_each_target():
+    forecaster = linear(target=["load", "temperature"]).fit(load_table(400))
+    forecast = forecaster.predict(level=80, quantiles=(0.025, 0.1, 0.5, 0.9))
+    suffixes = ["", "_lo_80", "_hi_80", "_q2.5", "_q10", "_q50", "_q90"]
+    assert list(forecast) == ["time", *(t + s for t in ("load", "temperature") for s in suffixes)]
+    assert forecast["load_lo_80"].equals(forecast["load_q10"])
+    assert forecast["load_hi_80"].equals(forecast["load_q90"])
+    assert (np.diff(forecast.filter(like="load_q")) >= 0).all()
+    forecast.loc[0, "load_q10"] = -1.0
+    assert forecast["load_lo_80"][0] > 0
+    assert list(forecaster.predict(quantiles=np.float32(0.1)))[2] == "load_q10"
+
+
+@pytest.mark.parametrize("quantiles", [0, 1, (0.5, 95), -0.1, np.nan, "0.5", True])
+def test_bad_quantiles(quantiles):
+    forecaster = linear(model="seasonal_naive").fit(load_table(200))
+    with pytest.raises((ValueError, TypeError), match="quantile"):
+        forecaster.predict(quantiles=quantiles)
+
+
+def test_a_clash_of_column_names_is_refused():
+    forecaster = linear(target=["load", "load_q50"]).fit(load_table(300).eval("load_q50 = -load"))
+    with pytest.raises(ValueError, match="two columns named 'load_q50'"):
+        forecaster.predict(quantiles=0.5)
+
+
+def test_short_series_and_holes_get_a_forecast_and_one_note_of_each_kind():
+    forecaster = linear(id="meter", lookback=48).fit(table := meters(4))
+    table.loc[np.r_[390:395, 770:799], "load"] = np.nan
+    with pytest.warns(fc.DataWarning) as notes:
+        forecast = forecaster.predict(table.drop(np.r_[800:1190, 1200:1599]), level=80)
+    filled, short = messages(notes)
+    assert filled.startswith("Filled 34 missing values")
+    assert "lookback of 48 rows in 2 series" in short
+    assert "10 rows of column 'load' in series 'm002'" in short
+    assert len(forecast) == 16
+    assert forecast.notna().all(axis=None)
+
+
+def test_a_series_with_no_recent_value_is_named():
+    forecaster = linear(id="meter", lookback=24).fit(meters(2))
+    table = meters(3, 3000)
+    table.loc[np.r_[3010:6000, 6010:9000], "load"] = np.nan
+    message = r"missing in column 'load' in series 'm001' from 2023-.* 1 more series"
+    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=message):
+        forecaster.predict(table)
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+def test_a_forecast_does_not_depend_on_the_other_series_of_its_batch():
+    forecaster = linear(id="meter", lookback=24).fit(meters(2))
+    table = meters(4, 2000).drop(np.r_[2000:3900, 4000:5990])
+    for batch in (
+        table,
+        table.drop(7990),
+        table.sort_values("meter", ascending=False, kind="stable"),
+    ):
+        alone = [forecaster.predict(rows) for _, rows in batch.groupby("meter")]
+        pd.testing.assert_frame_equal(
+            forecaster.predict(batch), pd.concat(alone, ignore_index=True), rtol=1e-6
+        )
+
+
+def test_an_empty_future_cell_is_a_note_only_if_the_fit_had_some():
+    table = load_table(404).assign(rain=lambda t: np.where(t.index % 3, np.nan, t.index % 7))
+    forecaster, future = linear(known=["temperature", "rain"]), table[400:]
+    with pytest.warns(fc.DataWarning, match="Filled 266 missing"):
+        forecaster.fit(table[:400])
+    with pytest.warns(fc.DataWarning) as notes:
+        assert forecaster.predict(future=future)["load"].notna().all()
+    assert any("without 3 future values" in each for each in messages(notes))
+    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=r"'temperature'.* missing"):
+        forecaster.predict(future=future.assign(temperature=np.nan))
+    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=r"'rain'.* is missing"):
+        linear(known="rain").fit(table[:400]).predict(future=future[:-1])
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+def test_a_fit_needs_only_more_rows_than_the_horizon():
+    table = load_table(8, "YS")
+    forecast = fc.Forecaster(6, target="load").fit(table).predict()
+    assert list(forecast["time"].dt.year) == list(range(2032, 2038))
+    with pytest.raises(ValueError, match="too short to fit: 8 rows"):
+        fc.Forecaster(8, target="load").fit(table)

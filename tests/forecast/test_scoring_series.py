@@ -1,0 +1,32 @@
+"""What score_files does with the series of a Forecaster."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcast as fc
+from tests.support import load_table, meters
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+
+
+def test_a_short_series_is_forecast_and_an_empty_one_can_be_skipped(tmp_path):
+    table = meters(3)
+    forecaster = fc.Forecaster(3, target="load", id="meter", model="linear").fit(table)
+    table = table.assign(load=table["load"].mask(table["meter"] == "m001"))[:805]
+    table.to_parquet(tmp_path / "in.parquet")
+    arguments = forecaster, tmp_path / "in.parquet", tmp_path / "out"
+    with pytest.raises(ValueError, match=r"series 'm001'.*All values are missing.*--skip-bad"):
+        fc.score_files(*arguments)
+    assert fc.score_files(*arguments, quantiles=0.9, skip_bad=True).series_skipped == 1
+    expected = forecaster.predict(table[table["meter"] != "m001"], quantiles=0.9)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), expected)
+
+
+def test_a_kept_column_gives_its_last_value(tmp_path):
+    table = load_table(200).assign(rating=np.r_[np.arange(198.0), np.nan, np.nan], blank=np.nan)
+    table.to_parquet(tmp_path / "in.parquet")
+    forecaster = fc.Forecaster(2, target="load", model="seasonal_naive").fit(table)
+    fc.score_files(forecaster, tmp_path / "in.parquet", tmp_path / "out", keep=["rating", "blank"])
+    scores = pd.read_parquet(tmp_path / "out")
+    np.testing.assert_array_equal(scores[["rating", "blank"]], [[197, np.nan]] * 2)

@@ -1,0 +1,132 @@
+"""Every series gets an answer, and a word on how it was made."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import fastcast as fc
+from fastcast.batch import parts
+from tests.support import load_table, meters
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+
+EXPECTED = {
+    "empty": "no_data",
+    "ended": "stale",
+    "silent": "stale",
+    "single": "short_history",
+    "young": "short_history",
+    "hot": "out_of_range",
+    "holed": "repaired",
+    "no future": "repaired",
+    "sound": "ok",
+}
+
+
+@pytest.fixture(scope="module")
+def forecaster():
+    return fc.Forecaster(6, target="load", id="meter", known="temperature").fit(meters(4, 700))
+
+
+def troubled():
+    """A history and a future in which each series has the trouble that it is named for."""
+    whole = load_table(3006)
+    past, ahead = whole[:3000], whole[3000:]
+    histories = dict.fromkeys(EXPECTED, past) | {
+        "empty": past.assign(load=np.nan),
+        "ended": past[:2900],
+        "silent": past.assign(load=past["load"][:200]),
+        "single": past[-1:],
+        "young": past[-10:],
+        "holed": past.drop(range(2920, 2928)),
+    }
+    futures = dict.fromkeys(EXPECTED, ahead) | {
+        "hot": ahead.eval("temperature = temperature + 30"),
+        "no future": ahead[:0],
+    }
+    return [
+        pd.concat([table.assign(meter=name) for name, table in each.items()])
+        for each in (histories, futures)
+    ]
+
+
+def test_each_trouble_has_its_status_and_stops_no_other_series(forecaster):
+    history, future = troubled()
+    with pytest.warns(fc.DataWarning) as notes:
+        forecast = forecaster.predict(history, future, level=80)
+    assert len(notes) == 5
+    assert list(forecast["status"].cat.categories) == [
+        "no_data",
+        "stale",
+        "short_history",
+        "out_of_range",
+        "repaired",
+        "ok",
+    ]
+    by_meter = forecast.assign(width=forecast["load_hi_80"] - forecast["load_lo_80"]).groupby(
+        "meter"
+    )
+    assert by_meter["status"].first().to_dict() == EXPECTED
+    assert (
+        forecast.filter(like="load").isna().any(axis=1) == (forecast["status"] == "no_data")
+    ).all()
+    width, mean = by_meter["width"].mean(), by_meter["load"].mean()
+    assert (width[["silent", "single", "young"]] > 1.5 * width["sound"]).all()
+    assert np.abs(mean.drop("empty") / mean["sound"] - 1).max() < 0.4
+    alone = forecaster.predict(history[history["meter"] == "sound"], future, level=80)
+    np.testing.assert_allclose(
+        forecast.filter(like="load")[-6:], alone.filter(like="load"), rtol=1e-9
+    )
+    in_polars = forecaster.predict(pl.from_pandas(history), pl.from_pandas(future))
+    assert in_polars["status"].to_list() == list(forecast["status"])
+
+
+@pytest.mark.parametrize("batch_rows", [2**20, 2000])
+def test_files_give_the_same_statuses_and_notes_in_any_batches(
+    forecaster, tmp_path, monkeypatch, batch_rows
+):
+    monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", batch_rows)
+    monkeypatch.setattr(parts, "PART_ROWS", batch_rows)
+    history, future = troubled()
+    history.to_parquet(tmp_path / "in.parquet", index=False)
+    future.to_parquet(tmp_path / "future.parquet", index=False)
+    with pytest.warns(fc.DataWarning) as expected_notes:
+        expected = forecaster.predict(history, future)
+    with pytest.warns(fc.DataWarning) as notes:
+        fc.score_files(
+            forecaster,
+            tmp_path / "in.parquet",
+            tmp_path / "out",
+            future=tmp_path / "future.parquet",
+        )
+    scored = pd.read_parquet(tmp_path / "out").sort_values(["meter", "time"])
+    assert list(scored["status"]) == list(expected["status"])
+    np.testing.assert_allclose(scored["load"], expected["load"], rtol=1e-9)
+    sentences = (
+        {str(each.message).partition(". ")[0] for each in given}
+        for given in (notes, expected_notes)
+    )
+    assert next(sentences) == next(sentences)
+    assert len(notes) == 5
+
+
+@pytest.mark.parametrize("model", ["auto", "network", "theta", "elm", "seasonal_naive"])
+@pytest.mark.parametrize("change", ["2025-03-30", "2025-10-26"])
+def test_a_morning_peak_keeps_its_local_time_when_the_clocks_change(model, change, rng):
+    time = pd.date_range(
+        pd.Timestamp(change) - pd.Timedelta("40D"), periods=44 * 24, freq="h", tz="Europe/Berlin"
+    )
+    table = pd.DataFrame(
+        {
+            "time": time,
+            "y": 100
+            + 50 * (time.hour == 8)
+            + 9 * (time.hour == 0)
+            + rng.normal(size=len(time)) / 2,
+        }
+    )
+    result = fc.backtest(fc.Forecaster(24, target="y", model=model), table, start=38 * 24, stride=1)
+    assert (result.forecasts["y"] - result.forecasts["y_actual"]).abs().max() < 5
+    assert (result.metrics["mae"] < 0.7).all()
+    assert set(result.forecasts["status"]) == {"ok"}

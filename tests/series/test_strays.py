@@ -1,0 +1,170 @@
+"""Rows whose stamp lies far from the rest of their series, or off its grid."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcast as fc
+from fastcast.series.frames import open_table
+from fastcast.series.rows import find_strays
+
+pytestmark = pytest.mark.filterwarnings("ignore:Filled")
+
+
+def series(rows=400, freq="h", start="2023-03-01", tz=None):
+    time = pd.date_range(start, periods=rows, freq=freq, tz=tz)
+    return pd.DataFrame({"time": time, "load": 10.0 + np.arange(rows) % 12})
+
+
+def with_rows(table, *stamps, **cells):
+    extra = pd.DataFrame({"time": pd.DatetimeIndex(stamps, tz=table["time"].dt.tz), "load": 999.0})
+    half = len(table) // 2
+    return pd.concat([table[:half], extra.assign(**cells), table[half:]], ignore_index=True)
+
+
+def model(**options):
+    return fc.Forecaster(6, target="load", model="seasonal_naive", **options)
+
+
+def left_out(count, first):
+    return pytest.warns(fc.DataWarning, match=f"Left out {count} rows whose time.*{first}")
+
+
+@pytest.mark.parametrize(
+    "freq, tz, stamps",
+    [
+        ("h", None, ["1970-01-01", "2203-03-05 07:00", "2024-03-09"]),
+        ("h", "Europe/Berlin", ["1970-01-01 00:00", "1970-01-01 01:00", "1970-01-01 01:00"]),
+        ("h", None, ["2023-03-04 04:10", "2023-03-01 00:30"]),
+        ("s", None, ["2023-04-01"]),
+        ("D", "America/Chicago", ["2023-04-02 04:10"]),
+        ("B", None, ["2203-01-01", "2023-04-03 12:00"]),
+        ("W", None, ["2023-04-04"]),
+        ("ME", None, ["1970-01-01"]),
+        ("MS", None, ["2025-06-15"]),
+        ("QS", None, ["2030-02-01"]),
+    ],
+)
+@pytest.mark.parametrize("is_stated", [False, True])
+def test_fit_and_predict_leave_out_strays(freq, tz, stamps, is_stated):
+    table, options = series(freq=freq, tz=tz), {"freq": freq if is_stated else None}
+    clean, dirty = model(**options).fit(table), with_rows(table, *stamps)
+    with left_out(len(stamps), stamps[0]) as notes:
+        fitted = model(**options).fit(dirty)
+    assert len(notes) == 1
+    assert fitted.info() == clean.info()
+    pd.testing.assert_frame_equal(fitted.predict(), clean.predict())
+    with left_out(len(stamps), stamps[0]):
+        pd.testing.assert_frame_equal(clean.predict(dirty), clean.predict())
+
+
+@pytest.mark.parametrize("tz", [None, "Europe/Berlin"])
+def test_a_year_beyond_the_range_of_nanoseconds(tz):
+    table = series(tz=tz)
+    table["time"] = table["time"].dt.as_unit("s")
+    dirty = table.copy()
+    dirty.loc[5, "time"] = pd.Timestamp("3023-03-01 05:00", tz=tz)
+    with left_out(1, "3023"):
+        pd.testing.assert_frame_equal(model().fit(dirty).predict(), model().fit(table).predict())
+
+
+def test_a_stray_whole_number():
+    table = series().assign(time=[*range(399), 39900])
+    with left_out(1, "39900"):
+        assert model(time="time").fit(table).predict()["time"][0] == 399
+
+
+def test_a_stray_does_not_decide_the_zone_of_a_file(tmp_path):
+    table = series(1000, tz="Europe/Berlin").astype({"time": str})
+    table.loc[900, "time"] = "1970-01-01 00:00:00+00:00"
+    table.to_csv(tmp_path / "t.csv", index=False)
+    assert str(fc.read_table(tmp_path / "t.csv")["time"].dt.tz) == "Europe/Berlin"
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [series(), series(8, start="2025-01-01")],
+        [series(8, start="2020-01-01"), series()],
+        [series(), series(1, start="2023-05-01")],
+        [series(20, "D", f"{year}-12-01") for year in (2021, 2022)]
+        + [series(2, "D", "2023-12-01")],
+    ],
+)
+def test_outages_and_restarts_are_kept(parts):
+    table = pd.concat(parts, ignore_index=True)
+    fitted = model().fit(table)
+    assert fitted.info()["fitted_to"] == str(table["time"].max())
+    assert not len(find_strays(fitted.fitted_.schema, open_table(table)).rows)
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_each_series_is_judged_alone(is_shuffled):
+    table = pd.concat([series().assign(id="a"), series(2, start="2026-01-01").assign(id="young")])
+    dirty = with_rows(table, "2026-01-01", id="a")
+    dirty = dirty.sample(frac=1, random_state=0) if is_shuffled else dirty
+    with left_out(1, "2026-01-01 00:00:00 in series 'a'"):
+        fitted = model(id="id").fit(dirty)
+    strays = find_strays(fitted.fitted_.schema, open_table(dirty))
+    assert (list(strays.ids), list(strays.times)) == (["a"], [pd.Timestamp("2026-01-01")])
+    assert dirty["load"].iloc[strays.rows].tolist() == [999]
+    assert list(fitted.fitted_.history.ids) == ["a", "young"]
+
+
+@pytest.mark.parametrize("stamp", ["2024-03-17 16:00", "1970-01-01", "2023-03-17 16:10"])
+@pytest.mark.parametrize("good", [0, 3])
+def test_update_judges_rows_against_the_history(stamp, good):
+    table = series(400 + good)
+    fitted = model().fit(table[:400])
+    with left_out(1, stamp):
+        fitted.update(with_rows(table[400:], stamp))
+    pd.testing.assert_frame_equal(fitted.predict(), model().fit(table).predict())
+
+
+def test_update_keeps_a_block_after_a_long_pause():
+    fitted = model().fit(series()).update(series(12, start="2024-06-01"))
+    assert fitted.info()["fitted_to"] == "2024-06-01 11:00:00"
+
+
+@pytest.mark.parametrize("refit", [False, True, "update"])
+def test_backtest_is_as_without_the_strays(refit):
+    table = series(200)
+    with left_out(3, "1970") as notes:
+        dirty = with_rows(table, "1970-01-01", "2203-01-01", "2023-03-08 04:10")
+        result = fc.backtest(model(), dirty, refit=refit)
+    assert len(notes) == 1
+    pd.testing.assert_frame_equal(
+        result.forecasts, fc.backtest(model(), table, refit=refit).forecasts
+    )
+
+
+def test_score_files_leaves_out_strays(tmp_path):
+    table = pd.concat([series().assign(id=name) for name in "ab"])
+    fitted = model(id="id").fit(table)
+    fitted.save(tmp_path / "m.fastcast")
+    with_rows(table, "2203-01-01", id="a").to_csv(tmp_path / "t.csv", index=False)
+    with left_out(1, "2203"):
+        fc.score_files(tmp_path / "m.fastcast", tmp_path / "t.csv", tmp_path / "out")
+    scored = pd.read_parquet(tmp_path / "out")
+    assert scored["time"].tolist() == fitted.predict()["time"].tolist()
+
+
+def test_what_stays_an_error():
+    table, off_grid = series(), "does not fit rows that are 1 h apart"
+    with pytest.raises(ValueError, match=off_grid):
+        model().fit(
+            table.assign(time=table["time"] + pd.to_timedelta(np.arange(400) % 5 // 4, "s"))
+        )
+    with pytest.raises(ValueError, match=off_grid):
+        model().fit(table).update(series(4, start="2023-03-17 16:10"))
+    with pytest.raises(ValueError, match="conflicting duplicate"):
+        model().fit(with_rows(table, "2023-03-02"))
+    with pytest.raises(ValueError, match=off_grid):
+        model(clean=False).fit(with_rows(table, "2023-03-02 04:10"))
+    with pytest.raises(ValueError, match="Nearly all rows are missing"):
+        model(clean=False).fit(with_rows(table, "2203-01-01"))
+
+
+def test_a_grid_that_has_moved_is_an_error():
+    with pytest.raises(ValueError, match="does not fit rows that are 1 h apart"):
+        model().fit(pd.concat([series(), series(7, start="2023-03-17 16:10")]))
