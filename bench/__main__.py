@@ -33,6 +33,12 @@ def main(
     ] = None,
     quick: Annotated[bool, typer.Option(help="Small sizes and one round: checks answers.")] = False,
     data: Annotated[Path | None, typer.Option(help="The folder of public data sets.")] = None,
+    validation: Annotated[
+        bool, typer.Option(help="Use the suite's validation windows, not its test windows.")
+    ] = False,
+    task: Annotated[
+        list[str] | None, typer.Option(help="Only this task of the suite. It may be repeated.")
+    ] = None,
     threads: Annotated[int | None, typer.Option(help="Threads for fastcast and its peers.")] = None,
     output: Annotated[Path, typer.Option(help="Where results go.")] = Path("bench-results"),
     rounds: Annotated[int, typer.Option(min=3, help="Interleaved samples of each side.")] = 7,
@@ -46,24 +52,30 @@ def main(
     if list_only:
         print(*chosen, sep="\n")
         return
+    options = Options(quick, data and data.resolve(), validation, tuple(task or ()))
     fc.set_num_threads(threads)
     threadpool_limits(fc.get_num_threads())
     output.mkdir(parents=True, exist_ok=True)
     if against:
-        verdicts = regression.compare(against, chosen, Options(quick, data), rounds)
+        verdicts = regression.compare(against, chosen, options, rounds)
         document = {"machine": machine.describe(), "against": against, "cases": verdicts}
         (output / "against.json").write_text(json.dumps(document, indent=1))
         raise typer.Exit(any(verdict["slower"] for verdict in verdicts.values()))
     results, lines = {}, [report.HEADER]
     print(report.HEADER)
     for name in chosen:
-        results[name] = run_case(name, Options(quick, data), rounds)
+        results[name] = run_case(name, options, rounds)
         rows = report.table_rows(name, results[name])
         print(*rows, sep="\n", flush=True)
         lines += rows
     lines += report.misses(results)
     print(*report.misses(results), sep="\n")
-    document = {"machine": machine.describe(), "quick": quick, "cases": results}
+    document = {
+        "machine": machine.describe(),
+        "quick": quick,
+        "validation": validation,
+        "cases": results,
+    }
     print(json.dumps(document["machine"]))
     (output / "results.json").write_text(json.dumps(document, indent=1))
     (output / "results.md").write_text("\n".join(lines) + "\n", encoding="utf-8")

@@ -15,8 +15,12 @@ class Unavailable(Exception):
 
 @dataclass(frozen=True)
 class Options:
+    """`validation` and `tasks` choose the suite's windows and tasks."""
+
     quick: bool = False
     data: Path | None = None
+    validation: bool = False
+    tasks: tuple[str, ...] = ()
 
     def rows(self, full: int) -> int:
         return min(full, max(full // 50, 300)) if self.quick else full
@@ -72,12 +76,17 @@ class Race:
 
 @dataclass(frozen=True)
 class Figure:
-    """A measured value that is not a race, with the bounds that it should lie in."""
+    """A measured value that is not a race, with the bounds that it should lie in.
+
+    Attributes:
+        beside: The same measure for others, by name.
+    """
 
     label: str
     value: float
     at_most: float | None = None
     at_least: float | None = None
+    beside: dict[str, float] = field(default_factory=dict)
 
     @property
     def met(self) -> bool | None:

@@ -18,13 +18,15 @@ from threadpoolctl import threadpool_info
 
 import fastcast as fc
 from bench.case import Ceiling
-from fastcast.backends import current_backend
 
 ROOT = Path(__file__).parent.parent
 _PACKAGES = "numpy scipy scikit-learn numba pandas pyarrow torch onnxruntime lightgbm derrom"
+_PEERS = "reservoirpy mlforecast statsforecast chronos-forecasting"
 
 
 def describe() -> dict[str, Any]:
+    from fastcast.backends import current_backend
+
     commit = subprocess.run(
         ["git", "describe", "--always", "--dirty"], cwd=ROOT, capture_output=True, text=True
     )
@@ -38,7 +40,7 @@ def describe() -> dict[str, Any]:
         "numpy_simd": np.show_config("dicts")["SIMD Extensions"].get("found"),
         "commit": commit.stdout.strip(),
         "versions": {"python": platform.python_version(), "fastcast": fc.__version__}
-        | {name: _version(name) for name in [*_PACKAGES.split(), "reservoirpy", "mlforecast"]},
+        | {name: _version(name) for name in [*_PACKAGES.split(), *_PEERS.split()]},
     }
 
 

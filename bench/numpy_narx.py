@@ -5,7 +5,6 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bench.row_races import UFUNCS
-from fastcast.plans.rows import ELM, Polynomial
 
 
 class NumpyNARX:
@@ -16,9 +15,9 @@ class NumpyNARX:
         self.lags, self.channels = model.lags, model.plan_.y_channels
         self.mean, self.gain = row.scaling.mean, 1 / row.scaling.scale
         self.weights, self.intercept = row.readout.weights, row.readout.intercept
-        self.layer = row.expansion if isinstance(row.expansion, ELM) else None
+        self.layer = row.expansion if np.size(getattr(row.expansion, "bias", ())) else None
         self.factors = None
-        if isinstance(row.expansion, Polynomial):
+        if hasattr(row.expansion, "degree"):
             # Input 0 is the constant, so each monomial is a product of `degree` factors.
             terms = combinations_with_replacement(range(row.n_inputs + 1), row.expansion.degree)
             self.factors = np.array(list(terms)).T.copy()

@@ -43,7 +43,11 @@ def _figure_cells(name: str, figure: dict[str, Any]) -> list[str]:
     signs = {"at_least": "≥", "at_most": "≤"}
     bounds = [f"{sign} {figure[key]:.4g}" for key, sign in signs.items() if figure[key] is not None]
     label, value = f"{name}: {figure['label']}", f"{figure['value']:.4g}"
-    return [label, value, "", "", "", ", ".join(bounds), _VERDICTS[figure["met"]]]
+    others = ", ".join(f"{other} {theirs:.4g}" for other, theirs in figure["beside"].items())
+    ratios = ", ".join(
+        f"{figure['value'] / theirs:.3f}" for theirs in figure["beside"].values() if theirs
+    )
+    return [label, value, others, ratios, "", ", ".join(bounds), _VERDICTS[figure["met"]]]
 
 
 def misses(results: dict[str, dict[str, Any]]) -> list[str]:

@@ -1,11 +1,32 @@
 """Importing a module here registers its cases."""
 
+import re
 from fnmatch import fnmatchcase
 
 import typer
 
 from bench.case import CASES
-from bench.cases import accuracy, batch, dynamics, gpu, kernels, sweep, transformer  # noqa: F401
+from bench.cases import (  # noqa: F401
+    accuracy,
+    batch,
+    dynamics,
+    forecast_speed,
+    gpu,
+    kernels,
+    robustness,
+    suite,
+    sweep,
+    transformer,
+)
+
+_ALIASES = {"F4": "A"}
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """By prefix, except that a target such as F1 does not bring F10 with it."""
+    if re.fullmatch(r"[A-Z]\d+", pattern):
+        return name.partition("/")[0] == pattern
+    return fnmatchcase(name, pattern + "*")
 
 
 def select(patterns: list[str], quick: bool) -> list[str]:
@@ -14,7 +35,7 @@ def select(patterns: list[str], quick: bool) -> list[str]:
         return [name for name, case in CASES.items() if case.when in wanted]
     chosen: list[str] = []
     for pattern in patterns:
-        matches = [name for name in CASES if fnmatchcase(name, pattern + "*")]
+        matches = [name for name in CASES if _matches(name, _ALIASES.get(pattern, pattern))]
         if not matches:
             raise typer.BadParameter(f"No case matches {pattern!r}; --list '*' names them all.")
         chosen += matches

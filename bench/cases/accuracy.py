@@ -1,8 +1,8 @@
-"""A1 to A6: forecasts with default settings, on public data."""
+"""A1 to A6, which together are F4: forecasts with default settings, on public data."""
 
 import time
 import warnings
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -25,16 +25,17 @@ def load_backtest(case: str, model: str, options: Options, level=()):
     table = fc.read_table(options.file(file))
     began = time.perf_counter()
     result = fc.backtest(fc.Forecaster(model=model, **settings), table, level=level)
-    return table, result.metrics, time.perf_counter() - began
+    return result.metrics, time.perf_counter() - began
 
 
-def against_lightgbm(case: str, target: float, options: Options) -> list[Figure]:
-    table, metrics, seconds = load_backtest(case, "elm", options)
-    settings = LOADS[case][1]
+@cache
+def lightgbm_backtest(case: str, options: Options) -> tuple[float, float, float]:
+    file, settings = LOADS[case]
+    table = fc.read_table(options.file(file))
     times = pd.DatetimeIndex(table[settings["time"]])
     local = times.tz_convert(settings["tz"]) if "tz" in settings else times
     season = round(pd.Timedelta("1D") / (times[1] - times[0]))
-    peer_mape, peer_seconds, peer_tuning = backtest_lightgbm(
+    return backtest_lightgbm(
         table[settings["target"]].to_numpy(),
         table[settings["known"]].to_numpy(float),
         local,
@@ -42,6 +43,11 @@ def against_lightgbm(case: str, target: float, options: Options) -> list[Figure]
         season,
         settings.get("lookback", 15 * season),
     )
+
+
+def against_lightgbm(case: str, model: str, target: float, options: Options) -> list[Figure]:
+    metrics, seconds = load_backtest(case, model, options)
+    peer_mape, peer_seconds, peer_tuning = lightgbm_backtest(case, options)
     return [
         Figure("MAPE", metrics["mape"][0], at_most=target),
         Figure("MAPE of LightGBM", peer_mape),
@@ -59,7 +65,7 @@ def against_lightgbm(case: str, target: float, options: Options) -> list[Figure]
 
 
 def neural(case: str, model: str, target, most_seconds, options: Options) -> list[Figure]:
-    _, metrics, seconds = load_backtest(case, model, options)
+    metrics, seconds = load_backtest(case, model, options)
     return [Figure("MAPE", metrics["mape"][0], target), Figure("seconds", seconds, most_seconds)]
 
 
@@ -68,7 +74,8 @@ def ett(horizon: int, target: float, options: Options) -> list[Figure]:
     table = (table - table[:8640].mean()) / table[:8640].std(ddof=0)
     with warnings.catch_warnings(action="ignore", category=fc.DataWarning):
         result = fc.backtest(fc.Forecaster(horizon, target=list(table)), table, 11_520, stride=1)
-    return [Figure("MSE", np.mean(result.metrics.query("model == 'elm'")["rmse"] ** 2), target)]
+    # Each target's first row is the model's, and its second the baseline's.
+    return [Figure("MSE", np.mean(result.metrics.drop_duplicates("target")["rmse"] ** 2), target)]
 
 
 def m4(options: Options) -> list[Figure]:
@@ -84,12 +91,13 @@ def m4(options: Options) -> list[Figure]:
 
 
 def intervals(case: str, options: Options) -> list[Figure]:
-    metrics = load_backtest(case, "elm", options, level=(80, 95))[1]
+    metrics = load_backtest(case, "auto", options, level=(80, 95))[0]
     return [Figure(f"{p}% coverage", metrics[f"coverage_{p}"][0], p + 3, p - 3) for p in (80, 95)]
 
 
 for _case, _target in (("A1", 5.35), ("A2", 4.90), ("A3", 1.85)):
-    register(f"{_case}/elm", partial(against_lightgbm, _case, _target), "full")
+    for _model in ("auto", "elm"):
+        register(f"{_case}/{_model}", partial(against_lightgbm, _case, _model, _target), "full")
 register("A1/transformer", partial(neural, "A1", "transformer", 5.40, 120), "full")
 register("A3/transformer", partial(neural, "A3", "transformer", 2.10, None), "full")
 register("A1/classic", partial(neural, "A1", "classic", None, None), "named")

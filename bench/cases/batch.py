@@ -18,21 +18,22 @@ import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.machine import peak_memory
 from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
-from fastcast.batch.pipeline import open_writer
-from fastcast.support.atomic import replacing
 
 COLUMNS = [f"x{i}" for i in range(8)]
 
 
-def many_series_race(text_ids: bool, options: Options) -> Race:
+def many_series_race(model, target: float, options: Options, text_ids=False, **outputs) -> Race:
+    """`outputs` are further arguments of fastcast's `predict`."""
     train = meters(20, 600, text_ids)
     history, actual = split_off(meters(options.rows(20_000), 224, text_ids), 24)
-    ours = forecaster(24, "linear").fit(train)
+    ours = partial(model.fit(train).predict, history, **outputs)
     peer = partial(direct_ridge().fit(train, max_horizon=24).predict, 24, new_df=history)
     check = as_accurate(peer(), actual, slack=0.02)
-    return Race(
-        lambda: ours.predict(history), {"mlforecast": peer}, 30, tolerance=None, check=check
-    )
+    return Race(ours, {"mlforecast": peer}, target, tolerance=None, check=check)
+
+
+def linear_race(text_ids: bool, options: Options) -> Race:
+    return many_series_race(forecaster(24, "linear"), 30, options, text_ids)
 
 
 def write_rows(path: Path, rows: int) -> None:
@@ -46,6 +47,9 @@ def write_rows(path: Path, rows: int) -> None:
 
 def copy_one_column(source: Path, target: Path) -> float:
     """The floor: reading every column and writing one, as durably as fastcast does."""
+    from fastcast.batch.pipeline import open_writer
+    from fastcast.support.atomic import replacing
+
     began, file = time.perf_counter(), pq.ParquetFile(source, pre_buffer=False)
     with replacing(target) as draft, open_writer(draft, pa.schema({"x0": pa.float64()})) as writer:
         for batch in file.iter_batches(2**18):
@@ -106,6 +110,6 @@ def file_figures(options: Options) -> list[Figure]:
     ]
 
 
-register("B1/number-ids", partial(many_series_race, False))
-register("B1/text-ids", partial(many_series_race, True), "full")
+register("B1/number-ids", partial(linear_race, False))
+register("B1/text-ids", partial(linear_race, True), "full")
 register("B2", file_figures, "full")

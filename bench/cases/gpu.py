@@ -9,12 +9,12 @@ import fastcast as fc
 from bench.case import Ceiling, Options, Race, Unavailable, register
 from bench.cases.transformer import training_race
 from bench.row_races import Shape
-from fastcast.backends.selection import named_backend
 
 
 def torch_on_gpu():
     try:
-        named_backend("cuda")
+        with fc.use_backend("cuda"):
+            pass
     except (ImportError, RuntimeError):
         raise Unavailable("needs CuPy and a CUDA GPU") from None
     import torch

@@ -17,7 +17,8 @@ from bench.cases.sweep.draws import register_swept
 from bench.meters import LAGS, as_accurate, direct_ridge, forecaster, meters, split_off
 from bench.row_races import Shape
 
-COLUMNS = "--target y --id unique_id --horizon 24 --lookback 168"
+# The peer is one ridge model, so fastcast fits one too, not its default ensemble.
+COLUMNS = "--target y --id unique_id --horizon 24 --lookback 168 --model elm"
 NEW_PEER = f"""
 import pickle, pandas as pd
 from mlforecast import MLForecast

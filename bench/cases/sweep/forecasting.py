@@ -11,7 +11,6 @@ import fastcast as fc
 from bench.case import Options, Race
 from bench.cases.sweep.draws import register_draws, register_swept
 from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
-from fastcast.forecast.demo import demo_table
 
 
 def fit_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:
@@ -68,6 +67,8 @@ def draw_meters(kind: str, pick):
 
 def reading_race(rows: int, options: Options) -> Race:
     """pandas is told the layout, which fastcast works out."""
+    from fastcast.forecast.demo import demo_table
+
     table = demo_table(days=-(-min(rows, 20_000) // 24))
     table = table.assign(time=table["time"].dt.tz_convert(None), site="north")
     folder = tempfile.TemporaryDirectory()
