@@ -59,19 +59,30 @@ def run_fastcast(task: Task, **settings: Any) -> Run:
     """Fits before the first window, and updates before each later one. Cases share the result."""
     _warm_up()
     run, model = Run(), forecaster(task, **settings)
+    can_update = hasattr(model, "update")
     for window in task.split():
         future = task.future(window)
+        if not can_update:
+            filled, future = _filled(task, window)
         with without_notes(), run.timed():
             if not run.forecasts:
                 model.fit(window.history)
-            if hasattr(model, "update"):
-                if run.forecasts:
-                    model.update(window.fresh)
+            elif can_update:
+                model.update(window.fresh)
+            if can_update:
                 table = model.predict(future=future, quantiles=QUANTILES)
             else:
-                table = model.predict(window.history, future, _LEVELS)
+                table = model.predict(filled, future, _LEVELS)
         run.forecasts.append(aligned(task, window, table))
     return run
+
+
+def _filled(task: Task, window: Window) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """The history and the future with their holes filled, since version 0.2.0 refuses long ones."""
+    both = pd.concat([window.history, window.ahead[KEYS + task.known]], ignore_index=True)
+    both = both[KEYS].join(both.drop(columns="time").groupby("id").ffill().fillna(0))
+    rows = len(window.history)
+    return both[:rows], task.future(window._replace(ahead=both[rows:]))
 
 
 @cache
