@@ -56,9 +56,8 @@ const Summary* checked_summaries(const Indices& table, const PanelWindows& w) {
           "the summaries have the wrong shape");
   const auto* summaries = reinterpret_cast<const Summary*>(table.data());
   for (const Summary* s = summaries; s < summaries + table.shape(0); ++s) {
-    require(s->channel < w.values.rows && s->count > 0 &&
-                s->stride > 0 && s->lag >= 0 && s->period >= 0 &&
-                (s->statistic < Statistic::median || s->count <= kMostSorted),
+    require(s->channel < w.values.rows && s->count > 0 && s->stride > 0 && s->lag >= 0 &&
+                s->period >= 0 && (s->statistic < Statistic::median || s->count <= kMostSorted),
             "a summary does not fit the panel");
   }
   return summaries;
@@ -72,7 +71,8 @@ void with_workspace(Index size, Kernel kernel) {
   kernel(workspace.data());
 }
 
-py::array_t<double> statistics(const WindowKernels& kernels, py::handle windows, const Indices& table) {
+py::array_t<double> statistics(const WindowKernels& kernels, py::handle windows,
+                               const Indices& table) {
   const CheckedWindows w(windows);
   const Summary* summaries = checked_summaries(table, w.view);
   const Index count = table.shape(0);
@@ -100,8 +100,7 @@ py::tuple scaled_statistics(const WindowKernels& kernels, py::handle windows, co
   float* const to = out.mutable_data();
   double* const reference = references.mutable_data();
   with_workspace<double>(2 * kSampleTile * count, [&](double* workspace) {
-    kernels.scaled_statistics(w.view, summaries, count, scaling, to, reference,
-                                             workspace);
+    kernels.scaled_statistics(w.view, summaries, count, scaling, to, reference, workspace);
   });
   return py::make_tuple(out, references);
 }

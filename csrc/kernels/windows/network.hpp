@@ -133,7 +133,8 @@ inline void network_forward(const NetworkShape& shape, const float* weights,
 // Adds a block's share to the gradient. `error` holds the loss's slope by each output, and
 // `kept` is the factor by which dropout scales the units that it keeps.
 inline void backward_block(const Layers& layers, const float* transposed, Index rows,
-                           const float* space, float* error, float* spare, float* gradient, float kept) {
+                           const float* space, float* error, float* spare, float* gradient,
+                           float kept) {
   for (Index i = 0; i < rows; ++i) {
     Floats total(0.0f);
     for (Index j = 0; j < kNetworkOutputs; j += kLanes<float>) {

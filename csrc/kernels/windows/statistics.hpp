@@ -66,7 +66,8 @@ FASTCAST_INLINE Index anchor_row(Index origin, Index step, Index period) {
 // Row form, for many rows: a vector spans the rows of one sample.
 inline double long_statistic(const Summary& s, Readable own, Index newest) {
   constexpr Index lanes = kLanes<double>;
-  const Index end = own.end, oldest = own.begin + s.lag;
+  const Index end = own.end;
+  const Index oldest = own.begin + (s.statistic == Statistic::change ? s.lag : 0);
   const Index skipped = newest < end ? 0 : (newest - end) / s.stride + 1;
   newest -= skipped * s.stride;
   const Index room = s.stride == 1 ? newest - oldest : (newest - oldest) / s.stride;
@@ -75,9 +76,8 @@ inline double long_statistic(const Summary& s, Readable own, Index newest) {
   Index done = 0;
   for (; s.stride == 1 && done + lanes <= count; done += lanes) {
     const Index row = newest - done - (lanes - 1);
-    mean.add(term_of(s, [&](Index lag) FASTCAST_INLINE_LAMBDA {
-      return load(own.values + row - lag);
-    }));
+    mean.add(
+        term_of(s, [&](Index lag) FASTCAST_INLINE_LAMBDA { return load(own.values + row - lag); }));
   }
   for (; done < count; done += lanes) {
     mean.add(term_of(s, [&](Index lag) FASTCAST_INLINE_LAMBDA {
@@ -163,8 +163,7 @@ class SampleTile {
     if (s.count == 1 && s.statistic == Statistic::mean) return load(values_[0] + i);
     PresentMean mean;
     for (Index j = 0; j < s.count; ++j) {
-      mean.add(
-          term_of(s, [&](Index) FASTCAST_INLINE_LAMBDA { return load(values_[j] + i); }));
+      mean.add(term_of(s, [&](Index) FASTCAST_INLINE_LAMBDA { return load(values_[j] + i); }));
     }
     if (s.statistic == Statistic::present) return mean.count / static_cast<double>(s.count);
     if (s.statistic < Statistic::median) return mean.sum / mean.count;

@@ -130,6 +130,8 @@ class ThetaLanes {
       center += index_[j] / static_cast<double>(m);
     }
     for (Index j = 0; j < m; ++j) signal += (index_[j] - center) * (index_[j] - center);
+    // Rounding can take the residual of a constant window below zero.
+    residual = xsimd::max(residual, Doubles(0.0));
     const Doubles kept = 1.0 - plan_.shrinkage * residual / freedom * unreliability / signal;
     const auto seasonal = (freedom > 0.5) & (kept > 0.0);
     for (Index j = 0; j < m; ++j) {

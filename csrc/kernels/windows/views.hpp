@@ -6,16 +6,7 @@
 
 namespace fastcast {
 
-enum class Statistic : Index {
-  mean,
-  change,
-  zeros,
-  present,
-  contrast,
-  median,
-  low,
-  high
-};
+enum class Statistic : Index { mean, change, zeros, present, contrast, median, low, high };
 
 struct Summary {
   Statistic statistic;
