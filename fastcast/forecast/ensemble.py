@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from fastcast.backends import on_threads
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
+from fastcast.forecast.imputation import first_recent_holes, impute
 from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.network.member import Network
@@ -18,14 +20,17 @@ from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, record
 from fastcast.series.assembly import extended
-from fastcast.series.holes import gaps_before, window_starts
+from fastcast.series.holes import cut_windows, gaps_before, window_starts
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
 from fastcast.support.memory import require_memory
 
 NAIVE = "seasonal_naive"
 # The forecasts of so many steps stay in cache while they are combined.
 _BLOCK_STEPS = 49_152
+# Windows with holes are copied, so many rows at a time.
+_WINDOW_VALUES = 2**19
 # Beyond its span, each series keeps its share of so many rows, to train on again in an update.
 _REPLAY_ROWS = 2**15
 
@@ -60,6 +65,7 @@ class Ensemble:
             no member has quantiles.
         can_update: Whether the members hold what an update needs.
         most_widening: Of the bands, after a gap or a short history.
+        imputes: Whether a window's newest holes are first filled with forecasts of them.
     """
 
     label: str
@@ -74,6 +80,7 @@ class Ensemble:
     span: int
     can_update: bool
     most_widening: float = 3.0
+    imputes: bool = True
 
     def kept_rows(self, panel: Panel, task: Task) -> int:
         """How many last rows of each series a fitted model must keep."""
@@ -92,7 +99,7 @@ class Ensemble:
 
         def fill(part: slice) -> None:
             piece, shift = _piece(panel, origins[part], self.span, task.horizon)
-            self._forecast_block(piece, origins[part] - shift, task, result[:, :, part])
+            self._forecast_piece(piece, origins[part] - shift, task, result[:, :, part])
 
         parts = _blocks(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
         if any(isinstance(each.model, CustomMember) for each in self.members):
@@ -150,8 +157,35 @@ class Ensemble:
             mean = each.model.forecast(self.view(each, blank), np.array([self.lookback]), task).mean
             expect(mean.shape == (n_targets, 1, task.horizon), "the forecast has the wrong shape")
 
-    def _forecast_block(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
-        plain, gaps = replace(task, quantiles=()), gaps_before(panel, origins)
+    def _forecast_piece(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
+        gaps = gaps_before(panel, origins)
+        is_holed = (first_recent_holes(panel, origins, task.season) >= 0) & self.imputes
+        if not is_holed.any():
+            return self._forecast_block(panel, origins, gaps, task, out)
+
+        def write(chosen: Array, source: Panel, at: Array) -> None:
+            own = np.empty_like(out[:, :, chosen], order="C")
+            self._forecast_block(source, at, gaps[:, chosen], task, own)
+            out[:, :, chosen] = own
+
+        if not is_holed.all():
+            write(~is_holed, panel, origins[~is_holed])
+        holed = np.flatnonzero(is_holed)
+        for part in slices(len(holed), 1 + _WINDOW_VALUES // (self.span + task.horizon)):
+            windows = cut_windows(panel, origins[holed[part]], self.span, task.horizon)
+            impute(windows, task, partial(self._mean, windows, replace(task, quantiles=())))
+            write(holed[part], windows, windows.ends - task.horizon)
+
+    def _mean(self, panel: Panel, task: Task, origins: Array) -> Array:
+        out = np.empty((1, panel.n_targets, len(origins), task.horizon))
+        self._forecast_block(panel, origins, gaps_before(panel, origins), task, out)
+        return out[0]
+
+    def _forecast_block(
+        self, panel: Panel, origins: Array, gaps: Array, task: Task, out: Array
+    ) -> None:
+        """`gaps` are those before the origins as they were given, and widen the bands."""
+        plain = replace(task, quantiles=())
         forecasts = {
             each: each.model.forecast(
                 self.view(each, panel), origins, task if each.spread_weight else plain

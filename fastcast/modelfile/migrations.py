@@ -262,6 +262,7 @@ def _forecaster(node: Node, arrays: Arrays) -> Node:
         span=span + season + fill_limit + 1,
         can_update=False,
         most_widening=1.0,
+        imputes=False,
     )
     fitted = record_node(
         "fitted_forecaster",

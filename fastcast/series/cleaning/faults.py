@@ -115,10 +115,12 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     if len(heads) < rules.fewest_rows or lengths.max() < rules.shortest_run:
         return
     rank = max(rules.run_rank, int(rules.rank_share * len(rows) / rules.run_rank))
-    is_long = (lengths >= rules.shortest_run) & (
-        lengths > rules.run_factor * np.partition(lengths, -rank)[-rank]
-    )
-    active = ~is_long & (present[heads] != 0)
+    # Runs of zeros are measured apart, or the nights of a solar plant would hide a stuck day.
+    of_zeros = present[heads] == 0
+    zeros, others = (np.partition(lengths * each, -rank)[-rank] for each in (of_zeros, ~of_zeros))
+    usual = np.where(of_zeros, zeros, others)
+    is_long = lengths >= np.maximum(rules.shortest_run, rules.run_factor * usual)
+    active = ~is_long & ~of_zeros
     n_active = lengths[active].sum()
     if (
         n_active - active.sum() > rules.most_repeats * n_active
@@ -132,7 +134,8 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
         # What has gone on for most of the history is the series' new nature.
         is_lasting = head and head + length == len(present) and 2 * length > len(present)
-        if not (has_faded or is_lasting or _is_explained(values, run[0], run[-1] + 1, 0, context)):
+        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context) or _has_event(run[0], context)
+        if not (has_faded or is_lasting or is_explained):
             # The first value of a stuck run was still measured.
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
 
@@ -170,14 +173,15 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
         )
         if not (
             is_normal
-            or _is_explained(values, episode[0], episode[-1] + 1, abs(change) / 3, context)
+            or _recurs(values, episode[0], episode[-1] + 1, abs(change) / 3, context)
+            or _has_event(episode[0], context, reach=0 if is_garbage else 1)
         ):
             kinds[episode] = Kind.spike if change > 0 else Kind.drop
     return steps
 
 
-def _is_explained(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:
-    """Whether a known covariate marks these rows, or they recur a period earlier or later."""
+def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:
+    """Whether these rows recur a period earlier or later."""
     rows = np.arange(begin, end)
     for shift in (sign * period for period in context.periods if period > 1 for sign in (-1, 1)):
         others = rows + shift
@@ -186,11 +190,11 @@ def _is_explained(values: Array, begin: int, end: int, tolerance: float, context
         # Zeros also match every night of a solar plant, so nearly all rows must agree.
         if np.count_nonzero(matches) >= 0.8 * len(rows):
             return True
-    return _has_event(begin, context)
+    return False
 
 
-def _has_event(row: int, context: Context) -> bool:
-    """Whether a known covariate, such as a closure, makes a rare move at this row or beside it."""
+def _has_event(row: int, context: Context, reach: int = 1) -> bool:
+    """Whether a known covariate, such as a closure, makes a rare move within `reach` of a row."""
     changes = np.nan_to_num(np.abs(np.diff(context.known, axis=1)))
-    near = changes[:, max(0, row - 2) : row + 1].max(axis=1, initial=0)
+    near = changes[:, max(0, row - 1 - reach) : row + reach].max(axis=1, initial=0)
     return bool((near * changes.shape[1] > context.rules.event_factor * changes.sum(axis=1)).any())

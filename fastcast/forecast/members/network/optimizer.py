@@ -27,6 +27,10 @@ MOST_SAMPLES, STEPS_PER_ORIGIN = 100_000, 4
 OLDEST_WEIGHT, FRESH_WEIGHT = 0.2, 2
 # Answers are squashed by arcsinh beyond so many scales, so that spikes do not stretch the outputs.
 SQUASH = 3.0
+# This share of samples comes from a copy of the panel whose level drifts: by this deviation, on a
+# log scale, over each of so many stretches of the network's span. A steady history alone would
+# teach it that every level reverts.
+DRIFTED_SHARE, DRIFT, DRIFT_STRETCHES = 0.15, 0.25, 4
 # A prime number of dropout masks, so that no batch repeats them in step with another.
 _MASKS = 509
 
@@ -74,13 +78,33 @@ def draw_samples(
     targets = rng.integers(0, panel.n_targets, n)
     steps = rng.integers(0, np.minimum(horizon, left[rows])[:, None], (n, per))
     panel, origins = extended(panel, ahead=horizon), rows + series[rows] * horizon
-    tables, reference, scale = inputs.of(panel, targets, origins, task, steps)
-    actual = panel.values[targets[:, None], origins[:, None] + steps]
-    answers = ((actual - reference) / np.where(scale > 0, scale, np.nan)).ravel()
-    squashed = squash * np.arcsinh(
-        np.clip(np.nan_to_num(answers), -inputs.limit, inputs.limit) / squash
-    )
-    return TrainingSet(tables, squashed.astype(np.float32), np.flatnonzero(~np.isnan(answers)))
+    is_drifted, parts, answers = rng.random(n) < DRIFTED_SHARE, [], []
+    for source, chosen in (panel, ~is_drifted), (_drifted(panel, inputs.span, rng), is_drifted):
+        if chosen.any():
+            target, origin, step = targets[chosen], origins[chosen], steps[chosen]
+            tables, reference, scale = inputs.of(source, target, origin, task, step)
+            actual = source.values[target[:, None], origin[:, None] + step]
+            answers.append((actual - reference) / np.where(scale > 0, scale, np.nan))
+            parts.append(tables)
+    scaled = np.concatenate(answers).ravel()
+    squashed = squash * np.arcsinh(np.nan_to_num(scaled).clip(-inputs.limit, inputs.limit) / squash)
+    tables = [_stacked(each) for each in zip(*parts, strict=True)]
+    return TrainingSet(tables, squashed.astype(np.float32), np.flatnonzero(~np.isnan(scaled)))
+
+
+def _drifted(panel: Panel, span: int, rng: np.random.Generator) -> Panel:
+    knots = np.arange(panel.n_rows) * DRIFT_STRETCHES / span
+    path = rng.normal(0, DRIFT, int(knots[-1]) + 2)
+    values = panel.values.copy()
+    values[: panel.n_targets] *= np.exp(np.interp(knots, np.arange(len(path)), path))
+    return replace(panel, values=values)
+
+
+def _stacked(parts: tuple[tuple[Array, Array], ...]) -> tuple[Array, Array]:
+    """Tables of the same inputs, each with its samples' rows, as one."""
+    tables, indices = zip(*parts, strict=True)
+    firsts = np.cumsum([0, *map(len, tables[:-1])])
+    return np.vstack(tables), np.concatenate(list(map(np.add, indices, firsts)))
 
 
 def run_adam(

@@ -1,0 +1,47 @@
+"""Filling the newest holes of a window with the model's own forecasts of them."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastcast.forecast.task import Task
+from fastcast.series.holes import count_between
+from fastcast.series.panel import Panel
+from fastcast.support.checks import Array
+
+# Holes in so many last seasons, or rows, move a forecast. The members cope with older ones.
+_RECENT_SEASONS, _RECENT_ROWS = 2, 8
+# Each hole costs a forecast, so no more than so many are filled in one window.
+_MOST_HOLES = 2
+
+
+def first_recent_holes(panel: Panel, origins: Array, season: int) -> Array:
+    """Before each origin, the row at which the first recent hole of a target opens; or -1."""
+    is_missing = np.isnan(panel.targets)
+    opens = np.flatnonzero((is_missing[:, 1:] & ~is_missing[:, :-1]).any(axis=0)) + 1
+    if not len(opens):
+        return np.full(len(origins), -1)
+    oldest = origins - max(_RECENT_SEASONS * season, _RECENT_ROWS)
+    begin = np.maximum(oldest, panel.starts[panel.series_of(origins)] + 1)
+    first = opens.take(np.searchsorted(opens, begin), mode="clip")
+    return np.where(count_between(opens, begin, origins) > 0, first, -1)
+
+
+def impute(windows: Panel, task: Task, forecast: Callable[[Array], Array]) -> None:
+    """Changes `windows` in place. Each is a series that ends in its horizon, and `forecast` gives
+    their (targets, origins, horizon) means from any origins."""
+    origins, steps = windows.ends - task.horizon, np.arange(task.horizon)
+    for _ in range(_MOST_HOLES):
+        holes = first_recent_holes(windows, origins, task.season)
+        if not (is_holed := holes >= 0).any():
+            return
+        rows, mean = holes[is_holed, None] + steps, forecast(holes[is_holed])
+        actual = windows.targets[:, rows]
+        is_open = np.logical_and.accumulate(np.isnan(actual), axis=2)
+        # Where the values resume, the miss of the forecast is spread back over the hole.
+        length = is_open.sum(axis=2, keepdims=True)
+        miss = np.take_along_axis(actual - mean, np.minimum(length, task.horizon - 1), axis=2)
+        bridged = mean + np.nan_to_num(miss) * (steps + 1) / (length + 1)
+        bridged = np.where(mean * bridged > 0, bridged, mean)
+        is_past = rows < origins[is_holed, None]
+        windows.targets[:, rows] = np.where(is_open & is_past, bridged, actual)
