@@ -105,7 +105,8 @@ def combine(
         idle,
         lookback,
         span,
-        True,
+        can_update=True,
+        events=[],
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from fastcast.backends import on_threads
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
+from fastcast.forecast.events import Event, without_events
 from fastcast.forecast.imputation import first_recent_holes, impute
 from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
@@ -17,6 +18,7 @@ from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Member
 from fastcast.forecast.members.regression import RegressionMember  # noqa: F401
 from fastcast.forecast.members.theta import Theta
+from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, record
 from fastcast.series.assembly import extended
@@ -29,6 +31,8 @@ from fastcast.support.memory import require_memory
 NAIVE = "seasonal_naive"
 # The forecasts of so many steps stay in cache while they are combined.
 _BLOCK_STEPS = 49_152
+# A short history is in doubt by how far it falls short of so many seasons.
+_SURE_SEASONS = 7
 # Windows with holes are copied, so many rows at a time.
 _WINDOW_VALUES = 2**19
 # Beyond its span, each series keeps its share of so many rows, to train on again in an update.
@@ -64,6 +68,7 @@ class Ensemble:
         bands, band_weight: Conformal bands, and their share of the spread. They also serve where
             no member has quantiles.
         can_update: Whether the members hold what an update needs.
+        events: Their effects are hidden from the members, and added to their forecast.
         most_widening: Of the bands, after a gap or a short history.
         imputes: Whether a window's newest holes are first filled with forecasts of them.
     """
@@ -79,6 +84,7 @@ class Ensemble:
     lookback: int
     span: int
     can_update: bool
+    events: list[Event]
     most_widening: float = 3.0
     imputes: bool = True
 
@@ -99,7 +105,11 @@ class Ensemble:
 
         def fill(part: slice) -> None:
             piece, shift = _piece(panel, origins[part], self.span, task.horizon)
-            self._forecast_piece(piece, origins[part] - shift, task, result[:, :, part])
+            at, out = origins[part] - shift, result[:, :, part]
+            self._forecast_piece(without_events(piece, self.events), at, task, out)
+            for event in reversed(self.events):
+                event.add_to(out, piece, at)
+                np.maximum(out, self.floor.of(piece, at), out=out)
 
         parts = _blocks(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
         if any(isinstance(each.model, CustomMember) for each in self.members):
@@ -115,8 +125,9 @@ class Ensemble:
                 "This model was saved by an earlier fastcast, and lacks what update needs. Fit it "
                 "again; or pass newer rows to predict as the history."
             )
+        plain = without_events(panel, self.events)
         members = [
-            replace(each, model=each.model.update(self.view(each, panel), fresh, task))
+            replace(each, model=each.model.update(self.view(each, plain), fresh, task))
             if fresh.any() and (each.weight or each.spread_weight)
             else each
             for each in self.members
@@ -139,6 +150,7 @@ class Ensemble:
             for each in self.members
         )
         used = [channel_names[channel] for channel in self.channels[n_targets:] if reads]
+        used += [channel_names[event.channel] for event in self.events]
         members = [
             {"name": each.name, "weight": each.weight, "error": each.error} for each in self.members
         ]
@@ -151,6 +163,8 @@ class Ensemble:
         require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
         if self.bands:
             self.bands.check(n_targets, task.horizon)
+        for event in self.events:
+            event.check(history)
         blank = extended(history.select([0], 1), ahead=rows - 1)
         blank.values[:] = 1
         for each in self.members:
@@ -159,7 +173,7 @@ class Ensemble:
 
     def _forecast_piece(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
         gaps = gaps_before(panel, origins)
-        is_holed = (first_recent_holes(panel, origins, task.season) >= 0) & self.imputes
+        is_holed = (first_recent_holes(panel, origins, task) >= 0) & self.imputes
         if not is_holed.any():
             return self._forecast_block(panel, origins, gaps, task, out)
 
@@ -232,14 +246,14 @@ class Ensemble:
             for each, (mean, quantiles) in forecasts.items()
             if each.spread_weight and quantiles is not None
         ]
-        if self.band_weight or any(np.isnan(spread[0]).any() for _, spread in spreads):
-            # After a long gap, the bands are sized by the last seasons that have values.
-            last = origins - np.maximum(gaps.max(axis=0), 0) // task.season * task.season
-            # The least weight lets them stand in where no member has an answer.
-            spreads.append(
-                (self.band_weight or 1e-200, np.nan_to_num(self.bands.around(panel, last, task)))
-            )
-        return weighted_mean(spreads)
+        if not self.band_weight and not np.isnan((own := weighted_mean(spreads))[0]).any():
+            return own
+        # After a long gap, the bands are sized by the last seasons that have values.
+        last = origins - np.maximum(gaps.max(axis=0), 0) // task.season * task.season
+        bands = np.nan_to_num(self.bands.around(panel, last, task))
+        if self.band_weight:
+            return weighted_mean([*spreads, (self.band_weight, bands)])
+        return first_present(own, bands)
 
     def _widened(
         self, spread: Array, panel: Panel, origins: Array, gaps: Array, task: Task
@@ -247,7 +261,8 @@ class Ensemble:
         """The held-back errors were made from whole histories. A gap puts each step further from
         the last value, and a short history tells the season less well."""
         ages, season = origins - panel.starts[panel.series_of(origins)], max(task.season, 4)
-        doubt = np.where(ages < self.lookback, season / np.maximum(ages, 1), 0)[:, None]
+        wanted = np.clip(self.lookback, season, _SURE_SEASONS * season)
+        doubt = np.where(ages < self.lookback, wanted / np.maximum(ages, 1), 0)[:, None]
         if self.most_widening == 1 or not (gaps.any() or doubt.any()):
             return spread
         doubt = doubt + np.maximum(gaps, 0)[..., None] / (

@@ -173,7 +173,7 @@ class Forecaster(Estimator):
             # Faults can hide a season that has to be found in the data.
             calendar = self._calendar(schema, cleaned.panel, options)
         Findings.of(schema, panel, cleaned.kinds).note(schema, panel)
-        require_learnable(schema, cleaned.panel, horizon, options.transform)
+        require_learnable(schema, cleaned.panel, options.transform)
         task = Task(horizon, replace(calendar, axis=wall_axis(schema.axis)))
         ready, _ = to_model_time(
             fill_covariates(schema, cleaned.panel, task), panel.lengths, schema.axis, task

@@ -5,23 +5,25 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcast.forecast.task import Task
-from fastcast.series.holes import count_between
+from fastcast.series.holes import count_between, gaps_before
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
 # Holes in so many last seasons, or rows, move a forecast. The members cope with older ones.
 _RECENT_SEASONS, _RECENT_ROWS = 2, 8
-# Each hole costs a forecast, so no more than so many are filled in one window.
-_MOST_HOLES = 2
+# Each hole, and each horizon of a long one, costs a forecast. A window gets at most so many.
+_MOST_HOLES = 4
 
 
-def first_recent_holes(panel: Panel, origins: Array, season: int) -> Array:
+def first_recent_holes(panel: Panel, origins: Array, task: Task) -> Array:
     """Before each origin, the row at which the first recent hole of a target opens; or -1."""
     is_missing = np.isnan(panel.targets)
     opens = np.flatnonzero((is_missing[:, 1:] & ~is_missing[:, :-1]).any(axis=0)) + 1
     if not len(opens):
         return np.full(len(origins), -1)
-    oldest = origins - max(_RECENT_SEASONS * season, _RECENT_ROWS)
+    gaps = gaps_before(panel, origins).max(axis=0)
+    recent = max(_RECENT_SEASONS * task.season, _RECENT_ROWS)
+    oldest = origins - np.maximum(recent, gaps * (gaps <= _MOST_HOLES * task.horizon))
     begin = np.maximum(oldest, panel.starts[panel.series_of(origins)] + 1)
     first = opens.take(np.searchsorted(opens, begin), mode="clip")
     return np.where(count_between(opens, begin, origins) > 0, first, -1)
@@ -32,7 +34,7 @@ def impute(windows: Panel, task: Task, forecast: Callable[[Array], Array]) -> No
     their (targets, origins, horizon) means from any origins."""
     origins, steps = windows.ends - task.horizon, np.arange(task.horizon)
     for _ in range(_MOST_HOLES):
-        holes = first_recent_holes(windows, origins, task.season)
+        holes = first_recent_holes(windows, origins, task)
         if not (is_holed := holes >= 0).any():
             return
         rows, mean = holes[is_holed, None] + steps, forecast(holes[is_holed])

@@ -12,11 +12,9 @@ class MissingFuture(ValueError):
     """No series has the future values of a known covariate."""
 
 
-def require_learnable(schema: Schema, panel: Panel, horizon: int, transform: str | None) -> None:
+def require_learnable(schema: Schema, panel: Panel, transform: str | None) -> None:
     if (empty := np.isnan(panel.values).all(axis=1)).any():
         raise ValueError(f"Column {schema.channel_names[np.argmax(empty)]!r} has no values.")
-    if panel.lengths.max() <= horizon:
-        raise too_short(schema, panel, horizon, horizon + 1)
     if transform not in ("log", "sqrt"):
         return
     if (outside := panel.targets <= 0 if transform == "log" else panel.targets < 0).any():

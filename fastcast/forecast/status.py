@@ -14,6 +14,8 @@ from fastcast.support.notices import note
 
 # A repair counts for so many seasons, or rows. After that it hardly moves a forecast.
 _RECENT_SEASONS, _RECENT_ROWS = 28, 100
+# A meter that has been stuck or dead for so many seasons has as good as ended.
+_DEAD_SEASONS = 4
 
 
 class Status(IntEnum):
@@ -66,8 +68,10 @@ def statuses(
             np.isnan(cleaned.targets[:, raw.starts[series] : origins[series]]).argmin(axis=1).max()
         )
     status[ages < lookback] = Status.short_history
+    unusable = gaps_before(cleaned, origins)
     status[gaps.max(axis=0) > longest_fill(season)] = Status.stale
-    status[gaps_before(cleaned, origins).min(axis=0) < 0] = Status.no_data
+    status[unusable.max(axis=0) > _DEAD_SEASONS * max(season, longest_fill(season))] = Status.stale
+    status[unusable.min(axis=0) < 0] = Status.no_data
     return status
 
 

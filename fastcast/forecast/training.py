@@ -6,6 +6,7 @@ from fastcast.backends import blas_threads, on_threads
 from fastcast.forecast.combination import combine
 from fastcast.forecast.ensemble import NAIVE, Ensemble
 from fastcast.forecast.evaluation.validation import Validator
+from fastcast.forecast.events import Event, find_events, without_events
 from fastcast.forecast.members.custom import is_custom
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit, TooFewRows
@@ -33,11 +34,7 @@ def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
     with progress("Fitting", None):
         # Idle BLAS threads spin, and would take the cores from the kernels between solves.
         with blas_threads(1):
-            channels = (
-                tuple(range(len(panel.values)))
-                if options.is_classic
-                else useful_channels(panel, task)
-            )
+            panel, events, channels = _with_covariates_chosen(panel, task, options)
             validator = Validator(panel.with_channels(channels), task, share)
 
             def fit(name: str) -> Fit | None:
@@ -62,4 +59,17 @@ def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
         )
     fits = fits or {NAIVE: validator.run(SeasonalNaive(task.season))}
     with blas_threads(1):
-        return combine(options.label, fits, validator, channels, options.settings.lookback)
+        ensemble = combine(options.label, fits, validator, channels, options.settings.lookback)
+    return replace(ensemble, events=events)
+
+
+def _with_covariates_chosen(
+    panel: Panel, task: Task, options: ModelOptions
+) -> tuple[Panel, list[Event], tuple[int, ...]]:
+    """The panel without its rare events, those events, and the channels for the members."""
+    if options.is_classic:
+        return panel, [], tuple(range(len(panel.values)))
+    is_blind = not panel.n_known or set(options.models) <= {"theta", NAIVE}
+    events = [] if is_blind else find_events(Validator(panel, task, options.held_back_share))
+    panel, taken = without_events(panel, events), {event.channel for event in events}
+    return panel, events, tuple(at for at in useful_channels(panel, task) if at not in taken)

@@ -263,6 +263,7 @@ def _forecaster(node: Node, arrays: Arrays) -> Node:
         can_update=False,
         most_widening=1.0,
         imputes=False,
+        events=[],
     )
     fitted = record_node(
         "fitted_forecaster",

@@ -106,13 +106,12 @@ class Cleaner:
             ):
                 rows = slice(panel.starts[series], panel.ends[series])
                 known = values[panel.n_past if is_target else len(values) :, rows]
-                found, steps = find_faults(
-                    values[channel, rows], self._context(panel, channel, known)
-                )
+                context = self._context(panel, channel, known)
+                found, steps = find_faults(values[channel, rows], context)
                 own = np.where(found, np.nan, values[channel, rows])
-                if (
-                    is_target and steps and restate(own, steps, self.periods[0], self.rules)
-                ) or found.any():
+                if is_target:
+                    found[restate(own, steps, context)] = Kind.level_shift
+                if found.any():
                     values, kinds = writable()
                     values[channel, rows], kinds[channel, rows], changed[series] = own, found, True
         for channel, low, high in self._bounds(panel) if bound else ():
@@ -148,9 +147,13 @@ class Cleaner:
 
 
 def _periods(calendar: Calendar) -> tuple[int, ...]:
-    """A year recurs by the weekday after 364 days, and by the date after 365 or 366. Where the
+    """A month has 28 to 31 days. A year recurs by the weekday after 364 days, and by the date after 365 or 366. Where the
     clocks change, a day can be an hour shorter or longer."""
     axis, hour = calendar.axis, DAY // 24 // calendar.axis.step * (calendar.axis.unit == "instant")
-    rows = [round(days * DAY / axis.duration) for days in (7, 364, 365, 366) if axis.is_dated]
+    rows = [
+        round(days * DAY / axis.duration)
+        for days in (7, 28, 29, 30, 31, 364, 365, 366)
+        if axis.is_dated
+    ]
     rows = [calendar.season, *(each for each in rows if each > calendar.season)]
     return tuple(dict.fromkeys(max(1, n + shift) for shift in (0, hour, -hour) for n in rows))

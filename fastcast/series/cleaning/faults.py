@@ -24,6 +24,11 @@ class Context(NamedTuple):
     known: Array
     normal: tuple[float, float] = (np.inf, -np.inf)
 
+    def cycle(self, rows: int) -> int:
+        """The week, where the season is a day and there are weeks to compare; else the season."""
+        week = 7 * self.periods[0]
+        return week if week in self.periods and rows >= 3 * week else self.periods[0]
+
 
 class Faults(NamedTuple):
     """The Kind of each row, and the rows at which the level seems to change for good."""
@@ -37,7 +42,8 @@ def find_faults(values: Array, context: Context) -> Faults:
         np.uint8
     )
     _mark_runs(np.where(kinds, np.nan, values), kinds, context)
-    return Faults(kinds, _mark_jumps(np.where(kinds, np.nan, values), kinds, context))
+    steps = _mark_jumps(np.where(kinds, np.nan, values), kinds, context)
+    return Faults(kinds, sorted({*steps, *_largest_step(np.where(kinds, np.nan, values), context)}))
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
@@ -134,7 +140,9 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
         # What has gone on for most of the history is the series' new nature.
         is_lasting = head and head + length == len(present) and 2 * length > len(present)
-        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context) or _has_event(run[0], context)
+        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context) or _has_event(
+            run[0], context
+        )
         if not (has_faded or is_lasting or is_explained):
             # The first value of a stuck run was still measured.
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
@@ -160,6 +168,11 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
             continue
         back = np.abs(present[at:][: longest + 1] - present[at - 1]) < abs(change) / 2
         is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure or present[at] == 0
+        # Equal readings confirm nothing in a series that seldom repeats itself.
+        is_garbage |= (
+            np.ptp(present[at:]) == 0
+            and np.count_nonzero(np.diff(present[:at]) == 0) < rules.most_repeats * at
+        )
         begin, end = at, at + int(np.argmax(back)) if back.any() else len(rows)
         if at < rules.confirming_rows and not back.any():
             begin, end, change = 0, at, -change
@@ -178,6 +191,17 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
         ):
             kinds[episode] = Kind.spike if change > 0 else Kind.drop
     return steps
+
+
+def _largest_step(values: Array, context: Context) -> list[int]:
+    """The largest jump, if it stands out and outlasts a spike. It need not be a fault's size."""
+    rules, season = context.rules, context.periods[0]
+    if not (jumps := measure_jumps(values, rules, context.cycle(len(values)))):
+        return []
+    at = int(np.argmax(jumps.size))
+    stands_out = jumps.size[at] > rules.step_factor * jumps.measure
+    lasts = np.count_nonzero(~np.isnan(values[at:])) >= max(rules.longest_spike, season // 4)
+    return [at] * bool(stands_out and lasts and not _has_event(at, context))
 
 
 def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:

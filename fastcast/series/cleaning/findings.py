@@ -11,13 +11,17 @@ from fastcast.support.checks import Array
 from fastcast.support.notices import note
 
 _NOTES = {
-    Kind.missing: "Filled {:,} missing values.",
-    Kind.code: "Treated {:,} values as missing, since they are codes for no value.",
-    Kind.spike: "Treated {:,} values as missing, since they are spikes unlike any other.",
-    Kind.drop: "Treated {:,} values as missing, since they are drops unlike any other.",
-    Kind.stuck: "Treated {:,} values as missing, since a stuck meter repeated them.",
-    Kind.dead: "Treated {:,} zeros as missing, since a dead meter gave them.",
-    Kind.out_of_range: "Held {:,} covariate values near the range that the fit saw.",
+    Kind.missing: "Filled {:,} missing value{s}.",
+    Kind.code: "Treated {:,} value{s} as missing: a code for no value.",
+    Kind.spike: "Treated {:,} value{s} as missing: a spike unlike any other.",
+    Kind.drop: "Treated {:,} value{s} as missing: a drop unlike any other.",
+    Kind.stuck: "Treated {:,} value{s} as missing: a stuck meter.",
+    Kind.dead: "Treated {:,} zero{s} as missing: a dead meter.",
+    Kind.out_of_range: (
+        "Held {:,} covariate value{s} near the range that the fit saw. A covariate that never "
+        "varied in the fit has no effect."
+    ),
+    Kind.level_shift: "Followed {:,} lasting change{s} of level, by restating the rows before.",
 }
 
 
@@ -68,4 +72,5 @@ class Findings(NamedTuple):
                 if kind == Kind.missing
                 else " check (fastcast check) lists them; clean=False (--no-clean) keeps them."
             )
-            note(f"{_NOTES[kind].format(count)} The first is in {place}.{hint}")
+            text = _NOTES[kind].format(count, s="s" * (count > 1))
+            note(f"{text} The first is in {place}.{hint}")

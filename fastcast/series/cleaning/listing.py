@@ -16,7 +16,8 @@ from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
 
 _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
-    Kind.out_of_range: "held near the range of the fit"
+    Kind.out_of_range: "held near the range of the fit",
+    Kind.level_shift: "earlier rows restated at the new level",
 }
 
 

@@ -18,6 +18,7 @@ class Kind(IntEnum):
     stuck = 5
     dead = 6
     out_of_range = 7
+    level_shift = 8
 
 
 # What loggers write for "no value": all nines, and the limits of integer types.
@@ -51,6 +52,8 @@ class Rules:
             and at least this share are not zero: not for counts or intermittent sales.
         fade: Zeros after a season below this share of the usual size are a fading, not a death.
         event_factor: A known covariate that moves by so many times its mean change explains a jump.
+        step_factor: The largest jump needs only this factor to be tried as a change of level, if
+            more rows follow it than a spike has.
         steadiness: The rows after a change of level stay within this share of it.
         range_margin: A covariate is held within this share of its range beyond what the fit saw.
     """
@@ -78,5 +81,6 @@ class Rules:
     fewest_active: float = 0.35
     fade: float = 0.3
     event_factor: float = 8.0
+    step_factor: float = 2.0
     steadiness: float = 0.35
     range_margin: float = 0.15

@@ -3,24 +3,24 @@
 A model that averages weeks of history would otherwise take weeks to get there.
 """
 
+from itertools import pairwise
+
 import numpy as np
 
-from fastcast.series.cleaning.rules import Rules
+from fastcast.series.cleaning.faults import Context
 from fastcast.support.checks import Array
 
 # The rows after a change are compared with the same slots of so many seasons before it.
 _SEASONS = 3
 
 
-def restate(values: Array, steps: list[int], season: int, rules: Rules) -> bool:
-    """Changes `values` in place, and says whether it did."""
-    changed = False
-    for at, end in zip(steps, [*steps[1:], len(values)], strict=True):
+def restate(values: Array, steps: list[int], context: Context) -> list[int]:
+    """Changes `values` in place, and returns the steps at which it did."""
+    rules, season, cycle, taken = context.rules, context.periods[0], context.cycle(len(values)), []
+    for at, end in pairwise([*steps, len(values)]):
         ahead = np.arange(min(end - at, max(2 * season, 12)))
-        rows = at + ahead % season - season * np.arange(1, _SEASONS + 1)[:, None]
-        earlier = np.ma.masked_invalid(np.where(rows >= 0, values[np.maximum(rows, 0)], np.nan))
-        before, after = earlier.mean(axis=0).filled(np.nan), values[at + ahead]
-        before, after = (each[~np.isnan(before + after)] for each in (before, after))
+        period = cycle if at >= cycle else season
+        before, after = _pairs(values, at, ahead, period)
         if len(after) < rules.confirming_rows:
             continue
         shift, least = np.median(after - before), np.nanmin(values[:at])
@@ -30,5 +30,18 @@ def restate(values: Array, steps: list[int], season: int, rules: Rules) -> bool:
         misses = [np.quantile(np.abs(after - gain * before - offset), 0.9) for gain, offset in fits]
         if misses and min(misses) < rules.steadiness * abs(shift):
             gain, offset = fits[int(np.argmin(misses))]
-            values[:at], changed = gain * values[:at] + offset, True
-    return changed
+            # A flood holds its level for a while, but its last rows are back at the old one.
+            before, last = _pairs(values, at, end - at - 1 - ahead, period)
+            if np.abs(last - gain * before - offset).sum() <= np.abs(last - before).sum():
+                values[:at] = gain * values[:at] + offset
+                taken.append(at)
+    return taken
+
+
+def _pairs(values: Array, at: int, ahead: Array, season: int) -> tuple[Array, Array]:
+    """The usual values of some slots before a step, and the values so many rows after it."""
+    rows = at + ahead % season - season * np.arange(1, _SEASONS + 1)[:, None]
+    earlier = np.ma.masked_invalid(np.where(rows >= 0, values[np.maximum(rows, 0)], np.nan))
+    before, after = earlier.mean(axis=0).filled(np.nan), values[at + ahead]
+    both = ~np.isnan(before + after)
+    return before[both], after[both]

@@ -26,6 +26,8 @@ TRANSFORMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]]
     "log": (np.log, np.exp),
     "sqrt": (np.sqrt, lambda z: np.square(np.maximum(z, 0))),
 }
+# The scale of a window of zeros, which is then forecast as exactly zero.
+_NO_SCALE = 1e-100
 
 
 def transformed(targets: Array, transform: str) -> Array:
@@ -226,10 +228,11 @@ class ScaledPanel:
     def restore(self, windows: Windows, residuals: Array, variance: Array | float = 0) -> Array:
         """The forecasts. Given the residuals' variance, they are expected values: undoing a
         transform alone would give the median."""
-        scaler, z = self.scaler, windows.baseline + windows.scale * residuals
+        scale = windows.scale * (windows.scale > _NO_SCALE)
+        scaler, z = self.scaler, windows.baseline + scale * residuals
         if scaler.transform == "none":
             return z * windows.size
-        spread = variance * np.square(windows.scale)
+        spread = variance * np.square(scale)
         if scaler.transform == "sqrt":
             return (TRANSFORMS["sqrt"][1](z) + spread) * windows.size
         # A wild residual must not be raised to a power.
@@ -247,7 +250,7 @@ class ScaledPanel:
         spread = np.sqrt(_row_products(past, past) / lookback)
         changes = past[:, lag:] - past[:, :-lag]
         scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
-        scale += of_spread * spread + of_level * np.abs(level) + 1e-100
+        scale += of_spread * spread + of_level * np.abs(level) + _NO_SCALE
         return scale, spread, np.log(scale / (spread + of_spread * scale))[:, 0]
 
     def _gain(self, past: Array, response: Array, spread: Array) -> Array:
