@@ -16,7 +16,7 @@ from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Member
-from fastcast.forecast.members.regression import RegressionMember  # noqa: F401
+from fastcast.forecast.members.regression import RegressionMember, WindowModel
 from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.task import Forecast, Task
@@ -157,7 +157,7 @@ class Ensemble:
         return facts | {"covariates_used": list(dict.fromkeys(used)), "members": members}
 
     def check(self, history: Panel, task: Task) -> None:
-        """One trial forecast puts every part against every other, through the checked kernels."""
+        """Trial forecasts put every part against every other, through the checked kernels."""
         n_targets, rows = history.n_targets, self.lookback + task.horizon
         expect(len(self.floor.usual) == n_targets and self.members, "the targets differ")
         require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
@@ -168,8 +168,11 @@ class Ensemble:
         blank = extended(history.select([0], 1), ahead=rows - 1)
         blank.values[:] = 1
         for each in self.members:
-            mean = each.model.forecast(self.view(each, blank), np.array([self.lookback]), task).mean
-            expect(mean.shape == (n_targets, 1, task.horizon), "the forecast has the wrong shape")
+            for model, panel in _trials(each.model, self.view(each, blank)):
+                shape = model.forecast(panel, np.array([self.lookback]), task).mean.shape
+                expect(
+                    shape == (panel.n_targets, 1, task.horizon), "the forecast has the wrong shape"
+                )
 
     def _forecast_piece(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
         gaps = gaps_before(panel, origins)
@@ -291,6 +294,17 @@ def consensus(means: list[Array], naive: Array) -> Array:
         for i in range(end):
             votes[i : i + 2] = np.minimum(*votes[i : i + 2]), np.maximum(*votes[i : i + 2])
     return (votes[(len(votes) - 1) // 2] + votes[len(votes) // 2]) / 2
+
+
+def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel, Panel]]:
+    """The member and each model inside it, with the panel as that one reads it. A regression
+    chooses among its models by series and by window, so no one forecast reaches them all."""
+    yield member, panel
+    if isinstance(member, RegressionMember):
+        yield from ((model, panel) for model in member.shared.parts)
+        for regressions in member.own:
+            for target, regression in enumerate(regressions):
+                yield from ((model, panel.for_target(target)) for model in regression.parts)
 
 
 def _blocks(origins: Array, size: int) -> Iterator[slice]:
