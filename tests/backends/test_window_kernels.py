@@ -135,6 +135,17 @@ def test_statistics_by_hand(kernels, summary, expected):
     assert_allclose(statistics(kernels, windows, summary), [[expected]], rtol=1e-15)
 
 
+@pytest.mark.parametrize("statistic", [each for each in Statistic if each != Statistic.CHANGE])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_only_a_change_reads_the_lag(kernels, statistic, stride):
+    """The summaries reach the start of their window, where a lag would cost them rows."""
+    windows = make_windows(np.arange(14.0) ** 2 % 9, 12, past_channels=0)
+    for count in [MOST_SORTED] + [MOST_SORTED + 1, 37] * (statistic < Statistic.MEDIAN):
+        plain = Summary(statistic, count=count, stride=stride)
+        found = statistics(kernels, windows, plain._replace(lag=7))
+        assert_allclose(found, statistics(REFERENCE, windows, plain), rtol=1e-14, equal_nan=False)
+
+
 def test_anchors_and_known_channels_by_hand(kernels):
     windows = make_windows([np.arange(10), np.arange(10) * 10], 5, horizon=4)
     found = statistics(
@@ -199,6 +210,16 @@ def test_theta_continues_an_exact_season(kernels, pattern):
     mean, deviation = kernels.theta(ThetaPlan(season, 100, season), windows)
     assert_allclose(mean, [values[22:27]], atol=1e-12)
     assert_allclose(deviation, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("season", [3, 4])
+def test_theta_continues_a_constant(kernels, season):
+    """Sums of 0.1 are rounded, so that a variance of zero can come out below it."""
+    windows = make_windows(np.full(102, 0.1), np.arange(1, 101), horizon=2)
+    mean, deviation = kernels.theta(ThetaPlan(season, 100, season), windows)
+    assert_allclose(mean, 0.1, rtol=1e-12)
+    # The shortest windows have too few errors to tell a deviation.
+    assert_allclose(deviation[2:], 0, atol=1e-12)
 
 
 def test_theta_needs_one_value_within_its_span(kernels):
