@@ -9,7 +9,13 @@ from fastcast.forecast import problems
 from fastcast.forecast.ensemble import Ensemble
 from fastcast.forecast.local_time import forecast_by_clock, to_model_time
 from fastcast.forecast.outputs import Outputs
-from fastcast.forecast.status import Status, note_statuses, recent_findings, statuses
+from fastcast.forecast.status import (
+    Status,
+    mark_absent_future,
+    note_statuses,
+    recent_findings,
+    statuses,
+)
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect, record
@@ -149,6 +155,7 @@ class FittedForecaster:
             is_stale = last < (last.max() if newest is None else newest)
             status[is_stale] = np.minimum(status[is_stale], Status.stale)
         findings.note(schema, panel)
+        mark_absent_future(schema, panel, origins, is_present, status)
         note_statuses(schema, panel, origins, status)
         columns = outputs.columns(schema.targets, self._forecast(cleaned.panel, origins, outputs))
         return writer.write(
@@ -203,7 +210,7 @@ class FittedForecaster:
         task, origins, cleaned = (
             self.task,
             panel.ends - self.task.horizon,
-            cleaned_by(self.cleaner, panel),
+            cleaned_by(self.cleaner, panel, ahead=self.task.horizon),
         )
         sizes = self.ensemble.lookback, task.season
         findings = Findings.of(self.schema, panel, cleaned.kinds, task.horizon)
@@ -228,9 +235,11 @@ class FittedForecaster:
         return panel, FrameWriter(schema, keys.frame_type)
 
 
-def cleaned_by(cleaner: Cleaner | None, panel: Panel, bound: bool = True) -> Cleaned:
+def cleaned_by(
+    cleaner: Cleaner | None, panel: Panel, bound: bool = True, ahead: int = 0
+) -> Cleaned:
     return (
-        cleaner.clean(panel, bound)
+        cleaner.clean(panel, bound, ahead)
         if cleaner
         else Cleaned(panel, None, np.zeros(len(panel.ids), bool))
     )

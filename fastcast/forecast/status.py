@@ -75,6 +75,21 @@ def statuses(
     return status
 
 
+def mark_absent_future(
+    schema: Schema, panel: Panel, origins: Array, is_present: Array, status: Array
+) -> None:
+    """An empty cell of a gappy covariate is no finding, but an absent row is still a repair. Any
+    other known covariate has a finding that says so. `is_present` is (series, horizon)."""
+    only_gappy = schema.known and all(each.name in schema.incomplete for each in schema.known)
+    if only_gappy and len(series := np.flatnonzero(~is_present.all(axis=1))):
+        status[series] = np.minimum(status[series], Status.repaired)
+        row = origins[series[0]] + np.argmin(is_present[series[0]])
+        note(
+            f"The future table lacks rows for {len(series):,} series, which are taken as empty. "
+            f"The first is {schema.place(panel, panel.n_past, row)}."
+        )
+
+
 def note_statuses(schema: Schema, panel: Panel, origins: Array, status: Array) -> None:
     """One note for each status that no finding speaks for."""
     for kind, text in _NOTES.items():

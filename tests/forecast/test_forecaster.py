@@ -29,10 +29,14 @@ def test_make_future_and_names_as_the_caller_wrote_them():
         forecaster.fit(table).predict(future=future)
     filled = future.assign(Temperature=np.arange(6.0) + 10)
     forecast = forecaster.predict(future=filled)
-    assert list(forecast) == ["METER", "time", "load"]
+    assert list(forecast) == ["METER", "time", "load", "status"]
+    assert (forecast["status"] == "ok").all()
     pd.testing.assert_frame_equal(forecaster.predict(table[::-1], filled[::-1]), forecast)
-    with pytest.raises(ValueError, match="series 'm001' at 2023-01-18 18:00:00 is missing"):
-        forecaster.predict(future=filled[:-1])
+    with pytest.warns(fc.DataWarning, match="Filled 1 missing.*'m001' at 2023-01-18 18:00:00"):
+        partial = forecaster.predict(future=filled[:-1])
+    assert list(partial["status"]) == ["ok"] * 3 + ["repaired"] * 3
+    assert partial["load"].notna().all()
+    pd.testing.assert_frame_equal(partial[:3], forecast[:3])
     with pytest.raises(ValueError, match="'Temperature' in series 'm000' has conflicting"):
         forecaster.predict(future=pd.concat([filled, filled[:1].assign(Temperature=0.0)]))
 
@@ -82,7 +86,8 @@ def test_quantile_columns_follow_the_bands_of_each_target():
     forecaster = linear(target=["load", "temperature"]).fit(load_table(400))
     forecast = forecaster.predict(level=80, quantiles=(0.025, 0.1, 0.5, 0.9))
     suffixes = ["", "_lo_80", "_hi_80", "_q2.5", "_q10", "_q50", "_q90"]
-    assert list(forecast) == ["time", *(t + s for t in ("load", "temperature") for s in suffixes)]
+    names = [target + suffix for target in ("load", "temperature") for suffix in suffixes]
+    assert list(forecast) == ["time", *names, "status"]
     assert forecast["load_lo_80"].equals(forecast["load_q10"])
     assert forecast["load_hi_80"].equals(forecast["load_q90"])
     assert (np.diff(forecast.filter(like="load_q")) >= 0).all()
@@ -111,19 +116,28 @@ def test_short_series_and_holes_get_a_forecast_and_one_note_of_each_kind():
         forecast = forecaster.predict(table.drop(np.r_[800:1190, 1200:1599]), level=80)
     filled, short = messages(notes)
     assert filled.startswith("Filled 34 missing values")
-    assert "lookback of 48 rows in 2 series" in short
-    assert "10 rows of column 'load' in series 'm002'" in short
-    assert len(forecast) == 16
+    assert "shorter than the model's lookback in 2 series" in short
+    assert "The first is column 'load' in series 'm002'" in short
+    assert list(forecast["status"]) == ["repaired"] * 8 + ["short_history"] * 8
     assert forecast.notna().all(axis=None)
 
 
-def test_a_series_with_no_recent_value_is_named():
+def test_a_series_with_no_recent_value_is_stale_and_named():
     forecaster = linear(id="meter", lookback=24).fit(meters(2))
     table = meters(3, 3000)
     table.loc[np.r_[3010:6000, 6010:9000], "load"] = np.nan
-    message = r"missing in column 'load' in series 'm001' from 2023-.* 1 more series"
-    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=message):
-        forecaster.predict(table)
+    with pytest.warns(fc.DataWarning) as notes:
+        forecast = forecaster.predict(table)
+    filled, stale = messages(notes)
+    assert filled.startswith("Filled 5,980 missing values")
+    assert stale.startswith("The values end early in 2 series")
+    assert "The first is column 'load' in series 'm001'" in stale
+    assert list(forecast["status"]) == ["ok"] * 4 + ["stale"] * 8
+    assert list(forecast["time"] - table["time"].max()) == list(
+        pd.to_timedelta([1, 2, 3, 4] * 3, "h")
+    )
+    seen = table.groupby("meter")["load"].agg(["min", "max"]).loc[forecast["meter"]]
+    assert forecast["load"].between(*seen.to_numpy().T).all()
 
 
 @pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
@@ -141,18 +155,46 @@ def test_a_forecast_does_not_depend_on_the_other_series_of_its_batch():
         )
 
 
-def test_an_empty_future_cell_is_a_note_only_if_the_fit_had_some():
+def test_an_empty_future_cell_is_a_repair_unless_the_fit_had_some(recwarn):
     table = load_table(404).assign(rain=lambda t: np.where(t.index % 3, np.nan, t.index % 7))
     forecaster, future = linear(known=["temperature", "rain"]), table[400:]
     with pytest.warns(fc.DataWarning, match="Filled 266 missing"):
         forecaster.fit(table[:400])
-    with pytest.warns(fc.DataWarning) as notes:
-        assert forecaster.predict(future=future)["load"].notna().all()
-    assert any("without 3 future values" in each for each in messages(notes))
-    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=r"'temperature'.* missing"):
+    forecast = forecaster.predict(future=future)
+    assert forecast["load"].notna().all()
+    assert (forecast["status"] == "ok").all()
+    assert not messages(recwarn)
+    holed = future.assign(temperature=future["temperature"].mask(future.index == 401))
+    with pytest.warns(fc.DataWarning, match="Filled 1 missing.*'temperature' at 2023-01-18 17:00"):
+        assert (forecaster.predict(future=holed)["status"] == "repaired").all()
+    with pytest.raises(ValueError, match=r"'temperature'.* is missing, as are all others"):
         forecaster.predict(future=future.assign(temperature=np.nan))
-    with pytest.warns(fc.DataWarning), pytest.raises(ValueError, match=r"'rain'.* is missing"):
-        linear(known="rain").fit(table[:400]).predict(future=future[:-1])
+
+
+@pytest.mark.parametrize("value", [20.0, 0.0])
+def test_a_flat_future_is_taken_as_given_unless_the_meter_was_already_stuck(value):
+    table = load_table(412).eval("temperature = temperature - 5")
+    table.loc[400:, "temperature"] = value
+    cleaning, raw = (
+        linear(12, known="temperature", clean=each).fit(table[:400]) for each in (True, False)
+    )
+    forecast = cleaning.predict(future=table[400:])
+    assert (forecast["status"] == "ok").all()
+    pd.testing.assert_frame_equal(forecast, raw.predict(future=table[400:]))
+    table.loc[390:, "temperature"] = value
+    with pytest.warns(fc.DataWarning, match="Treated 2[12] .* (stuck|dead) meter"):
+        assert (cleaning.predict(table[:400], table[400:])["status"] == "repaired").all()
+
+
+def test_an_absent_future_row_is_a_repair_even_where_empty_cells_are_usual():
+    table = meters(2, 404).assign(rain=lambda t: np.where(t.index % 3, np.nan, t.index % 7))
+    is_past = table["time"] < table["time"][400]
+    with pytest.warns(fc.DataWarning, match="Filled"):
+        forecaster = linear(id="meter", known="rain").fit(table[is_past])
+    with pytest.warns(fc.DataWarning, match="lacks rows for 1 series.*'m001' at 2023-01-18 19:00"):
+        forecast = forecaster.predict(future=table[~is_past][:-1])
+    assert list(forecast["status"]) == ["ok"] * 4 + ["repaired"] * 4
+    assert forecast["load"].notna().all()
 
 
 @pytest.mark.filterwarnings("ignore::fastcast.DataWarning")

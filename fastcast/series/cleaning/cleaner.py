@@ -88,9 +88,10 @@ class Cleaner:
             self, seen=np.array([each.reduce(values, axis=1) for each in (np.fmin, np.fmax)])
         )
 
-    def clean(self, panel: Panel, bound: bool = True) -> Cleaned:
+    def clean(self, panel: Panel, bound: bool = True, ahead: int = 0) -> Cleaned:
         """Judges each series by all of its rows, so the panel must end where a forecast's knowledge
-        does. With `bound`, covariates are held near the range that has been seen."""
+        does. With `bound`, covariates are held near the range that has been seen. The last `ahead`
+        rows of each series are its future."""
         values, kinds, changed = panel.values, None, np.zeros(len(panel.ids), bool)
 
         def writable() -> tuple[Array, Array]:
@@ -106,7 +107,7 @@ class Cleaner:
             ):
                 rows = slice(panel.starts[series], panel.ends[series])
                 known = values[panel.n_past if is_target else len(values) :, rows]
-                context = self._context(panel, channel, known)
+                context = self._context(panel, channel, known, ahead)
                 found, steps = find_faults(values[channel, rows], context)
                 own = np.where(found, np.nan, values[channel, rows])
                 if is_target:
@@ -130,8 +131,8 @@ class Cleaner:
                 own[find_codes(own, self.rules, season)] = np.nan
         return replace(panel, values=values)
 
-    def _context(self, panel: Panel, channel: int, known: Array) -> Context:
-        context = Context(self.rules, self.periods, float(self.tails[channel]), known)
+    def _context(self, panel: Panel, channel: int, known: Array, ahead: int) -> Context:
+        context = Context(self.rules, self.periods, float(self.tails[channel]), known, ahead)
         if self.seen is None or channel < panel.n_targets:
             return context
         return context._replace(normal=tuple(self.seen[:, channel - panel.n_targets]))

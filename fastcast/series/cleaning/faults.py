@@ -15,6 +15,7 @@ class Context(NamedTuple):
         periods: The season, then the longer cycles, in rows.
         tail: The measure of this channel's jumps in the fit, over its usual jump.
         known: (channels, rows): the known covariates, for a target.
+        ahead: So many last rows are the future.
         normal: A spike within these bounds is left alone.
     """
 
@@ -22,6 +23,7 @@ class Context(NamedTuple):
     periods: tuple[int, ...]
     tail: float
     known: Array
+    ahead: int = 0
     normal: tuple[float, float] = (np.inf, -np.inf)
 
     def cycle(self, rows: int) -> int:
@@ -136,6 +138,8 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     live, block = np.abs(present[~np.repeat(is_long, lengths)]).mean(), max(context.periods[0], 4)
     for head, length in zip(heads[is_long], lengths[is_long], strict=True):
         is_zero, run = present[head] == 0, rows[head : head + length]
+        if run[0] >= len(values) - context.ahead:
+            continue  # No meter has read the future, so this run is a plan or a guess.
         beside = present[max(0, head - block) : head] if head else present[length : length + block]
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
         # What has gone on for most of the history is the series' new nature.
