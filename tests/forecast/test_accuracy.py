@@ -92,8 +92,15 @@ def test_back_ends_agree_on_a_fitted_default_model(backend):
 
 
 def test_the_default_model_trains_without_the_extension():
-    with fc.use_backend("numba"):
-        assert against_naive(load_table(700), 6, target="load", known="temperature") < 0.2
+    forecaster, results = fc.Forecaster(6, target="load", known="temperature"), {}
+    for name in ("numba", "native"):
+        with fc.use_backend(name):
+            results[name] = fc.backtest(forecaster, load_table(700))
+    # The network trains in float32, so the back ends' rounding grows with each step.
+    assert_close(results["numba"].forecasts["load"], results["native"].forecasts["load"], 1e-3)
+    ours, naive = results["numba"].metrics["mae"]
+    assert ours == pytest.approx(results["native"].metrics["mae"][0], rel=5e-3)
+    assert ours < 0.4 * naive
 
 
 def test_back_ends_agree(backend):
@@ -117,12 +124,12 @@ def series(kind, rng):
         "growth": (np.exp(t / 600) * (5 + day + noise / 20), "h", 24, 0.5),
         "ten minutes": (5 + np.sin(2 * np.pi * t / 144) + noise / 5, "10min", 36, 0.8),
         "daily": ((50 + 9 * (t % 7 < 5) + 8 * np.sin(t / 58.1) + noise)[:1200], "D", 14, 0.65),
-        "short daily": ((50 + 9 * (t % 7 < 5) + noise)[:70], "D", 7, 1.2),
+        "short daily": ((50 + 9 * (t % 7 < 5) + noise)[:70], "D", 7, 0.9),
         "monthly": ((100 + t + 9 * np.sin(t * np.pi / 6) + noise)[:72], "MS", 6, 0.4),
-        "random walk": (np.cumsum(noise)[:900], "D", 5, 1.0),
-        "intermittent": (rng.poisson(0.1, 900) * 1.0, "D", 7, 1.1),
-        "level shift": (10 + day + noise / 5 + 30 * (t > 2600), "h", 12, 1.25),
-        "spikes": (10 + day + noise / 5 + 300 * np.isin(t, [500, 1200, 1900]), "h", 24, 1.0),
+        "random walk": (np.cumsum(noise)[:900], "D", 5, 0.75),
+        "intermittent": (rng.poisson(0.1, 900) * 1.0, "D", 7, 0.9),
+        "level shift": (10 + day + noise / 5 + 30 * (t > 2600), "h", 12, 0.4),
+        "spikes": (10 + day + noise / 5 + 300 * np.isin(t, [500, 1200, 1900]), "h", 24, 0.8),
     }[kind]
 
 
@@ -144,7 +151,7 @@ def series(kind, rng):
         "spikes",
     ],
 )
-def test_defaults_hold_up_beside_seasonal_naive(kind, rng):
+def test_defaults_beat_seasonal_naive(kind, rng):
     values, freq, horizon, allowed = series(kind, rng)
     table = pd.DataFrame({"y": values}, pd.date_range("2015-01-01", periods=len(values), freq=freq))
     assert against_naive(table, horizon) < allowed
@@ -181,10 +188,9 @@ def test_fitted_on_positive_load_it_forecasts_from_zero_and_below(drop, model):
     table = load_table()
     forecaster = fc.Forecaster(24, target="load", transform="log", model=model).fit(table[:1000])
     lower = table.assign(load=table["load"] - drop)
-    assert (
-        np.abs(forecaster.predict(lower[:1400])["load"] - lower["load"][1400:1424].values).mean()
-        < 8
-    )
+    actual, yesterday = (lower["load"].to_numpy()[at : at + 24] for at in (1400, 1376))
+    error = np.abs(forecaster.predict(lower[:1400])["load"] - actual).mean()
+    assert error < 0.5 * np.abs(yesterday - actual).mean()
 
 
 def test_covariates_of_every_type_are_used(rng):
@@ -243,7 +249,6 @@ def weekly(change, rows=400):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda y, t: y * (t > 300),
         lambda y, t: y * (t > 200),
         lambda y, t: y + 1e3 * (t == 300),
         lambda y, t: y + 1e5 * (t == 300),
@@ -251,7 +256,6 @@ def weekly(change, rows=400):
         lambda y, t: y * ((t < 260) | (t > 300)),
     ],
     ids=[
-        "new meter",
         "older meter",
         "late spike",
         "huge spike",
@@ -260,22 +264,34 @@ def weekly(change, rows=400):
     ],
 )
 def test_glitches_in_the_history_do_little_harm(change):
-    assert against_naive(weekly(change), 7) < 1.3
+    # Seasonal naive has the noise twice, so no forecast can expect a share below 0.71.
+    assert against_naive(weekly(change), 7) < 0.8
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+def test_a_new_meter_is_learned_once_it_has_a_history():
+    young, older = (weekly(lambda y, t: y * (t > 300), rows) for rows in (400, 500))
+    # The first fit has 19 rows after the zeros, and the second 99.
+    assert against_naive(young, 7) <= 1
+    assert against_naive(older, 7) < 0.85
 
 
 def test_a_spike_does_not_shrink_the_intervals():
     table = weekly(lambda y, t: y + 1e3 * (t == 200))
     metrics = fc.backtest(fc.Forecaster(7, target="y"), table, stride=1, level=80).metrics
-    assert 70 < metrics["coverage_80"][0] < 93
+    assert 72 < metrics["coverage_80"][0] < 88
+    assert metrics["mae"][0] < 0.8 * metrics["mae"][1]
 
 
 def test_scattered_holes_cost_only_their_own_steps(rng):
-    table = load_table(3000).eval("load = load + 0.05 * index")
-    holed = table.assign(load=table["load"].mask(rng.random(3000) < 0.05))
+    # A week's errors move together, so it takes many weeks to size a band and to judge it.
+    table = load_table(15_000).eval("load = load + 0.05 * index")
+    holed = table.assign(load=table["load"].mask(rng.random(len(table)) < 0.05))
     forecaster = fc.Forecaster(168, target="load", known="temperature", model="linear")
     with pytest.warns(fc.DataWarning, match="Filled"):
         clean, broken = (
             fc.backtest(forecaster, each, stride=11, level=80).metrics for each in (table, holed)
         )
     assert broken["mae"][0] < 1.15 * clean["mae"][0]
-    assert broken["coverage_80"][0] > 60
+    assert broken["mae"][0] < 0.3 * broken["mae"][1]
+    assert 72 < broken["coverage_80"][0] < 88
