@@ -43,6 +43,7 @@ def test_fit_info_and_predict_match_python(run):
     printed = run("predict model load.csv --future future.csv --level 80 --plot plot.svg")
     forecaster = fc.Forecaster(6, target="Load", known="temperature", lookback=48)
     expected = forecaster.fit(load_table(500)).predict(future=future, level=80)
+    expected = expected.astype({"status": str})
     pd.testing.assert_frame_equal(
         pd.read_csv(io.StringIO(printed), parse_dates=["time"]), expected, check_dtype=False
     )
@@ -50,6 +51,7 @@ def test_fit_info_and_predict_match_python(run):
     assert rows[0] == {
         "time": "2023-01-22T20:00:00",
         "Load": pytest.approx(expected["Load"][0], 1e-12),
+        "status": "ok",
     }
 
 

@@ -10,17 +10,19 @@ from tests.support import load_table, meters
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
 
-def test_a_short_series_is_forecast_and_an_empty_one_can_be_skipped(tmp_path):
+@pytest.mark.parametrize("skip_bad", [False, True])
+def test_a_short_series_and_an_empty_one_get_a_status_and_are_not_skipped(tmp_path, skip_bad):
     table = meters(3)
     forecaster = fc.Forecaster(3, target="load", id="meter", model="linear").fit(table)
     table = table.assign(load=table["load"].mask(table["meter"] == "m001"))[:805]
     table.to_parquet(tmp_path / "in.parquet")
     arguments = forecaster, tmp_path / "in.parquet", tmp_path / "out"
-    with pytest.raises(ValueError, match=r"series 'm001'.*All values are missing.*--skip-bad"):
-        fc.score_files(*arguments)
-    assert fc.score_files(*arguments, quantiles=0.9, skip_bad=True).series_skipped == 1
-    expected = forecaster.predict(table[table["meter"] != "m001"], quantiles=0.9)
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out"), expected)
+    assert fc.score_files(*arguments, quantiles=0.9, skip_bad=skip_bad).series_skipped == 0
+    scores = pd.read_parquet(tmp_path / "out")
+    assert list(scores["status"]) == ["ok"] * 3 + ["no_data"] * 3 + ["stale"] * 3
+    for name in ("load", "load_q90"):
+        assert scores[name].isna().equals(scores["status"] == "no_data")
+    pd.testing.assert_frame_equal(scores, forecaster.predict(table, quantiles=0.9))
 
 
 def test_a_kept_column_gives_its_last_value(tmp_path):

@@ -98,18 +98,23 @@ def test_without_a_time_column_rows_are_appended(fresh):
 
 
 @pytest.mark.parametrize(
-    "change, message",
+    "change, clean, message",
     [
-        ({"time": pd.Timestamp("2203-01-06")}, "jump from 2023-01-18 15:00:00 to 2203-01-06"),
-        ({"time": pd.Timestamp("2023-01-18 16:10")}, "does not fit rows that are 1 h apart"),
-        ({"time": pd.Timestamp("2023-01-18 15:00"), "load": np.inf}, "infinite value"),
-        ({"meter": "seven"}, "cannot hold all of the new ids"),
-        ({"meter": 7.5}, "cannot hold all of the new ids"),
+        # Cleaning would leave these two out as stray stamps.
+        (
+            {"time": pd.Timestamp("2203-01-06")},
+            False,
+            "jump from 2023-01-18 15:00:00 to 2203-01-06",
+        ),
+        ({"time": pd.Timestamp("2023-01-18 16:10")}, False, "does not fit rows that are 1 h apart"),
+        ({"time": pd.Timestamp("2023-01-18 15:00"), "load": np.inf}, True, "infinite value"),
+        ({"meter": "seven"}, True, "cannot hold all of the new ids"),
+        ({"meter": 7.5}, True, "cannot hold all of the new ids"),
     ],
 )
-def test_an_error_leaves_the_model_as_it_was(change, message):
+def test_an_error_leaves_the_model_as_it_was(change, clean, message):
     table = load_table(401).assign(meter=7)
-    forecaster = naive(id="meter").fit(table[:400])
+    forecaster = naive(id="meter", clean=clean).fit(table[:400])
     before = forecaster.predict()
     with pytest.raises(ValueError, match=message):
         forecaster.update(table[400:].assign(**change))

@@ -56,7 +56,13 @@ def test_every_kind_gives_the_same_numbers(convert, rng):
 
     for actual, expected in zip(results(convert), results(pd.DataFrame), strict=True):
         assert type(actual) is type(convert(table))
-        pd.testing.assert_frame_equal(in_pandas(actual), expected)
+        actual = in_pandas(actual)
+        if "status" in expected and convert is pl.from_pandas:
+            # Polars hands over only the categories that occur.
+            actual["status"] = actual["status"].cat.set_categories(
+                expected["status"].cat.categories
+            )
+        pd.testing.assert_frame_equal(actual, expected)
 
 
 def in_polars(name, dtype):

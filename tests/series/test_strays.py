@@ -65,7 +65,11 @@ def test_a_year_beyond_the_range_of_nanoseconds(tz):
     dirty = table.copy()
     dirty.loc[5, "time"] = pd.Timestamp("3023-03-01 05:00", tz=tz)
     with left_out(1, "3023"):
-        pd.testing.assert_frame_equal(model().fit(dirty).predict(), model().fit(table).predict())
+        forecast = model().fit(dirty).predict()
+    # The mistyped row leaves a hole where it belonged.
+    expected = model().fit(table).predict()
+    expected.loc[:, "status"] = "repaired"
+    pd.testing.assert_frame_equal(forecast, expected)
 
 
 def test_a_stray_whole_number():

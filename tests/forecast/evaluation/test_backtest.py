@@ -24,7 +24,9 @@ def test_layout_and_metrics_follow_their_definitions():
         "cutoff",
         "step",
         "load_actual",
+        "status",
     ]
+    assert (rows["status"] == "ok").all()
     assert rows.equals(rows.sort_values(["meter", "cutoff", "step"]))
     assert list(rows["cutoff"].unique()) == list(times[361:398:7])
     assert (rows["time"] - rows["cutoff"] == pd.to_timedelta(rows["step"], "h")).all()
@@ -167,14 +169,22 @@ def test_bad_refit(refit):
         fc.backtest(linear(), load_table(400), refit=refit)
 
 
-def test_only_forecasts_that_lack_their_future_are_left_out():
+def test_holes_give_a_status_and_leave_no_forecast_out():
     table = load_table(2000)
     table.loc[1700:1715, "load"] = np.nan
     table.loc[1805, "temperature"] = np.nan
     with pytest.warns(fc.DataWarning) as notes:
         result = fc.backtest(linear(10, known="temperature", lookback=48), table.drop(1905))
-    assert any("Left out 2 of 40 forecasts" in str(each.message) for each in notes)
-    assert result.forecasts["load"].notna().all()
+    filled, stale = (str(each.message) for each in notes)
+    assert filled.startswith("Filled 19 missing values")
+    assert stale.startswith("The values end early in 1 series")
+    rows = result.forecasts
+    # The forecast from row 1710 is the one that starts inside the hole.
+    assert list(rows["status"][::10]) == ["ok"] * 11 + ["stale"] + ["repaired"] * 28
+    assert rows["load"].notna().all()
+    assert rows["load_actual"].isna().sum() == 17
+    error = (rows["load"] - rows["load_actual"]).abs()
+    assert result.metrics["mae"][0] == pytest.approx(error.mean())
     assert result.metrics["mae"].notna().all()
 
 
