@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from fastcast.tables import read_table as read_table
     from fastcast.transformer import Transformer as Transformer
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name is imported on first use, so that a control loop does not pay for pandas or torch.
 _HOMES = {

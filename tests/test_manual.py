@@ -7,18 +7,36 @@ from pathlib import Path
 
 import pytest
 
+from fastcast.modelfile.registry import RECORD_TAGS, RECORD_TYPES
+
 ROOT = Path(__file__).parents[1]
-PAGES = [
-    page
-    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md"))
-    if "```python" in page.read_text()
-]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [page for page in MANUAL if "```python" in page.read_text()]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)), {})
+    code = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    try:
+        exec("\n".join(code), {})
+    finally:
+        # A record that a page defines is no part of the file format, which other tests list.
+        for kind in [each for each in RECORD_TAGS if not each.__module__.startswith("fastcast.")]:
+            del RECORD_TYPES[RECORD_TAGS.pop(kind)]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_lorenz(tmp_path, monkeypatch):

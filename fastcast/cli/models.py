@@ -22,7 +22,7 @@ def score(
     level: o.Level = None,
     quantiles: o.Quantiles = None,
     skip_bad: Annotated[
-        bool, Option("--skip-bad", help="Leave out series that cannot be forecast.")
+        bool, Option("--skip-bad", help="Leave out malformed series, and list them.")
     ] = False,
     workers: Annotated[
         int | None, Option(min=1, help="Start a local Dask cluster of this size.")

@@ -42,7 +42,7 @@ Model = Annotated[
     str,
     Option(
         help="auto, theta, network, elm, polynomial, linear, seasonal_naive, transformer or "
-        "classic. a+b combines two.",
+        "classic. a+b combines them.",
         rich_help_panel=_MODEL,
     ),
 ]
