@@ -27,6 +27,7 @@ TABLE = X.assign(
 TWO = pd.concat(
     [TABLE.assign(id="up"), TABLE.assign(id="down", load=9 - 5 * X["b"] ** 2 + X["a"] / 99)]
 )
+WITH_SALE = TABLE.assign(sale=STEPS == 100).eval("load = load * (1 + sale)")
 
 
 def forecaster(table=TABLE, **options):
@@ -53,8 +54,8 @@ MAKERS = {
         TWO, model="polynomial", calendar=False, transform="none"
     ),
     "forecaster-auto": lambda: fc.Forecaster(
-        3, target="load", id="id", observed="a", known=["b", "tariff"]
-    ).fit(TWO),
+        3, target="load", id="id", observed="a", known=["b", "tariff", "sale"]
+    ).fit(WITH_SALE),
     "forecaster-naive": lambda: forecaster(model="seasonal_naive"),
     "forecaster-transformer": lambda: forecaster(model=tiny_transformer(classic=True, d_model=4)),
 }
@@ -64,7 +65,7 @@ def answer(model):
     """Uses all that the file holds: the factor, the intervals and the history too."""
     match model:
         case fc.Forecaster():
-            future = model.make_future().assign(b=0.5, tariff="night")
+            future = model.make_future().assign(b=0.5, tariff="night", sale=True)
             return model.predict(future=future, level=80).filter(like="load").to_numpy()
         case fc.Transformer():
             return model.predict(WINDOWS[:5, :4], WINDOWS[:5, 4:, 1:])

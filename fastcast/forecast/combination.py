@@ -33,6 +33,8 @@ IDLE_SLACK = 0.002
 # Before the evidence, a mixture counts e times less for each such share of seasonal naive. It is
 # there for the few tasks where it is hard to beat, and only adds noise elsewhere.
 NAIVE_SHARE = 0.25
+# With so many held-back horizons, half of the bands' miss in coverage is made good.
+STRETCH_HORIZONS = 30
 
 
 def combine(
@@ -62,11 +64,14 @@ def combine(
         (_mixed(judge, means, doubt, each) for each in ([skew, 0] if best else [0])),
         key=lambda mixed: judge.error(mixed[1] + mixed[2]),
     )
-    bands = calibrate(validator, mean, unit)
-    conformal = bands.around(panel, origins, task)
-    *shares, band_weight = judge.spread_weights(
-        mean, [*(first_present(each, conformal) for each in spreads.values()), conformal]
-    )
+    idle, is_idle = _idle_slots(validator, judge, mean + skew)
+    # Idle slots are never missed, and would make the bands of all others too narrow.
+    bands = calibrate(validator, np.where(is_idle, np.nan, mean), unit)
+    conformal = np.where(is_idle, 0, bands.around(panel, origins, task))
+    offered = [*(first_present(each, conformal) for each in spreads.values()), conformal]
+    *shares, band_weight = judge.spread_weights(mean, offered)
+    spread = np.tensordot([*shares, band_weight], offered, 1)
+    stretch = judge.stretch(mean, np.where(is_idle, np.nan, spread))
     spread_weights = dict(zip(spreads, shares, strict=True))
     tolerances = _tolerances(means, weights, validator, unit.of(panel, origins, task))
     members = [
@@ -86,10 +91,6 @@ def combine(
     if NAIVE not in fits:
         members.append(WeightedMember(NAIVE, naive, 0.0, error=judge.error(validator.naive + skew)))
     used = [each for each in members if each.weight]
-    idle = IdleSlots() if task.season > 1 else None
-    if idle and len(origins):
-        zeroed = np.where(idle.of(panel, origins, task), 0, mean + skew)
-        idle = idle if judge.error(zeroed) <= (1 + IDLE_SLACK) * judge.error(mean + skew) else None
     span = max(span, bands.unit.span(task.season), idle.seasons * task.season if idle else 0)
     names = [name for name in fits if any(each.name == name for each in used)]
     label = label if label == "auto" and names != [NAIVE] else "+".join(names)
@@ -107,7 +108,20 @@ def combine(
         span,
         can_update=True,
         events=[],
+        stretch=stretch,
     )
+
+
+def _idle_slots(
+    validator: Validator, judge: "_Judge", median: Array
+) -> tuple[IdleSlots | None, Array | bool]:
+    """The rule, unless it does harm, and the held-back steps that it sets to zero."""
+    idle, task = IdleSlots(), validator.task
+    if task.season == 1 or not len(validator.origins):
+        return (idle if task.season > 1 else None), False
+    is_idle = idle.of(validator.panel, validator.origins, task)
+    harms = judge.error(np.where(is_idle, 0, median)) > (1 + IDLE_SLACK) * judge.error(median)
+    return (None, False) if harms else (idle, is_idle)
 
 
 def _mixed(
@@ -156,6 +170,18 @@ class _Judge:
         return self._posterior(
             np.zeros(len(spreads)), loss, LEAST_SPREAD_WEIGHT, MOST_MIXTURES // 10
         )
+
+    def stretch(self, mean: Array, spread: Array) -> float:
+        """The factor at which the outermost judged band covers its share of the values."""
+        low, high = self._sample(mean) + self._sample(spread)[[0, -1]]
+        # Values that lie on the floor, as counts do, are covered by any band that reaches it.
+        is_free = (high > low) & (self._actual > self._floor) & (low > self._floor)
+        if 2 * is_free.sum() <= np.count_nonzero(high > low):
+            return 1.0
+        needed = np.abs(2 * self._actual - low - high)[is_free] / (high - low)[is_free]
+        factor = np.quantile(needed, self._levels[-1] - self._levels[0]).clip(0.5, 2)
+        horizons = self._validator.independent_horizons
+        return float(factor ** (horizons / (horizons + STRETCH_HORIZONS)))
 
     def _sample(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-3], -1).take(self._chosen, axis=-1)

@@ -69,6 +69,7 @@ class Ensemble:
             no member has quantiles.
         can_update: Whether the members hold what an update needs.
         events: Their effects are hidden from the members, and added to their forecast.
+        stretch: Multiplies the spread, so that the bands cover the held-back rows as they claim.
         most_widening: Of the bands, after a gap or a short history.
         imputes: Whether a window's newest holes are first filled with forecasts of them.
     """
@@ -85,6 +86,7 @@ class Ensemble:
     span: int
     can_update: bool
     events: list[Event]
+    stretch: float = 1.0
     most_widening: float = 3.0
     imputes: bool = True
 
@@ -267,11 +269,11 @@ class Ensemble:
         wanted = np.clip(self.lookback, season, _SURE_SEASONS * season)
         doubt = np.where(ages < self.lookback, wanted / np.maximum(ages, 1), 0)[:, None]
         if self.most_widening == 1 or not (gaps.any() or doubt.any()):
-            return spread
+            return spread * self.stretch
         doubt = doubt + np.maximum(gaps, 0)[..., None] / (
             np.arange(1, task.horizon + 1) + season / 2
         )
-        return spread * np.minimum(np.sqrt(1 + doubt), self.most_widening)
+        return spread * (self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening))
 
 
 def weighted_mean(parts: list[tuple[float, Array]]) -> Array:

@@ -17,6 +17,8 @@ from fastcast.support.indexing import take_windows
 
 # A covariate marks events if it leaves its usual value on no more than this share of the rows.
 RARE_SHARE = 0.1
+# The members can learn and be judged on an event that each part of the history has so often.
+_FEWEST_EPISODES = 2
 # An event is compared with so many seasons on each side.
 _SEASONS = 3
 # A smaller effect than so many standard errors is left to the members.
@@ -75,13 +77,14 @@ def without_events(panel: Panel, events: list[Event]) -> Panel:
 
 
 def find_events(validator: Validator) -> list[Event]:
-    """Those that occur only in the training rows, or only in the held-back ones."""
+    """Those that are too few in the training rows, or in the held-back ones."""
     panel, events = validator.history, []
     for channel in range(panel.n_past, len(panel.values)):
         usual = float(np.nanmedian(panel.values[channel]))
         rows = np.flatnonzero(np.abs(panel.values[channel] - usual) > 0)
         is_held = rows >= (panel.ends - validator.held)[panel.series_of(rows)]
-        if 0 < len(rows) <= RARE_SHARE * panel.n_rows and is_held.min() == is_held.max():
+        episodes = np.bincount(is_held[_opens_episode(rows)], minlength=2)
+        if 0 < len(rows) <= RARE_SHARE * panel.n_rows and episodes.min() < _FEWEST_EPISODES:
             event = Event(
                 channel, usual, *_effects(panel, channel, usual, rows, validator.task.season)
             )
@@ -89,6 +92,10 @@ def find_events(validator: Validator) -> list[Event]:
                 events.append(event)
                 panel = event.removed(panel)
     return events
+
+
+def _opens_episode(rows: Array) -> Array:
+    return np.diff(rows, prepend=-2) > 1
 
 
 def _effects(panel: Panel, channel: int, usual: float, rows: Array, season: int) -> Array:
@@ -108,7 +115,7 @@ def _effects(panel: Panel, channel: int, usual: float, rows: Array, season: int)
     regressors = np.where(np.isnan(excess), 0, terms)
     pull, size = np.nansum(regressors * excess, axis=2), (regressors**2).sum(axis=2) + 1e-300
     # The rows of one episode err alike, so it is the episodes that count as evidence.
-    episodes = np.count_nonzero(np.diff(rows, prepend=-2) > 1)
+    episodes = np.count_nonzero(_opens_episode(rows))
     evidence = pull**2 / size * episodes / len(rows)
     effects = pull / size * (evidence > _DEVIATIONS**2)
     # One event cannot tell the two apart, and most events on a positive series are proportional.

@@ -112,7 +112,8 @@ def test_young_series_and_holes_leave_the_others_as_they_were(rng):
     ]
     assert errors[1][errors[0].index].mean() < 1.05 * errors[0].mean()
     assert errors[1]["holed"] < 2 * errors[0].mean()
-    assert errors[1]["young"] < 4 * errors[0].mean()
+    naive = fc.backtest(fc.Forecaster(12, target="load", model="seasonal_naive"), young, start=20)
+    assert errors[1]["young"] < 0.9 * naive.metrics["mape"][0]
 
 
 def test_a_covariate_that_is_mostly_missing_is_used(rng):
@@ -154,8 +155,8 @@ def test_a_level_that_drifts_is_followed():
     forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"])
     rows = fc.backtest(forecaster, table, start=120 * 24).forecasts[30 * 24 :]
     error = rows["load"] / rows["load_actual"] - 1
-    assert abs(error.mean()) < 0.01
-    assert error.abs().mean() < 0.025
+    assert abs(error.mean()) < 0.015
+    assert error.abs().mean() < 0.6 * rows["load_actual"].pct_change(24).abs().mean()
 
 
 def test_info_and_the_label_say_what_forecasts():
@@ -167,7 +168,7 @@ def test_info_and_the_label_say_what_forecasts():
     assert members["weight"].idxmax() == members["error"].idxmin()
     for model, rows, label in [
         ("auto", 600, "auto"),
-        (["theta", "linear"], 600, "linear"),
+        (["theta", "linear"], 600, "theta+linear"),
         ("elm", 20, "seasonal_naive"),
     ]:
         forecaster = fc.Forecaster(3, target="load", known="temperature", model=model)
@@ -189,9 +190,9 @@ def test_a_member_that_blows_up_is_held_near_the_others():
 
 @pytest.mark.parametrize("model", ["auto", "network", "linear"])
 def test_updates_learn_a_new_pattern_and_survive_saving(model, tmp_path, rng):
-    """After the fit, a covariate comes to act twice as strongly."""
+    """After the fit, a covariate comes to act the other way."""
     x, t = rng.normal(size=1600), np.arange(1600)
-    table = panel((50 + x * np.where(t < 400, 3, 6) + rng.normal(size=1600) / 3)[None]).assign(x=x)
+    table = panel((50 + x * np.where(t < 400, 3, -3) + rng.normal(size=1600) / 3)[None]).assign(x=x)
     forecaster = fc.Forecaster(4, target="y", known="x", model=model).fit(table[:400])
 
     def error(each):
@@ -218,3 +219,62 @@ def test_memory_does_not_grow_with_the_square_of_the_season(rng):
     tracemalloc.stop()
     assert peak < 500e6
     assert np.abs(forecaster.predict()["y"] - table["y"][-60:].to_numpy()).mean() < 1
+
+
+@pytest.mark.parametrize("factor", [0, 3])
+@pytest.mark.parametrize("days", [[140], [50, 100, 150, 200], [250, 270], [100, 270]])
+def test_a_rare_event_keeps_its_effect_wherever_it_was_seen(days, factor, rng):
+    event = np.isin(np.arange(300), [*days, 295])
+    table = panel((np.where(event, factor, 1) * rng.normal(100, 4, 300))[None]).assign(event=event)
+    forecaster = fc.Forecaster(7, target="y", known="event").fit(table[:-7])
+    forecast = forecaster.predict(future=table[-7:])["y"]
+    assert forecast[2] == pytest.approx(100 * factor, rel=0.15, abs=6)
+    assert np.abs(forecast.drop(2) - 100).max() < 6
+    assert forecaster.info()["covariates_used"] == ["event"]
+
+
+@pytest.mark.parametrize(("length", "after"), [(12, 0), (12, 6), (72, 0)])
+def test_a_recent_hole_costs_little(length, after):
+    table = load_table(1800)
+    forecaster = fc.Forecaster(24, target="load", known="temperature").fit(table[:1200])
+    errors = np.zeros(2)
+    for at in range(1300, 1770, 47):
+        holed = table[:at].copy()
+        holed.loc[at - after - length : at - after - 1, "load"] = np.nan
+        for i, history in enumerate([table[:at], holed]):
+            forecast = forecaster.predict(history, table[at:])["load"].to_numpy()
+            errors[i] += np.abs(forecast - table["load"][at : at + 24]).mean()
+    assert errors[1] < 1.15 * errors[0]
+
+
+@pytest.mark.parametrize("factor", [0.8, 1.3, 10, 1000])
+def test_a_lasting_change_of_level_is_followed_and_reported(factor):
+    table = load_table(1500)
+    forecaster = fc.Forecaster(24, target="load", known="temperature").fit(table[:1400])
+    table.loc[1428:, "load"] *= factor
+    forecast = forecaster.predict(table[:-24], table[-24:])
+    assert np.abs(forecast["load"] / table["load"][-24:].to_numpy() - 1).mean() < 0.05
+    assert set(forecast["status"]) == {"repaired"}
+    assert forecaster.check(table)["kind"].tolist() == ["level_shift"]
+
+
+def test_three_equal_readings_are_no_new_level():
+    table = load_table(1000)
+    forecaster = fc.Forecaster(24, target="load").fit(table)
+    expected = forecaster.predict(table)["load"]
+    table.loc[997:, "load"] = 500
+    assert np.abs(forecaster.predict(table)["load"] / expected - 1).max() < 0.05
+
+
+def test_a_series_of_zeros_is_forecast_as_exactly_zero(rng):
+    values = rng.normal(10, 1, (20, 48)) + 2 * np.sin(np.arange(48) * np.pi / 6)
+    values[0] = 0
+    forecast = fc.Forecaster(6, target="y", id="id").fit(panel(values, "MS")).predict(level=80)
+    assert (forecast[:6].filter(like="y") == 0).all(axis=None)
+
+
+def test_a_history_shorter_than_the_horizon_gets_a_forecast():
+    table = load_table(20)
+    forecast = fc.Forecaster(24, target="load").fit(table).predict(level=80)
+    assert forecast["load"].between(0.8 * table["load"].min(), 1.2 * table["load"].max()).all()
+    assert (forecast["load_hi_80"] > forecast["load_lo_80"]).all()

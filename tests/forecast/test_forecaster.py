@@ -48,8 +48,7 @@ def test_make_future_and_names_as_the_caller_wrote_them():
         ({"known": "LOAD"}, "named twice"),
         ({"horizon": 0}, "at least 1"),
         ({"horizon": 10**12}, "GB"),
-        ({"horizon": 400}, "too short.* 300 rows of column 'load' up to 2023-01-14"),
-        ({"lookback": 299, "model": "linear"}, "too short"),
+        ({"lookback": 299, "model": "linear"}, "too short.* 300 rows of .*'load' up to 2023-01-14"),
         ({"model": "arima"}, "model.*'elm'.*not 'arima'"),
         ({"tz": "Mars/Olympus"}, "not a time zone"),
         ({"freq": "2h"}, "does not fit rows that are 2 h apart"),
@@ -198,9 +197,11 @@ def test_an_absent_future_row_is_a_repair_even_where_empty_cells_are_usual():
 
 
 @pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
-def test_a_fit_needs_only_more_rows_than_the_horizon():
+def test_a_fit_takes_any_number_of_rows():
     table = load_table(8, "YS")
     forecast = fc.Forecaster(6, target="load").fit(table).predict()
     assert list(forecast["time"].dt.year) == list(range(2032, 2038))
-    with pytest.raises(ValueError, match="too short to fit: 8 rows"):
-        fc.Forecaster(8, target="load").fit(table)
+    for rows in (1, 2, 8):
+        forecast = fc.Forecaster(12, target="load", freq="YS").fit(table[:rows]).predict(level=80)
+        assert (forecast["load"] / table["load"][:rows].mean()).between(0.7, 1.3).all()
+        assert (forecast["load_hi_80"] > forecast["load_lo_80"]).all()

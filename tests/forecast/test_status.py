@@ -76,7 +76,7 @@ def test_each_trouble_has_its_status_and_stops_no_other_series(forecaster):
     assert np.abs(mean.drop("empty") / mean["sound"] - 1).max() < 0.4
     alone = forecaster.predict(history[history["meter"] == "sound"], future, level=80)
     np.testing.assert_allclose(
-        forecast.filter(like="load")[-6:], alone.filter(like="load"), rtol=1e-9
+        by_meter.get_group("sound").filter(like="load"), alone.filter(like="load"), rtol=1e-9
     )
     in_polars = forecaster.predict(pl.from_pandas(history), pl.from_pandas(future))
     assert in_polars["status"].to_list() == list(forecast["status"])

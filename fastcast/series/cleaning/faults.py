@@ -200,10 +200,13 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
 def _largest_step(values: Array, context: Context) -> list[int]:
     """The largest jump, if it stands out and outlasts a spike. It need not be a fault's size."""
     rules, season = context.rules, context.periods[0]
-    if not (jumps := measure_jumps(values, rules, context.cycle(len(values)))):
+    cycle = context.cycle(len(values))
+    if len(values) <= cycle + 1 or not (jumps := measure_jumps(values, rules, cycle)):
         return []
-    at = int(np.argmax(jumps.size))
-    stands_out = jumps.size[at] > rules.step_factor * jumps.measure
+    # A jump in the first cycle has no earlier one to tell it from the season.
+    at = cycle + 1 + int(np.argmax(jumps.size[cycle + 1 :]))
+    mean = (jumps.size.sum() - jumps.size[at]) / (np.count_nonzero(jumps.change) - 1)
+    stands_out = jumps.size[at] > max(rules.step_factor * jumps.measure, rules.least_jump * mean)
     lasts = np.count_nonzero(~np.isnan(values[at:])) >= max(rules.longest_spike, season // 4)
     return [at] * bool(stands_out and lasts and not _has_event(at, context))
 

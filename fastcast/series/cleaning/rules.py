@@ -54,6 +54,7 @@ class Rules:
         event_factor: A known covariate that moves by so many times its mean change explains a jump.
         step_factor: The largest jump needs only this factor to be tried as a change of level, if
             more rows follow it than a spike has.
+        least_jump: A jump of less than so many mean ones is never examined.
         steadiness: The rows after a change of level stay within this share of it.
         range_margin: A covariate is held within this share of its range beyond what the fit saw.
     """
@@ -82,5 +83,6 @@ class Rules:
     fade: float = 0.3
     event_factor: float = 8.0
     step_factor: float = 2.0
+    least_jump: float = 6.0
     steadiness: float = 0.35
     range_margin: float = 0.15

@@ -45,7 +45,7 @@ def _look(values: Array, starts: Array, season: int, rules: Rules) -> Array:
     largest, total = np.maximum.reduceat(size, starts), np.add.reduceat(size, starts)
     moves = count - np.diff(np.searchsorted(flat, starts), append=len(flat))
     # A fault's jump is several times the largest ordinary one, which is above the mean.
-    is_odd |= largest * moves > 1.5 * rules.jump_factor * (total - 2 * largest)
+    is_odd |= largest * moves > rules.least_jump * (total - 2 * largest)
     if (low <= 0).any():
         lowest = np.add.reduceat(values == np.repeat(low, lengths), starts, dtype=np.int64)
         rare = lowest <= np.maximum(rules.confirming_rows, rules.rare_zeros * lengths)

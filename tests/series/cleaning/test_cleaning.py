@@ -132,7 +132,7 @@ def real_series(kind, rng):
 def test_real_events_are_left_alone(kind, rng):
     table = real_series(kind, rng)
     forecaster = fc.Forecaster(7, target="y", known=[name for name in table if name == "closed"])
-    assert forecaster.check(table).to_dict("records") == []
+    assert forecaster.check(table)["kind"].tolist() == ["level_shift"] * (kind == "change of level")
 
 
 def test_a_declared_closure_is_forecast(rng):
@@ -153,7 +153,7 @@ def test_a_change_of_level_is_followed_within_a_few_rows(change):
         assert (
             np.abs(forecast["y"] / table["y"][1400 + rows :][:24].to_numpy() - 1).mean() < allowed
         )
-        assert set(forecast["status"]) == {"ok"}
+        assert set(forecast["status"]) == {"repaired"}
 
 
 def test_a_backtest_judges_each_fault_from_the_rows_that_it_had():
@@ -165,7 +165,7 @@ def test_a_backtest_judges_each_fault_from_the_rows_that_it_had():
     with pytest.warns(fc.DataWarning, match="Left 4 actual values out of the metrics"):
         result = fc.backtest(forecaster, table, start=1395, stride=1, level=80)
     rows = result.forecasts
-    for end, status in ((1400, "ok"), (1402, "repaired"), (1403, "ok"), (1451, "repaired")):
+    for end, status in ((1400, "ok"), (1402, "repaired"), (1403, "repaired"), (1451, "repaired")):
         expected = result.forecaster.predict(table[:end], table[end:], level=80)
         made = rows[rows["cutoff"] == table["time"][end - 1]].reset_index(drop=True)
         pd.testing.assert_frame_equal(made[list(expected)], expected, rtol=1e-6)

@@ -38,14 +38,14 @@ class Scalings:
         z, task = self._z[transform], self.validator.task
         center, unit = self._center_and_unit(transform)
         level_rows = min(lookback, max(task.season, 4))
-        levels = (
-            z[:, : z.shape[1] // level_rows * level_rows].reshape(len(z), -1, level_rows).mean(2)
-        )
-        reach = _REACH * np.fmax.reduce(np.abs(levels - center[:, None]), axis=1, initial=0)
-        plan, rows, response_unit = None, None, unit
+        reach = _reach(z - center[:, None], level_rows)
+        plan, rows, response_unit, residual_reach = None, None, unit, None
         if response and self.responses:
             plan, rows = self.responses[transform]
             response_unit = np.maximum(rows.values.std(axis=1) / 2, 1e-3 * unit)
+            if anchor == "mean":
+                at = np.arange(z.shape[1]) + np.repeat(rows.shift, self.panel.lengths)
+                residual_reach = _reach(z - center[:, None] - rows.values[:, at], level_rows)
         scaler = WindowScaler(
             lookback,
             task.season,
@@ -59,6 +59,7 @@ class Scalings:
             response_unit,
             level_rows,
             change_lag=task.season if 1.5 * task.season <= lookback else 1,
+            residual_reach=residual_reach,
         )
         return ScaledPanel(scaler, self.panel, task.horizon, z, rows)
 
@@ -95,3 +96,9 @@ class Scalings:
                 np.where(unit > 0, unit, 1.0),
             )
         return self._statistics[transform]
+
+
+def _reach(values: Array, rows: int) -> Array:
+    """For each target, a little beyond its furthest mean over so many rows."""
+    levels = values[:, : values.shape[1] // rows * rows].reshape(len(values), -1, rows).mean(axis=2)
+    return _REACH * np.fmax.reduce(np.abs(levels), axis=1, initial=0)

@@ -104,6 +104,7 @@ class WindowScaler:
             response's gain must differ from 1 to be changed; and the most that it can become.
             None keeps it at 1.
         log_headroom: How far above a window's peak a forecast of the log can lie.
+        residual_reach: As `reach`, for the level that the response leaves unexplained.
         guard: Rescales a history that is in another unit. None leaves it as it is.
     """
 
@@ -124,12 +125,15 @@ class WindowScaler:
     gain_evidence: tuple[float, float] | None = None
     log_headroom: float = 5
     guard: UnitGuard | None = None
+    residual_reach: Array | None = None
 
     def __post_init__(self) -> None:
         expect(self.transform in TRANSFORMS, "unknown transform")
         expect(0 < self.level_rows <= self.lookback and self.change_lag > 0, "impossible window")
         for name in ("center", "unit", "reach", "response_unit"):
             expect_array(getattr(self, name), f"the targets' {name}", len(self.center))
+        if self.residual_reach is not None:
+            expect_array(self.residual_reach, "the residuals' reach", len(self.center))
 
     @property
     def span(self) -> int:
@@ -215,6 +219,10 @@ class ScaledPanel:
                 response[has_moved] *= _changed_gain(*pair, *scaler.gain_evidence)
             past -= response[:, :lookback]
             level = level + response[:, lookback:]
+            if scaler.residual_reach is not None:
+                left, most = past[:, recent].mean(axis=1)[:, None], scaler.residual_reach[target]
+                past -= (excess := left - np.clip(left, -most, most))
+                level += excess
             response *= 1 / (scale if scaler.anchor == "window" else scaler.response_unit[target])
         past *= 1 / scale
         return Windows(past, response, level, scale, roughness, size)
