@@ -125,6 +125,21 @@ py::tuple theta(const WindowKernels& kernels, py::handle from, py::handle window
   return py::make_tuple(mean, deviation);
 }
 
+py::array_t<double> profiles(const WindowKernels& kernels, const Contiguous<double>& values,
+                             const Indices& bounds, Index season) {
+  const Index count = bounds.size() - 1, *edges = bounds.data();
+  require(count >= 0 && season > 0 && edges[0] >= 0 && edges[count] <= values.size() &&
+              std::is_sorted(edges, edges + count + 1),
+          "a series lies outside the values");
+  py::array_t<double> out({count, Index{sizeof(SeriesProfile) / sizeof(double)}});
+  auto* const to = reinterpret_cast<SeriesProfile*>(out.mutable_data());
+  {
+    const py::gil_scoped_release release;
+    kernels.profiles(values.data(), edges, count, season, to);
+  }
+  return out;
+}
+
 using Tables = std::vector<std::pair<Contiguous<float>, Indices>>;
 
 // A network's shape and inputs, checked against the length of its weights.
@@ -222,6 +237,7 @@ void bind_windows(py::module_& module) {
       .def("statistics", statistics)
       .def("scaled_statistics", scaled_statistics)
       .def("theta", theta)
+      .def("profiles", profiles)
       .def("network_quantiles", network_quantiles)
       .def("train_network", train_network);
 }

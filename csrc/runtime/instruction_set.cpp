@@ -5,6 +5,7 @@
 #include "kernels/rows/gram.hpp"
 #include "kernels/transformer/forward.hpp"
 #include "kernels/windows/network.hpp"
+#include "kernels/windows/profile.hpp"
 #include "kernels/windows/theta.hpp"
 #include "runtime/table.hpp"
 
@@ -21,7 +22,7 @@ constinit const KernelTable FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
     {window_statistics, scaled_statistics, theta_forecast, theta_workspace, network_forward,
-     network_train, network_workspace},
+     network_train, network_workspace, series_profiles},
     {kGramSlice, pack_gram_rows, add_gram_panel},
     {advance, simulate, simulation_workspace, add_row, solve_weights},
     {transformer_forward, transformer_workspace},

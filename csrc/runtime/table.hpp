@@ -29,6 +29,8 @@ struct WindowKernels {
   void (*network_train)(const NetworkShape&, const AdamState&, const NetworkInputs&,
                         const TrainingRun&, float* workspace);
   Index (*network_workspace)(const NetworkShape&);
+  void (*profiles)(const double* values, const Index* bounds, Index count, Index season,
+                   SeriesProfile* out);
 };
 
 struct GramKernels {

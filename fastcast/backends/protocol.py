@@ -82,6 +82,9 @@ class WindowKernels(Protocol):
     def theta(self, plan: ThetaPlan, windows: PanelWindows, /) -> tuple[Array, Array]:
         """(windows, horizon) means and standard deviations."""
 
+    def profiles(self, values: Array, bounds: Array, season: int, /) -> Array:
+        """(series, fields of `Profiles`), for series that fill `values` between `bounds`."""
+
     def network_quantiles(self, plan: NetworkPlan, tables: InputTables, /) -> Array:
         """(samples, levels), sorted."""
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import on_threads
+from fastcast.backends import get_num_threads, on_threads
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
 from fastcast.forecast.events import Event, without_events
@@ -29,8 +29,8 @@ from fastcast.support.indexing import slices
 from fastcast.support.memory import require_memory
 
 NAIVE = "seasonal_naive"
-# The forecasts of so many steps stay in cache while they are combined.
-_BLOCK_STEPS = 49_152
+# With fewer steps to a block, the threads mostly wait for the interpreter.
+_BLOCK_STEPS = 240_000
 # A short history is in doubt by how far it falls short of so many seasons.
 _SURE_SEASONS = 7
 # Windows with holes are copied, so many rows at a time.
@@ -312,6 +312,7 @@ def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel
 def _blocks(origins: Array, size: int) -> Iterator[slice]:
     """Of about this size, and all alike, so that threads finish together."""
     count = -(-len(origins) // max(64, size))
+    count = min(len(origins), count + -count % get_num_threads() * (count > 1))
     edges = np.linspace(0, len(origins), count + 1).astype(np.int64).tolist()
     return map(slice, edges[:-1], edges[1:])
 

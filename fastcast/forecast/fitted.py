@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastcast.backends import blas_threads
 from fastcast.forecast import problems
 from fastcast.forecast.ensemble import Ensemble
 from fastcast.forecast.local_time import forecast_by_clock, to_model_time
@@ -110,7 +111,8 @@ class FittedForecaster:
         ready = to_model_time(
             fill_covariates(schema, cleaned.panel, task), fresh, schema.axis, task
         )
-        ensemble = self.ensemble.update(*ready, task)
+        with blas_threads(1):  # Its products are too small to share.
+            ensemble = self.ensemble.update(*ready, task)
         history = extended(panel, ensemble.kept_rows(panel, task))
         return replace(
             self,

@@ -18,8 +18,9 @@ _MOST_HOLES = 4
 def first_recent_holes(panel: Panel, origins: Array, task: Task) -> Array:
     """Before each origin, the row at which the first recent hole of a target opens; or -1."""
     is_missing = np.isnan(panel.targets)
-    opens = np.flatnonzero((is_missing[:, 1:] & ~is_missing[:, :-1]).any(axis=0)) + 1
-    if not len(opens):
+    opens = np.flatnonzero(np.logical_or.reduce(is_missing[:, 1:] > is_missing[:, :-1])) + 1
+    # The empty horizon after a series' last origin opens no hole.
+    if not len(opens) or np.array_equal(opens, origins):
         return np.full(len(origins), -1)
     gaps = gaps_before(panel, origins).max(axis=0)
     recent = max(_RECENT_SEASONS * task.season, _RECENT_ROWS)

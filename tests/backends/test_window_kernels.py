@@ -474,3 +474,18 @@ def test_bad_samples_and_schedules_are_refused(native):
         train(answers=2)
     with pytest.raises(ValueError, match="weights"):
         train(start=fresh_state(plan)[:, 1:])
+
+
+def test_a_profile_by_hand():
+    values = np.array([1, 3, 3, 3, NAN, 0, 9, 0, NAN, NAN])
+    expected = [[0, 9, 9, 20, 3, 2, 2, 2], [np.inf, -np.inf, 0, 0, 0, 0, 0, 0]]
+    assert_array_equal(REFERENCE.profiles(values, np.array([0, 8, 10]), 1), expected)
+
+
+@pytest.mark.parametrize("season", [1, 2, 7, 24, 500])
+def test_profiles_match_the_reference(kernels, season, rng):
+    bounds = np.cumsum([0, *COUNTS, *rng.integers(1, 90, 40)])
+    values = rng.normal(2, 1, bounds[-1]).round(0)
+    values[rng.random(len(values)) < 0.05] = NAN
+    expected = REFERENCE.profiles(values, bounds, season)
+    assert_allclose(kernels.profiles(values, bounds, season), expected, rtol=1e-12)

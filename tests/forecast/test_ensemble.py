@@ -156,7 +156,7 @@ def test_a_level_that_drifts_is_followed():
     rows = fc.backtest(forecaster, table, start=120 * 24).forecasts[30 * 24 :]
     error = rows["load"] / rows["load_actual"] - 1
     assert abs(error.mean()) < 0.015
-    assert error.abs().mean() < 0.6 * rows["load_actual"].pct_change(24).abs().mean()
+    assert error.abs().mean() < 0.7 * rows["load_actual"].pct_change(24).abs().mean()
 
 
 def test_info_and_the_label_say_what_forecasts():

@@ -73,4 +73,9 @@ struct TrainingRun {
   float momentum_rate, variance_rate;
 };
 
+// As Profiles in fastcast/plans/profile.py.
+struct SeriesProfile {
+  double low, high, largest, total, moves, stretches, most_repeats, lowest;
+};
+
 }  // namespace fastcast

@@ -5,6 +5,7 @@ import numpy as np
 
 from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, WindowKernels
 from fastcast.backends.reference.network import network_quantiles, train_network
+from fastcast.backends.reference.profile import profiles
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
 from fastcast.backends.reference.theta import theta
 from fastcast.backends.reference.transformer import forward
@@ -20,6 +21,7 @@ __all__ = ["ReferenceBackend", "evaluate", "forward"]
 class ReferenceWindowKernels:
     statistics = staticmethod(window_statistics)
     theta = staticmethod(theta)
+    profiles = staticmethod(profiles)
     network_quantiles = staticmethod(network_quantiles)
     train_network = staticmethod(train_network)
 

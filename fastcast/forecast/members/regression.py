@@ -80,7 +80,9 @@ class Regression:
         floor, share = (np.array(each)[:, None] for each in (self.floor, self.floor_share))
 
         def dips(windows: Array) -> Array:
-            mean = np.nansum(windows, axis=2) / np.maximum(1, (windows == windows).sum(axis=2))
+            mean = windows.mean(axis=2)
+            if (is_holed := np.isnan(mean)).any():
+                mean[is_holed] = np.ma.masked_invalid(windows[is_holed]).mean(axis=1).filled(0)
             return np.fmin.reduce(windows, axis=2) < floor + share * np.maximum(mean, 0)
 
         return np.logical_or.reduce(_test_windows(panel, origins, self.lookback, dips))

@@ -103,7 +103,7 @@ class Cleaner:
         for channel in reversed(range(len(values))):
             is_target = channel < panel.n_targets
             for series in np.flatnonzero(
-                suspects(values[channel], panel.starts, self.periods[0], self.rules)
+                suspects(values[channel], panel.starts, self.periods, self.rules)
             ):
                 rows = slice(panel.starts[series], panel.ends[series])
                 known = values[panel.n_past if is_target else len(values) :, rows]
@@ -126,7 +126,7 @@ class Cleaner:
         """With only the targets' unmistakable codes as holes."""
         values, season = panel.values.copy(), self.periods[0]
         for channel in values[: panel.n_targets]:
-            for series in np.flatnonzero(suspects(channel, panel.starts, season, self.rules)):
+            for series in np.flatnonzero(suspects(channel, panel.starts, self.periods, self.rules)):
                 own = channel[panel.starts[series] : panel.ends[series]]
                 own[find_codes(own, self.rules, season)] = np.nan
         return replace(panel, values=values)

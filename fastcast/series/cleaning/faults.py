@@ -1,6 +1,6 @@
 """Finding the faults in one channel of one series."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,10 +26,11 @@ class Context(NamedTuple):
     ahead: int = 0
     normal: tuple[float, float] = (np.inf, -np.inf)
 
-    def cycle(self, rows: int) -> int:
-        """The week, where the season is a day and there are weeks to compare; else the season."""
-        week = 7 * self.periods[0]
-        return week if week in self.periods and rows >= 3 * week else self.periods[0]
+
+def cycle_of(periods: tuple[int, ...], rows: Any) -> Any:
+    """The week, where the season is a day and so many rows hold a few weeks; else the season."""
+    season = periods[0]
+    return season * (1 + 6 * ((7 * season in periods) & (rows >= 3 * 7 * season)))
 
 
 class Faults(NamedTuple):
@@ -44,18 +45,29 @@ def find_faults(values: Array, context: Context) -> Faults:
         np.uint8
     )
     _mark_runs(np.where(kinds, np.nan, values), kinds, context)
-    steps = _mark_jumps(np.where(kinds, np.nan, values), kinds, context)
-    return Faults(kinds, sorted({*steps, *_largest_step(np.where(kinds, np.nan, values), context)}))
+    values, season = np.where(kinds, np.nan, values), context.periods[0]
+    if not (jumps := measure_jumps(values, context.rules, season)):
+        return Faults(kinds, [])
+    steps, cycle = (
+        _mark_jumps(values, jumps, kinds, context),
+        cycle_of(context.periods, len(values)),
+    )
+    if cycle != season or kinds.any():
+        values = np.where(kinds, np.nan, values)
+        jumps = measure_jumps(values, context.rules, cycle)
+    return Faults(kinds, sorted({*steps, *_largest_step(values, jumps, cycle, context)}))
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
-    size = np.abs(np.where(np.abs(values) < rules.huge, values, 0)).round(2)
-    listed = np.isin(size, rules.codes) | np.isin(-size * (values < 0), rules.negative_codes)
-    return listed | (np.abs(values) >= rules.huge)
+    rounded, codes = values.clip(-rules.huge, rules.huge).round(2), rules.all_codes
+    is_listed = codes.take(codes.searchsorted(rounded), mode="clip") == rounded
+    return is_listed | (np.abs(values) >= rules.huge)
 
 
 def find_codes(values: Array, rules: Rules, season: int) -> Array:
     """Which rows hold an unmistakable code for a missing value."""
+    if not ((values < 0) | looks_like_code(values, rules)).any():
+        return np.zeros(len(values), bool)
     distinct = np.unique(values[~np.isnan(values)])
     is_listed = looks_like_code(distinct, rules)
     listed, rest = distinct[is_listed], distinct[~is_listed]
@@ -94,7 +106,8 @@ def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps | None:
     """None if the series changes too seldom to tell."""
     rows = np.flatnonzero(~np.isnan(values))
     change, gap = np.zeros(len(values)), np.ones(len(values))
-    change[rows[1:]], gap[rows[1:]] = np.diff(values[rows]), np.diff(rows)
+    later, earlier = rows[1:], rows[:-1]
+    change[later], gap[later] = values[later] - values[earlier], later - earlier
     size = np.abs(change)
     if season > 1:
         np.minimum(size[season:], np.abs(change[season:] - change[:-season]), out=size[season:])
@@ -106,7 +119,7 @@ def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps | None:
     ):
         to_zero[:] = False
     touches_zero = to_zero.copy()
-    touches_zero[rows[1:]] |= to_zero[rows[:-1]]
+    touches_zero[later] |= to_zero[earlier]
     sizes = size[(change != 0) & ~touches_zero]
     if len(sizes) < rules.fewest_rows:
         return None
@@ -118,6 +131,8 @@ def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps | None:
 def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     rules, rows = context.rules, np.flatnonzero(~np.isnan(values))
     present = values[rows]
+    if np.count_nonzero(present[1:] == present[:-1]) < rules.shortest_run - 1:
+        return
     heads = np.flatnonzero(np.diff(present, prepend=np.nan) != 0)
     lengths = np.diff(heads, append=len(present))
     if len(heads) < rules.fewest_rows or lengths.max() < rules.shortest_run:
@@ -152,10 +167,8 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
 
 
-def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
+def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> list[int]:
     rules, season = context.rules, context.periods[0]
-    if not (jumps := measure_jumps(values, rules, season)):
-        return []
     measure = max(jumps.measure, context.tail * jumps.usual)
     is_spiky = measure > rules.spiky_ratio * jumps.usual
     factor = rules.spiky_factor if is_spiky else rules.jump_factor
@@ -164,7 +177,8 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
         return []
     rows = np.flatnonzero(~np.isnan(values))
     present, longest = values[rows], max(rules.longest_spike, season // 4)
-    least = rules.least_spread * np.std(np.clip(present, *np.quantile(present, [0.05, 0.95])))
+    ordered, tail = np.sort(present), len(present) // 20
+    least = rules.least_spread * np.std(present.clip(ordered[tail], ordered[-1 - tail]))
     steps, done = [], -1
     for at in np.searchsorted(rows, large).tolist():
         change = jumps.change[rows[at]]
@@ -197,11 +211,10 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
     return steps
 
 
-def _largest_step(values: Array, context: Context) -> list[int]:
+def _largest_step(values: Array, jumps: Jumps | None, cycle: int, context: Context) -> list[int]:
     """The largest jump, if it stands out and outlasts a spike. It need not be a fault's size."""
     rules, season = context.rules, context.periods[0]
-    cycle = context.cycle(len(values))
-    if len(values) <= cycle + 1 or not (jumps := measure_jumps(values, rules, cycle)):
+    if len(values) <= cycle + 1 or not jumps:
         return []
     # A jump in the first cycle has no earlier one to tell it from the season.
     at = cycle + 1 + int(np.argmax(jumps.size[cycle + 1 :]))

@@ -5,8 +5,12 @@ beyond its next largest jumps, or its next longest runs.
 """
 
 from enum import IntEnum
+from functools import cached_property
+
+import numpy as np
 
 from fastcast.modelfile.registry import record
+from fastcast.support.checks import Array
 
 
 class Kind(IntEnum):
@@ -86,3 +90,8 @@ class Rules:
     least_jump: float = 6.0
     steadiness: float = 0.35
     range_margin: float = 0.15
+
+    @cached_property
+    def all_codes(self) -> Array:
+        """Sorted, with both signs."""
+        return np.sort([*self.codes, *np.negative(self.codes), *self.negative_codes])

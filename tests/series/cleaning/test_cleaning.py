@@ -9,6 +9,7 @@ import pytest
 import fastcast as fc
 from fastcast.series.cleaning.faults import Context, find_faults
 from fastcast.series.cleaning.rules import Rules
+from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.suspects import suspects
 from tests.support import load_table
 
@@ -227,8 +228,8 @@ def test_the_quick_look_passes_over_no_fault(rng):
         y[at : at + rng.choice([1, 2, 8])] = rng.choice(
             [0, -1, 999, y[at], y[at] + rng.uniform(5, 60), np.nan]
         )
-        kinds, steps = find_faults(y, Context(rules, (season,), 0.0, np.empty((0, n))))
-        if kinds.any() or steps:
+        kinds, steps = find_faults(y, context := Context(rules, (season,), 0.0, np.empty((0, n))))
+        if kinds.any() or restate(y.copy(), steps, context):
             found += 1
-            assert suspects(y, np.zeros(1, np.int64), season, rules)[0]
+            assert suspects(y, np.zeros(1, np.int64), (season,), rules)[0]
     assert found > 500

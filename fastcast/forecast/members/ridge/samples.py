@@ -12,7 +12,7 @@ from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges, take_windows
 
 # The windows of one block stay in the second-level cache.
-BLOCK_WINDOWS = 512
+BLOCK_WINDOWS = 1024
 # The oldest window of a series counts this much, and the newest 1.
 OLDEST_WEIGHT = 0.4
 # Squared error would let one window whose future dwarfs its past decide the fit, so beyond this

@@ -34,7 +34,9 @@ def transformed(targets: Array, transform: str) -> Array:
     """Values outside the transform's domain come out as missing."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = TRANSFORMS[transform][0](targets)
-    return np.where(np.isinf(z), np.nan, z) if transform == "log" else z
+    if transform == "log":
+        z[np.isinf(z)] = np.nan
+    return z
 
 
 @record("unit_guard")
