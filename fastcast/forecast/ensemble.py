@@ -180,7 +180,8 @@ class Ensemble:
         gaps = gaps_before(panel, origins)
         is_holed = (first_recent_holes(panel, origins, task) >= 0) & self.imputes
         if not is_holed.any():
-            return self._forecast_block(panel, origins, gaps, task, out)
+            self._forecast_block(panel, origins, gaps, task, out)
+            return
 
         def write(chosen: Array, source: Panel, at: Array) -> None:
             own = np.empty_like(out[:, :, chosen], order="C")

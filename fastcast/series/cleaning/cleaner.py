@@ -148,8 +148,8 @@ class Cleaner:
 
 
 def _periods(calendar: Calendar) -> tuple[int, ...]:
-    """A month has 28 to 31 days. A year recurs by the weekday after 364 days, and by the date after 365 or 366. Where the
-    clocks change, a day can be an hour shorter or longer."""
+    """A month has 28 to 31 days. A year recurs by the weekday after 364 days, and by the date
+    after 365 or 366. Where the clocks change, a day can be an hour shorter or longer."""
     axis, hour = calendar.axis, DAY // 24 // calendar.axis.step * (calendar.axis.unit == "instant")
     rows = [
         round(days * DAY / axis.duration)
