@@ -90,3 +90,12 @@ def require_gpu():
         named_backend("cuda")
     except (ImportError, RuntimeError):
         pytest.skip("needs CuPy and a CUDA GPU")
+
+
+def panel(values, freq="D", start="2020-01-06"):
+    """A long table of the rows of a matrix."""
+    count, rows = values.shape
+    time = pd.date_range(start, periods=rows, freq=freq)
+    return pd.DataFrame(
+        {"id": np.arange(count).repeat(rows), "time": np.tile(time, count), "y": values.ravel()}
+    )

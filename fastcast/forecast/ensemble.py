@@ -3,11 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
 import numpy as np
 
 from fastcast.backends import get_num_threads, on_threads
+from fastcast.forecast import members as families
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
 from fastcast.forecast.events import Event, without_events
@@ -27,6 +30,10 @@ from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 from fastcast.support.memory import require_memory
+
+# A saved ensemble may hold any family, and importing its module makes its tag known.
+for _module in iter_modules(families.__path__, f"{families.__name__}."):
+    import_module(_module.name)
 
 NAIVE = "seasonal_naive"
 # With fewer steps to a block, the threads mostly wait for the interpreter.

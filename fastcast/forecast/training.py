@@ -6,7 +6,8 @@ from fastcast.backends import blas_threads, on_threads
 from fastcast.forecast.combination import combine
 from fastcast.forecast.ensemble import NAIVE, Ensemble
 from fastcast.forecast.evaluation.validation import Validator
-from fastcast.forecast.events import Event, find_events, without_events
+from fastcast.forecast.event_fit import find_events
+from fastcast.forecast.events import Event, without_events
 from fastcast.forecast.members.custom import is_custom
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit, TooFewRows

@@ -24,7 +24,8 @@ class Covariate:
     """A numeric column; or one of text, which becomes an indicator for each of `levels`.
 
     Attributes:
-        blank_is_level: Most cells are empty, as in a column that names the holidays.
+        blank_is_level: Most cells are empty, as in a column that names the holidays. In a numeric
+            column that marks them with one number, an empty cell is 0.
     """
 
     name: Any
@@ -36,7 +37,8 @@ class Covariate:
         if values.dtype.kind in "mM":
             raise ValueError(f"The covariate {values.name!r} holds times. Pass numbers or text.")
         if values.dtype.kind in "biuf":
-            return cls(values.name)
+            is_flag = values.isna().mean() > 0.5 and values.nunique() == 1
+            return cls(values.name, blank_is_level=bool(is_flag))
         text = with_truth_as_numbers(as_text(values.drop_duplicates()))
         text = present(without_missing(text, MISSING_NUMBER))
         numeric = looks_numeric(without_unit(text) if len(text) > 8 else text)
@@ -56,14 +58,15 @@ class Covariate:
     def is_gappy(self, table: Table) -> bool:
         """Whether so many cells are empty that it is the column's nature, and no fault."""
         if self.levels is None:
-            return bool(np.isnan(table.numbers(self.name)).mean() > _GAPPY_SHARE)
+            return bool(np.isnan(self.encode(table)).mean() > _GAPPY_SHARE)
         codes, labels = _labels(table.column(self.name))
         return not self.blank_is_level and bool((labels == "")[codes].mean() > _GAPPY_SHARE)
 
     def encode(self, table: Table) -> list[Array]:
         """The covariate's channels, with NaN where it is missing."""
         if self.levels is None:
-            return [table.numbers(self.name)]
+            values = table.numbers(self.name)
+            return [np.where(np.isnan(values), 0, values) if self.blank_is_level else values]
         codes, labels = _labels(table.column(self.name))
         indicators = np.array(self.levels, object)[:, None] == labels
         is_blank = labels == ""

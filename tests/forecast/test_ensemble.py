@@ -8,20 +8,11 @@ import pytest
 
 import fastcast as fc
 from fastcast.forecast.demo import demo_table
-from tests.support import assert_close, load_table, meters
+from tests.support import assert_close, load_table, meters, panel
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
 BUILT_IN = pytest.mark.parametrize("model", ["auto", "network", "theta", "elm", "seasonal_naive"])
-
-
-def panel(values, freq="D", start="2020-01-06"):
-    """A long table of the rows of a matrix."""
-    count, rows = values.shape
-    time = pd.date_range(start, periods=rows, freq=freq)
-    return pd.DataFrame(
-        {"id": np.arange(count).repeat(rows), "time": np.tile(time, count), "y": values.ravel()}
-    )
 
 
 def solar(rng, days=200):
@@ -219,18 +210,6 @@ def test_memory_does_not_grow_with_the_square_of_the_season(rng):
     tracemalloc.stop()
     assert peak < 500e6
     assert np.abs(forecaster.predict()["y"] - table["y"][-60:].to_numpy()).mean() < 1
-
-
-@pytest.mark.parametrize("factor", [0, 3])
-@pytest.mark.parametrize("days", [[140], [50, 100, 150, 200], [250, 270], [100, 270]])
-def test_a_rare_event_keeps_its_effect_wherever_it_was_seen(days, factor, rng):
-    event = np.isin(np.arange(300), [*days, 295])
-    table = panel((np.where(event, factor, 1) * rng.normal(100, 4, 300))[None]).assign(event=event)
-    forecaster = fc.Forecaster(7, target="y", known="event").fit(table[:-7])
-    forecast = forecaster.predict(future=table[-7:])["y"]
-    assert forecast[2] == pytest.approx(100 * factor, rel=0.15, abs=6)
-    assert np.abs(forecast.drop(2) - 100).max() < 6
-    assert forecaster.info()["covariates_used"] == ["event"]
 
 
 @pytest.mark.parametrize(("length", "after"), [(12, 0), (12, 6), (72, 0)])
