@@ -100,10 +100,5 @@ class Calendar:
         phases = {"day": local % DAY / DAY, "week": (local // DAY + 3) % 7 / 7, "year": year}
         return {cycle: phases[cycle] for cycle in self.cycles}
 
-    @property
-    def slots(self) -> int:
-        """How many parts of the shortest cycle are worth telling apart."""
-        return 7 if self.cycles[0] == "week" else min(self.season, 24)
-
     def slot(self, ticks: Array, slots: int) -> Array:
         return (self.phases(ticks)[self.cycles[0]] * slots + 1e-9).astype(np.int64) % slots

@@ -26,8 +26,11 @@ _MOST_NEW_WINDOWS, _NEW_WINDOWS_PER_HORIZON = 3000, 32
 
 
 @record("grouping")
-class Grouping:
-    """Sorts windows by their slot in the calendar's shortest cycle, or else by roughness."""
+class ReadoutGroups:
+    """Sorts windows by their slot in the calendar's shortest cycle, or else by roughness.
+
+    Saved models can have a readout for each group. A fit makes one for all, which is as accurate.
+    """
 
     count: int = 1
     calendar: Calendar | None = None
@@ -51,7 +54,7 @@ class Grouping:
         return "1" if self.count == 1 else f"{self.count}, by roughness"
 
 
-def rows_by_group(groups: Array) -> Iterator[tuple[int, Array | slice]]:
+def _rows_by_group(groups: Array) -> Iterator[tuple[int, Array | slice]]:
     present = np.flatnonzero(np.bincount(groups)).tolist()
     for group in present:
         yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
@@ -70,7 +73,7 @@ class DirectRidge:
 
     scaler: WindowScaler
     design: Design
-    grouping: Grouping
+    grouping: ReadoutGroups
     weights: Array
     alpha: float
     variance: Array
@@ -149,7 +152,7 @@ class DirectRidge:
 
     def _residuals(self, inputs: Array, groups: Array) -> Array:
         residuals = np.empty((len(inputs), self.weights.shape[2]))
-        for group, rows in rows_by_group(groups):
+        for group, rows in _rows_by_group(groups):
             if group not in self._evaluators:
                 self._evaluators[group] = linear_evaluator(self.weights[group])
             residuals[rows] = self._evaluators[group].run(inputs[rows])

@@ -1,10 +1,12 @@
 """Fitting the first stage, out of fold."""
 
+from collections.abc import Callable, Iterable
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
-from fastcast.backends import RowEvaluator
+from fastcast.backends import RowEvaluator, on_threads
 from fastcast.features import FeatureMap
 from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.ridge.expansion import fitted_expansion
@@ -20,7 +22,6 @@ from fastcast.forecast.members.ridge.response import (
 from fastcast.plans.rows import Expansion, Linear, Readout, RowPlan
 from fastcast.ridge.cholesky import solve_penalised
 from fastcast.ridge.factoring import gram_matrix
-from fastcast.ridge.grouped import for_each_matrix
 from fastcast.ridge.rows import RowBlock
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
@@ -32,6 +33,8 @@ ALPHAS = (1e-5, 1e-3, 1e-2, 0.1, 1)
 MOST_ROWS = 30_000
 MOST_NODES = 800
 FEWEST_ROWS = 16
+# Smaller matrices are solved faster than threads can hand them over.
+_THREADED_SIZE = 300
 
 
 def fit_response(
@@ -78,7 +81,7 @@ def fit_response(
         gram[:width, :width] -= sums.T @ (sums / counts[:, None])
         return gram
 
-    grams = for_each_matrix(width, gram_of, range(FOLDS))
+    grams = _for_each_matrix(width, gram_of, range(FOLDS))
     mean = np.sum([gram[-1, :width] for gram in grams], axis=0) / len(at)
     readouts = _cross_validated(grams, len(targets))
     *held_out, final = (_response(regressors, expansion, weights, mean) for weights in readouts)
@@ -133,12 +136,12 @@ def _cross_validated(grams: list[Array], n_targets: int) -> list[Array]:
         fits = ((grams[fold], weights(rests[fold], alpha)) for fold in range(1, FOLDS, 2))
         return np.sum([w * (g[:n, :n] @ w - 2 * g[:n, n:-1]) for g, w in fits], axis=(0, 1))
 
-    best = np.array(ALPHAS)[np.argmin(for_each_matrix(n, error, ALPHAS), axis=0)]
+    best = np.array(ALPHAS)[np.argmin(_for_each_matrix(n, error, ALPHAS), axis=0)]
 
     def best_weights(gram: Array) -> Array:
         return np.sum([weights(gram, alpha) * (best == alpha) for alpha in np.unique(best)], axis=0)
 
-    return for_each_matrix(n, best_weights, rests)
+    return _for_each_matrix(n, best_weights, rests)
 
 
 def _response(
@@ -151,3 +154,8 @@ def _response(
         RowPlan(expansion, readout=Readout(nonlinear, -mean @ weights)),
         RowPlan(Linear(len(linear)), readout=Readout(linear, np.zeros(weights.shape[1]))),
     )
+
+
+def _for_each_matrix(size: int, work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """On threads, unless matrices of this size leave Python as the bottleneck."""
+    return on_threads(work, items) if size > _THREADED_SIZE else [work(item) for item in items]

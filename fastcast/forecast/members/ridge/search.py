@@ -10,13 +10,12 @@ from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.protocol import Settings, TooFewRows
 from fastcast.forecast.members.regression import Regression
 from fastcast.forecast.members.ridge.design import Design
-from fastcast.forecast.members.ridge.direct import DirectRidge, Grouping
+from fastcast.forecast.members.ridge.direct import DirectRidge
 from fastcast.forecast.members.ridge.direct_fit import ALPHAS, DirectFit, Trial, with_expansion
 from fastcast.forecast.members.ridge.samples import Samples
 from fastcast.forecast.members.ridge.scaling import Scalings
 from fastcast.series.holes import filled, longest_fill
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most
 
 # The windows of a trial, of the final fit, and the fewest that are worth a fit at all.
 SEARCH_WINDOWS, FINAL_WINDOWS, FEWEST_WINDOWS = 4000, 30_000, 8
@@ -24,8 +23,6 @@ SEARCH_WINDOWS, FINAL_WINDOWS, FEWEST_WINDOWS = 4000, 30_000, 8
 MOST_ANSWERS = 4_000_000
 # Gathering a window costs its length. The response carries any season that is longer still.
 LONGEST_LOOKBACK = 4096
-# More groups gain nothing, and each needs this many windows.
-MOST_GROUPS, GROUP_WINDOWS = 8, 40
 # A rival must win by this share, over the root of the number of held-back horizons.
 MARGIN = 0.06
 # A window is too low for the log if it dips to this share of the history's lowest value.
@@ -116,8 +113,8 @@ class Search:
         choice = Choice(
             lookback, transform, self._anchor, False, panel.n_observed > 0, panel.n_known > 0
         )
-        fit = DirectFit(self.samples(choice), self.validator, Grouping(), SEARCH_WINDOWS // 3)
-        return fit.best_shared(self.alphas).forecasts
+        fit = DirectFit(self.samples(choice), self.validator, SEARCH_WINDOWS // 3)
+        return fit.best(self.alphas).forecasts
 
     def with_fallback(self, models: list[Any], choice: Choice) -> Regression:
         """With an untransformed model, for later windows that the transform cannot take."""
@@ -163,10 +160,9 @@ class Search:
 
     def _fit_one(self, choice: Choice, like: Choice) -> tuple[DirectRidge, Trial]:
         samples = self.samples(choice)
-        most = max(SEARCH_WINDOWS, min(FINAL_WINDOWS, MOST_ANSWERS // self.validator.task.horizon))
-        fit = DirectFit(samples, self.validator, self._grouping(samples), most)
+        fit = DirectFit(samples, self.validator, self._windows(FINAL_WINDOWS, MOST_ANSWERS))
         start = self._trial(like._replace(nonlinear=False))
-        best = fit.best_grouped(fit.best_shared(self.alphas, start))
+        best = fit.best(self.alphas, start)
         return fit.model(best), best
 
     def _better(self, best: Choice, **changes: Any) -> Choice:
@@ -179,10 +175,17 @@ class Search:
 
     def _trial(self, choice: Choice, start: Trial | None = None) -> Trial:
         if choice not in self._trials:
-            fit = DirectFit(self.samples(choice), self.validator, Grouping(), SEARCH_WINDOWS)
-            self._trials[choice] = fit, fit.best_shared(self.alphas, start)
+            fit = DirectFit(
+                self.samples(choice),
+                self.validator,
+                self._windows(SEARCH_WINDOWS, MOST_ANSWERS // 2),
+            )
+            self._trials[choice] = fit, fit.best(self.alphas, start)
             fit.forget_held_back()
         return self._trials[choice][1]
+
+    def _windows(self, most: int, answers: int) -> int:
+        return max(SEARCH_WINDOWS // 4, min(most, answers // self.validator.task.horizon))
 
     def _nearest(self, wanted: int) -> int:
         return min(self.lookbacks, key=lambda lookback: abs(lookback - wanted))
@@ -201,18 +204,6 @@ class Search:
         return [
             n for n, count, least in zip(candidates, counts, needed, strict=True) if count >= least
         ]
-
-    def _grouping(self, samples: Samples) -> Grouping:
-        calendar, origins = self.validator.task.calendar, samples.origins(0)
-        count = min(len(origins) // GROUP_WINDOWS, MOST_GROUPS)
-        if count < 2:
-            return Grouping()
-        if len(samples.raw.ids) > 1:
-            roughness = samples.scaled.windows(0, at_most(origins, 1000)).roughness
-            # Series of several kinds differ in roughness far more than one kind does over time.
-            if roughness.std() > 0.5 or not calendar.cycles:
-                return Grouping(count, None, np.quantile(roughness, np.arange(1, count) / count))
-        return Grouping(min(count, calendar.slots), calendar) if calendar.cycles else Grouping()
 
 
 def _ladder(season: int) -> list[int]:
