@@ -13,6 +13,13 @@ def count_between(rows: Array, begin: Array, end: Array) -> Array:
     return np.searchsorted(rows, end) - np.searchsorted(rows, begin)
 
 
+def count_in_spans(is_set: Array, begin: Array, end: Array) -> Array:
+    """How many rows of each span are set. It goes by runs, since holes come in few long ones."""
+    edges = np.r_[0, np.flatnonzero(is_set[1:] != is_set[:-1]) + 1, len(is_set)]
+    before = np.append(0, np.cumsum(np.diff(edges) * is_set[edges[:-1]]))
+    return np.interp(end, edges, before) - np.interp(begin, edges, before)
+
+
 def filled(panel: Panel, season: int, limit: int) -> Panel:
     """With the first `limit` rows of each hole filled in, from earlier rows alone: the last value,
     moved as the series moved one season before."""
@@ -49,8 +56,8 @@ def fill_by_season(windows: Array, season: int) -> None:
 def has_holes_before(panel: Panel, origins: Array, rows: int) -> bool:
     """Whether a known covariate has any hole, or another channel has one in these windows."""
     begin = np.maximum(origins - rows, panel.starts[panel.series_of(origins)])
-    holes = (np.flatnonzero(np.isnan(channel)) for channel in panel.values[: panel.n_past])
-    in_windows = any(count_between(each, begin, origins).any() for each in holes)
+    holes = np.isnan(panel.values[: panel.n_past])
+    in_windows = any(count_in_spans(each, begin, origins).any() for each in holes)
     return in_windows or bool(np.isnan(panel.known).any())
 
 

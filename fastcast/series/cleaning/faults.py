@@ -45,6 +45,7 @@ def find_faults(values: Array, context: Context) -> Faults:
         np.uint8
     )
     _mark_runs(np.where(kinds, np.nan, values), kinds, context)
+    _mark_zeros_out_of_season(np.where(kinds, np.nan, values), kinds, context)
     values, season = np.where(kinds, np.nan, values), context.periods[0]
     if not (jumps := measure_jumps(values, context.rules, season)):
         return Faults(kinds, [])
@@ -165,6 +166,28 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         if not (has_faded or is_lasting or is_explained):
             # The first value of a stuck run was still measured.
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
+
+
+def _mark_zeros_out_of_season(values: Array, kinds: Array, context: Context) -> None:
+    """Where zeros are usual at some points of the season, as at night, they are rare at others."""
+    rules, season, is_zero = context.rules, context.periods[0], values == 0
+    is_long = len(values) >= rules.fewest_rows * season
+    if season == 1 or not is_long or is_zero.mean() <= rules.rare_zeros or (values < 0).any():
+        return
+    slot, is_active = np.arange(len(values)) % season, values > 0
+    zeros, active, total = (
+        np.bincount(slot, each) for each in (is_zero, is_active, np.nan_to_num(values))
+    )
+    is_busy = (zeros <= rules.rare_zeros * active) & (total > rules.fade * total.max())
+    repeats = np.count_nonzero(is_active[1:] & (values[1:] == values[:-1]))
+    if repeats > rules.most_repeats * active.sum():
+        return
+    heads = np.maximum.accumulate(np.where(is_zero, 0, np.arange(len(values)) + 1))
+    rows = np.flatnonzero(is_zero & is_busy[slot])
+    for head in np.unique(heads[rows]).tolist():
+        own = rows[heads[rows] == head]
+        if not (_has_event(head, context) or _has_event(own[0], context, season)):
+            kinds[own] = Kind.dead if len(own) > 1 else Kind.drop
 
 
 def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> list[int]:

@@ -233,3 +233,13 @@ def test_the_quick_look_passes_over_no_fault(rng):
             found += 1
             assert suspects(y, np.zeros(1, np.int64), (season,), rules)[0]
     assert found > 500
+
+
+def test_a_zero_at_noon_is_a_fault_and_the_nights_are_not(rng):
+    time = pd.date_range("2024-03-01", periods=24 * 200, freq="h")
+    sun = np.clip(np.sin((time.hour - 6) * np.pi / 12), 0, None).to_numpy().round(9)
+    table = pd.DataFrame({"time": time, "y": sun * rng.uniform(0.2, 1, len(time))})
+    table.loc[[24 * 90 + 12, *range(24 * 150 + 10, 24 * 150 + 14)], "y"] = 0
+    found = fc.Forecaster(24, target="y").check(table)
+    assert found["kind"].tolist() == ["drop", "dead"]
+    assert found["first"].tolist() == [time[24 * 90 + 12], time[24 * 150 + 10]]

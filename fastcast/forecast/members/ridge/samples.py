@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.forecast.members.ridge.design import Design
 from fastcast.forecast.members.ridge.windows import ScaledPanel, Windows
-from fastcast.series.holes import count_between
+from fastcast.series.holes import count_between, count_in_spans
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges, take_windows
@@ -22,9 +22,9 @@ SURPRISE = 4
 
 def readable(values: Array, panel: Panel, origins: Array, lookback: int) -> Array:
     """Whether each window lies within its series, and has at least half of its values."""
-    begin, holes = origins - lookback, np.flatnonzero(~np.isfinite(values))
+    begin, holes = origins - lookback, ~np.isfinite(values)
     inside = begin >= panel.starts[panel.series_of(origins)]
-    return inside & (2 * count_between(holes, begin, origins) <= lookback)
+    return inside & (2 * count_in_spans(holes, begin, origins) <= lookback)
 
 
 @dataclass(frozen=True)
