@@ -40,8 +40,9 @@ def test_quantiles_never_cross_and_do_not_depend_on_which_are_asked(model):
 
 @BUILT_IN
 def test_a_solar_band_has_no_width_at_night_and_covers_by_day(model, rng):
+    """A day's hours share one cloud cover, so it takes years to measure coverage."""
     forecaster = fc.Forecaster(24, target="y", model=model)
-    rows = fc.backtest(forecaster, solar(rng, 300), start=200 * 24, level=80).forecasts
+    rows = fc.backtest(forecaster, solar(rng, 2400), start=1400 * 24, level=80).forecasts
     hour = rows["time"].dt.hour
     assert (rows.loc[~hour.between(6, 18), ["y", "y_lo_80", "y_hi_80"]] == 0).all(axis=None)
     covered = rows["y_actual"].between(rows["y_lo_80"], rows["y_hi_80"]).groupby(hour).mean()
