@@ -6,7 +6,7 @@ from fastcast.forecast.members.windows import summarise
 from fastcast.forecast.task import Task
 from fastcast.modelfile.registry import expect, record
 from fastcast.plans.windows import Statistic, Summary, spread_out
-from fastcast.series.holes import count_between
+from fastcast.series.holes import count_in_spans
 from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
@@ -47,9 +47,7 @@ class ZeroFloor:
         """(targets, origins, 1): zero or minus infinity."""
         series = panel.series_of(origins)
         begin = np.maximum(origins - self.window, panel.starts[series])
-        lately = np.array(
-            [count_between(np.flatnonzero(y < 0), begin, origins) for y in panel.targets]
-        )
+        lately = np.array([count_in_spans(y < 0, begin, origins) for y in panel.targets])
         return np.where(self._of_series(panel)[:, series] & (lately == 0), 0, -np.inf)[..., None]
 
     def _of_series(self, panel: Panel) -> Array:

@@ -185,8 +185,10 @@ class Ensemble:
 
     def _forecast_piece(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
         gaps = gaps_before(panel, origins)
-        is_holed = (first_recent_holes(panel, origins, task) >= 0) & self.imputes
-        if not is_holed.any():
+        if (
+            not self.imputes
+            or not (is_holed := first_recent_holes(panel, origins, task) >= 0).any()
+        ):
             self._forecast_block(panel, origins, gaps, task, out)
             return
 
@@ -235,7 +237,7 @@ class Ensemble:
         for each in (each for each in self.members if not each.weight):
             if (open_ := np.isnan(mean).any(axis=(0, 2))).any():
                 answer = each.model.forecast(self.view(each, panel), origins[open_], plain).mean
-                mean[:, open_] = np.where(np.isnan(mean[:, open_]), answer, mean[:, open_])
+                mean[:, open_] = first_present(mean[:, open_], answer)
         out[0] = mean
         if task.quantiles:
             spread = self._spread(forecasts, panel, origins, gaps, task)
@@ -299,7 +301,7 @@ def weighted_mean(parts: list[tuple[float, Array]]) -> Array:
 
 def consensus(means: list[Array], naive: Array) -> Array:
     """The median of the members. Seasonal naive breaks a tie of two, and stands in for NaN."""
-    votes = [np.where(np.isnan(each), naive, each) for each in means] + [naive] * (len(means) == 2)
+    votes = [first_present(each, naive) for each in means] + [naive] * (len(means) == 2)
     for end in range(len(votes) - 1, 0, -1):  # A bubble sort of whole arrays beats np.median here.
         for i in range(end):
             votes[i : i + 2] = np.minimum(*votes[i : i + 2]), np.maximum(*votes[i : i + 2])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fastcast.forecast.task import Task
-from fastcast.series.holes import count_between, gaps_before
+from fastcast.series.holes import gaps_before
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
@@ -27,7 +27,7 @@ def first_recent_holes(panel: Panel, origins: Array, task: Task) -> Array:
     oldest = origins - np.maximum(recent, gaps * (gaps <= _MOST_HOLES * task.horizon))
     begin = np.maximum(oldest, panel.starts[panel.series_of(origins)] + 1)
     first = opens.take(np.searchsorted(opens, begin), mode="clip")
-    return np.where(count_between(opens, begin, origins) > 0, first, -1)
+    return np.where((begin <= first) & (first < origins), first, -1)
 
 
 def impute(windows: Panel, task: Task, forecast: Callable[[Array], Array]) -> None:

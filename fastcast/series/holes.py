@@ -8,11 +8,6 @@ from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
 
-def count_between(rows: Array, begin: Array, end: Array) -> Array:
-    """How many of the sorted `rows` lie in each span."""
-    return np.searchsorted(rows, end) - np.searchsorted(rows, begin)
-
-
 def count_in_spans(is_set: Array, begin: Array, end: Array) -> Array:
     """How many rows of each span are set. It goes by runs, since holes come in few long ones."""
     edges = np.r_[0, np.flatnonzero(is_set[1:] != is_set[:-1]) + 1, len(is_set)]

@@ -6,8 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from fastcast.backends import current_backend, on_threads
+from fastcast.backends import RowEvaluator, current_backend, on_threads
 from fastcast.forecast.task import Forecast, Task
+from fastcast.plans.rows import Linear, Readout, RowPlan
 from fastcast.plans.windows import PanelWindows, Summary
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
@@ -39,6 +40,11 @@ def summarise(panel: Panel, origins: Array, summaries: list[Summary], steps: int
 
 def first_present(*choices: Array) -> Array:
     return reduce(lambda first, second: np.where(np.isnan(first), second, first), choices)
+
+
+def linear_evaluator(weights: Array, intercept: Array) -> RowEvaluator:
+    """For (inputs, outputs) weights."""
+    return RowEvaluator(RowPlan(Linear(len(weights)), readout=Readout(weights, intercept)))
 
 
 def forecast_in_blocks(

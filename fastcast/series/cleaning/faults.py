@@ -26,6 +26,10 @@ class Context(NamedTuple):
     ahead: int = 0
     normal: tuple[float, float] = (np.inf, -np.inf)
 
+    @property
+    def longest_spike(self) -> int:
+        return max(self.rules.longest_spike, self.periods[0] // 4)
+
 
 def cycle_of(periods: tuple[int, ...], rows: Any) -> Any:
     """The week, where the season is a day and so many rows hold a few weeks; else the season."""
@@ -191,7 +195,7 @@ def _mark_zeros_out_of_season(values: Array, kinds: Array, context: Context) -> 
 
 
 def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> list[int]:
-    rules, season = context.rules, context.periods[0]
+    rules = context.rules
     measure = max(jumps.measure, context.tail * jumps.usual)
     is_spiky = measure > rules.spiky_ratio * jumps.usual
     factor = rules.spiky_factor if is_spiky else rules.jump_factor
@@ -199,7 +203,7 @@ def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> 
     if not len(large := np.flatnonzero(jumps.size > bars)):
         return []
     rows = np.flatnonzero(~np.isnan(values))
-    present, longest = values[rows], max(rules.longest_spike, season // 4)
+    present, longest = values[rows], context.longest_spike
     ordered, tail = np.sort(present), len(present) // 20
     least = rules.least_spread * np.std(present.clip(ordered[tail], ordered[-1 - tail]))
     steps, done = [], -1
@@ -236,14 +240,14 @@ def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> 
 
 def _largest_step(values: Array, jumps: Jumps | None, cycle: int, context: Context) -> list[int]:
     """The largest jump, if it stands out and outlasts a spike. It need not be a fault's size."""
-    rules, season = context.rules, context.periods[0]
+    rules = context.rules
     if len(values) <= cycle + 1 or not jumps:
         return []
     # A jump in the first cycle has no earlier one to tell it from the season.
     at = cycle + 1 + int(np.argmax(jumps.size[cycle + 1 :]))
     mean = (jumps.size.sum() - jumps.size[at]) / (np.count_nonzero(jumps.change) - 1)
     stands_out = jumps.size[at] > max(rules.step_factor * jumps.measure, rules.least_jump * mean)
-    lasts = np.count_nonzero(~np.isnan(values[at:])) >= max(rules.longest_spike, season // 4)
+    lasts = np.count_nonzero(~np.isnan(values[at:])) >= context.longest_spike
     return [at] * bool(stands_out and lasts and not _has_event(at, context))
 
 

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import RowEvaluator, current_backend
+from fastcast.backends import current_backend
 from fastcast.forecast.members.network.inputs import NetworkInputs, Samples
 from fastcast.forecast.members.network.optimizer import BATCH, TrainingSet, draw_samples, run_adam
-from fastcast.forecast.members.windows import forecast_in_blocks
+from fastcast.forecast.members.windows import forecast_in_blocks, linear_evaluator
 from fastcast.forecast.quantiles import interpolation, mean_weights
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect_array, record
 from fastcast.plans.network import NetworkPlan
-from fastcast.plans.rows import Linear, Readout, RowPlan
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
@@ -60,8 +59,7 @@ class Network:
         outputs = current_backend().windows.network_quantiles(self.plan, samples.tables)
         np.sinh(np.multiply(outputs, 1 / self.squash, out=outputs), out=outputs)
         # BLAS would start threads of its own, which spin while the kernels need the cores.
-        readout = Readout(weights.T, np.zeros(len(weights)))
-        mixed = RowEvaluator(RowPlan(Linear(len(levels)), readout=readout)).run(outputs)
+        mixed = linear_evaluator(weights.T, np.zeros(len(weights))).run(outputs)
         np.multiply(mixed.T.reshape(out.shape), samples.scale, out=out)
         out += samples.reference
 

@@ -12,9 +12,9 @@ from fastcast.backends import RowEvaluator, on_threads
 from fastcast.forecast.members.ridge.design import Design
 from fastcast.forecast.members.ridge.samples import BLOCK_WINDOWS, OLDEST_WEIGHT, Samples
 from fastcast.forecast.members.ridge.windows import WindowScaler
+from fastcast.forecast.members.windows import linear_evaluator
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, expect_array, record
-from fastcast.plans.rows import Linear, Readout, RowPlan
 from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
@@ -154,12 +154,7 @@ class DirectRidge:
         residuals = np.empty((len(inputs), self.weights.shape[2]))
         for group, rows in _rows_by_group(groups):
             if group not in self._evaluators:
-                self._evaluators[group] = linear_evaluator(self.weights[group])
+                weights = self.weights[group]
+                self._evaluators[group] = linear_evaluator(weights[:-1], weights[-1])
             residuals[rows] = self._evaluators[group].run(inputs[rows])
         return residuals
-
-
-def linear_evaluator(weights: Array) -> RowEvaluator:
-    """For (inputs + 1, outputs) weights, whose last input is the constant."""
-    readout = Readout(weights[:-1], weights[-1])
-    return RowEvaluator(RowPlan(Linear(len(weights) - 1), readout=readout))

@@ -17,7 +17,7 @@ from fastcast.forecast.members.ridge.windows import Windows
 from fastcast.plans.rows import RowPlan
 from fastcast.ridge.moments import Moments
 from fastcast.ridge.rows import RowBlock, Rows, standard_scaling
-from fastcast.series.holes import count_between
+from fastcast.series.holes import count_in_spans
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices
 
@@ -150,7 +150,7 @@ class DirectFit:
         """A missing answer is replaced by that of a first fit, so that it pulls on nothing."""
         prior, horizon, whole, holed = self._prior("season"), self.samples.scaled.horizon, [], []
         for values, each in zip(self.samples.raw.targets, origins, strict=True):
-            is_holed = count_between(np.flatnonzero(np.isnan(values)), each, each + horizon) > 0
+            is_holed = count_in_spans(np.isnan(values), each, each + horizon) > 0
             whole.append(each[~is_holed])
             holed.append(each[is_holed])
         moments = self._summed(whole, prior)

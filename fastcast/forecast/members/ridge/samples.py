@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.forecast.members.ridge.design import Design
 from fastcast.forecast.members.ridge.windows import ScaledPanel, Windows
-from fastcast.series.holes import count_between, count_in_spans
+from fastcast.series.holes import count_in_spans
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges, take_windows
@@ -45,10 +45,10 @@ class Samples:
         )
         begin = np.maximum(begin, self.raw.starts + lookback)
         origins = concatenated_ranges(begin, np.maximum(self.ends - horizon + 1 - begin, 0))
-        missing = np.flatnonzero(np.isnan(self.raw.targets[target]))
-        outside = np.flatnonzero(np.isnan(z) & ~np.isnan(self.scaled.panel.targets[target]))
-        usable = count_between(missing, origins, origins + horizon) <= holes * horizon
-        usable &= count_between(outside, origins - lookback, origins + horizon) == 0
+        missing = np.isnan(self.raw.targets[target])
+        outside = np.isnan(z) & ~np.isnan(self.scaled.panel.targets[target])
+        usable = count_in_spans(missing, origins, origins + horizon) <= holes * horizon
+        usable &= count_in_spans(outside, origins - lookback, origins + horizon) == 0
         return origins[usable & readable(z, self.raw, origins, lookback)]
 
     def block(self, target: int, origins: Array) -> tuple[Windows, Array, Array, Array]:
