@@ -1,5 +1,8 @@
 """Finding rare known events, and measuring them against the neighbouring seasons."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from fastcast.forecast.evaluation.validation import Validator, seasonal_change
@@ -20,6 +23,31 @@ _MOST_SIZES = 4
 def find_events(validator: Validator) -> list[Event]:
     """Those that are too few in the training rows, or in the held-back ones."""
     panel, events = validator.history, []
+    rare = list(_rare_covariates(validator))
+    while rare:
+        rows = rare[0].rows
+        together = [each for each in rare if np.array_equal(each.rows, rows)]
+        rare = [each for each in rare if not np.array_equal(each.rows, rows)]
+        measured = [_measured(panel, rows, each.distance, validator) for each in together]
+        found = [pair for pair in zip(together, measured, strict=True) if pair[1][2].any()]
+        for own, effect in found:
+            partners = tuple(each.channel for each, _ in found if each is not own)
+            events.append(Event(own.channel, panel.ids, own.usual, *effect, partners))
+            panel = events[-1].removed(panel)
+    return events
+
+
+class _Rare(NamedTuple):
+    """A covariate's usual value in each series, the rows that differ from it, and by how much."""
+
+    channel: int
+    usual: Array
+    rows: Array
+    distance: Array
+
+
+def _rare_covariates(validator: Validator) -> Iterator[_Rare]:
+    panel = validator.history
     for channel in range(panel.n_past, len(panel.values)):
         # A covariate that mostly changes from row to row has no usual value.
         if 2 * np.count_nonzero(np.abs(np.diff(panel.values[channel])) > 0) > panel.n_rows:
@@ -29,13 +57,8 @@ def find_events(validator: Validator) -> list[Event]:
         rows = np.flatnonzero(np.abs(distance) > 0)
         is_held = rows >= (panel.ends - validator.held)[panel.series_of(rows)]
         episodes = np.bincount(is_held[_opens_episode(rows)], minlength=2)
-        if not 0 < 2 * len(rows) <= panel.n_rows or episodes.min() >= _FEWEST_EPISODES:
-            continue
-        event = Event(channel, panel.ids, usual, *_measured(panel, rows, distance[rows], validator))
-        if event.effects.any():
-            events.append(event)
-            panel = event.removed(panel)
-    return events
+        if 0 < 2 * len(rows) <= panel.n_rows and episodes.min() < _FEWEST_EPISODES:
+            yield _Rare(channel, usual, rows, distance[rows])
 
 
 def _opens_episode(rows: Array) -> Array:

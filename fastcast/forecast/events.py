@@ -4,6 +4,7 @@ Validation would shrink such an effect away, or favour the members that ignore i
 out of the history, and put back into the forecast.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -27,6 +28,7 @@ class Event:
         strength: (targets, ids): each series' own share of the effect. An unseen one has 1.
         knots: Distances from the usual value. Beyond the outermost, the effect grows no further.
         effects: (2, targets, knots): the gains and the offsets.
+        partners: The channels that the fit only ever saw move with this one. They share the effect.
     """
 
     channel: int
@@ -35,6 +37,7 @@ class Event:
     strength: Array
     knots: Array
     effects: Array
+    partners: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         expect_array(self.usual, "an event's usual values", len(self.ids))
@@ -43,7 +46,8 @@ class Event:
         expect_array(self.effects, "an event's effects", 2, len(self.strength), len(self.knots))
 
     def check(self, panel: Panel) -> None:
-        is_known = panel.n_past <= self.channel < len(panel.values)
+        channels = self.channel, *self.partners
+        is_known = all(panel.n_past <= each < len(panel.values) for each in channels)
         expect(is_known and len(self.strength) == panel.n_targets, "an event does not fit")
 
     def removed(self, panel: Panel) -> Panel:
@@ -52,7 +56,7 @@ class Event:
         if not len(rows := np.flatnonzero(np.abs(distance) > 0)):
             return panel
         factor, shift = self._effect(distance[rows], strength[:, panel.series_of(rows)])
-        factor[factor < _LEAST_FACTOR] = np.nan
+        factor[factor < _LEAST_FACTOR**self._share] = np.nan
         values = panel.values.copy()
         values[: panel.n_targets, rows] = (panel.targets[:, rows] - shift) / factor
         return replace(panel, values=values)
@@ -66,6 +70,14 @@ class Event:
         forecasts *= factor
         forecasts += shift
 
+    def is_on(self, panel: Panel, rows: Array) -> Array:
+        """For (series, rows) positions."""
+        return np.abs(panel.values[self.channel, rows] - self._of_series(panel)[0][:, None]) > 0
+
+    @property
+    def _share(self) -> float:
+        return 1 / (1 + len(self.partners))
+
     def _of_series(self, panel: Panel) -> tuple[Array, Array]:
         which = match_ids(self.ids, panel.ids)
         usual, unseen = self.usual[which], np.flatnonzero(which < 0)
@@ -77,7 +89,7 @@ class Event:
         gain, shift = strength * np.array(
             [[np.interp(distance, self.knots, own) for own in each] for each in self.effects]
         )
-        return np.maximum(1 + gain, 0), shift
+        return np.maximum(1 + gain, 0) ** self._share, shift * self._share
 
 
 def usual_values(panel: Panel, channel: int) -> Array:
@@ -87,6 +99,18 @@ def usual_values(panel: Panel, channel: int) -> Array:
     counts = np.add.reduceat(~np.isnan(values), panel.starts, dtype=np.int64)
     ordered = values[np.lexsort((values, series))]
     return np.nan_to_num(ordered[panel.starts + np.maximum(counts - 1, 0) // 2])
+
+
+def seen_only_together(
+    panel: Panel, events: list[Event], horizon: int
+) -> Iterator[tuple[int, Array]]:
+    """The channel of each event that has partners, and the rows ahead that have it without them.
+    Each series ends in its horizon."""
+    by_channel = {event.channel: event for event in events}
+    for event in (each for each in events if each.partners):
+        rows = panel.ends[:, None] + np.arange(-horizon, 0)
+        partners = (by_channel[each].is_on(panel, rows) for each in event.partners)
+        yield event.channel, rows[event.is_on(panel, rows) & ~np.all(list(partners), axis=0)]
 
 
 def without_events(panel: Panel, events: list[Event]) -> Panel:

@@ -101,11 +101,10 @@ class Forecaster(Estimator):
         Rows that the model already has are replaced, and new series are added. Without a time
         column, the rows are appended. After an error, the model is as it was.
         """
-        fitted, table = self._fitted(), open_table(rows, "the new rows")
+        fitted, table = self._fitted(), open_table(rows, "the update")
         schema = fitted.schema
-        self.fitted_ = fitted.updated(
-            read_rows(schema, table, schema.keys(table), after=fitted.history)
-        )
+        new = read_rows(schema, table, schema.keys(table), after=fitted.history)
+        self.fitted_ = fitted.updated(new).with_strays_of(table, new, fitted.history)
         return self
 
     def check(self, df: Any) -> Any:
@@ -162,7 +161,7 @@ class Forecaster(Estimator):
         horizon = whole_number(self.horizon, "horizon")
         options = ModelOptions(self.model, self.lookback, self.transform, self.random_state)
         schema, keys = infer_schema(table, self._schema_options(), like)
-        panel = build_panel(schema, read_rows(schema, table, keys))
+        panel = build_panel(schema, rows := read_rows(schema, table, keys))
         size = 8 * horizon * len(panel.ids) * len(panel.values)
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
         calendar = self._calendar(schema, panel, options)
@@ -183,7 +182,8 @@ class Forecaster(Estimator):
         except TooFewRows as error:
             raise too_short(schema, panel, horizon, error.needed) from None
         history = extended(panel, ensemble.kept_rows(panel, task))
-        self.fitted_ = FittedForecaster(schema, task, cleaner, ensemble, history)
+        fitted = FittedForecaster(schema, task, cleaner, ensemble, history)
+        self.fitted_ = fitted.with_strays_of(table, rows)
         return self
 
     @property

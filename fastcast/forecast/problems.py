@@ -35,14 +35,18 @@ def too_short(schema: Schema, panel: Panel, horizon: int, needed: int) -> ValueE
     )
 
 
-def require_future(schema: Schema, panel: Panel, origins: Array, is_present: Array) -> None:
-    """Each known covariate needs a future value in some series, or an empty cell if it was gappy in
-    the fit too. `is_present` is (origins, horizon): which rows the user's table has."""
+def missing_futures(
+    schema: Schema, panel: Panel, origins: Array, is_present: Array
+) -> dict[int, MissingFuture]:
+    """By channel. Each known covariate needs a future value in some series, or an empty cell if it
+    was gappy in the fit too. `is_present` is (origins, horizon): which rows the table has."""
     is_blank = np.isnan(take_windows(panel.known, origins, is_present.shape[1])).all(axis=(1, 2))
-    for channel in (panel.n_past + np.flatnonzero(is_blank)).tolist():
-        if not (schema.channel_names[channel] in schema.incomplete and is_present.any()):
-            raise MissingFuture(
-                f"The future value of {schema.place(panel, channel, origins[0])} is missing, as "
-                "are all others. Fill in the rows of make_future() and pass them as future= "
-                "(--make-future, then --future)."
-            )
+    return {
+        channel: MissingFuture(
+            f"The future value of {schema.place(panel, channel, origins[0])} is missing, as are "
+            "all others. Fill in the rows of make_future() and pass them as future= "
+            "(--make-future, then --future)."
+        )
+        for channel in (panel.n_past + np.flatnonzero(is_blank)).tolist()
+        if not (schema.channel_names[channel] in schema.incomplete and is_present.any())
+    }

@@ -7,8 +7,10 @@ import numpy as np
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.rules import Kind
 from fastcast.series.holes import gaps_before, longest_fill
+from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
+from fastcast.series.strays import StrayTicks
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 
@@ -16,6 +18,7 @@ from fastcast.support.notices import note
 _RECENT_SEASONS, _RECENT_ROWS = 28, 100
 # A meter that has been stuck or dead for so many seasons has as good as ended.
 _DEAD_SEASONS = 4
+_UNSEEN = (Kind.out_of_range, Kind.unseen_text, Kind.unseen_combination)
 
 
 class Status(IntEnum):
@@ -43,11 +46,7 @@ def recent_findings(
     findings: Findings, schema: Schema, panel: Panel, origins: Array, lookback: int, season: int
 ) -> Findings:
     """Those that bear on the forecast, for a panel with one origin in each series."""
-    reach = np.where(
-        findings.kind == Kind.out_of_range,
-        season,
-        max(lookback, _RECENT_SEASONS * season, _RECENT_ROWS),
-    )
+    reach = np.where(np.isin(findings.kind, _UNSEEN), season, _recent_rows(lookback, season))
     is_gappy = np.array([name in schema.incomplete for name in schema.channel_names])
     is_usual = (findings.kind == Kind.missing) & is_gappy[findings.channel]
     return findings.take(
@@ -61,7 +60,7 @@ def statuses(
     """For a panel with one origin in each series, and its `recent_findings`."""
     status, gaps = np.full(len(origins), Status.ok, np.int8), gaps_before(raw, origins)
     status[raw.series_of(findings.begin)] = Status.repaired
-    status[raw.series_of(findings.begin[findings.kind == Kind.out_of_range])] = Status.out_of_range
+    status[raw.series_of(findings.begin[np.isin(findings.kind, _UNSEEN)])] = Status.out_of_range
     ages = origins - raw.starts
     for series in np.flatnonzero(np.isnan(cleaned.targets[:, raw.starts]).any(axis=0)):
         ages[series] -= (
@@ -73,6 +72,20 @@ def statuses(
     status[unusable.max(axis=0) > _DEAD_SEASONS * max(season, longest_fill(season))] = Status.stale
     status[unusable.min(axis=0) < 0] = Status.no_data
     return status
+
+
+def mark_strays(
+    strays: StrayTicks, panel: Panel, origins: Array, status: Array, lookback: int, season: int
+) -> None:
+    """A row that was left out is a repair for as long as any other is."""
+    series = match_ids(panel.ids, strays.ids)
+    oldest = panel.ticks_of(origins[series]) - _recent_rows(lookback, season) * panel.step
+    series = series[(series >= 0) & (strays.ticks >= oldest)]
+    status[series] = np.minimum(status[series], Status.repaired)
+
+
+def _recent_rows(lookback: int, season: int) -> int:
+    return max(lookback, _RECENT_SEASONS * season, _RECENT_ROWS)
 
 
 def mark_absent_future(

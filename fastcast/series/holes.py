@@ -7,6 +7,9 @@ import numpy as np
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
+# A flag's usual state is the one that it had in most of so many seasons.
+_FLAG_SEASONS = 14
+
 
 def count_in_spans(is_set: Array, begin: Array, end: Array) -> Array:
     """How many rows of each span are set. It goes by runs, since holes come in few long ones."""
@@ -89,9 +92,11 @@ def cut_windows(panel: Panel, origins: Array, span: int, horizon: int) -> Panel:
     return windows
 
 
-def with_covariates_filled(panel: Panel, channels: list[int], season: int) -> Panel:
-    """A short hole goes on from the last value, and a longer one repeats the last seasons."""
-    channels = [channel for channel in channels if np.isnan(panel.values[channel]).any()]
+def with_covariates_filled(panel: Panel, columns: list[list[int]], season: int) -> Panel:
+    """A short hole goes on from the last value, and a longer one repeats the last seasons. One in
+    a flag takes its usual state. `columns` lists the channels of each covariate."""
+    columns = [each for each in columns if np.isnan(panel.values[each]).any()]
+    channels = [channel for each in columns for channel in each]
     if not channels:
         return panel
     part, values = (
@@ -110,7 +115,37 @@ def with_covariates_filled(panel: Panel, channels: list[int], season: int) -> Pa
         middle = np.median(earlier, axis=0)
         own[holes] = np.where(np.isnan(middle), earlier[0], middle)
         values[channel] = own
+    for each in columns:
+        holes, states = _usual_states(panel, panel.values[each], season)
+        values[np.array(each)[:, None], holes] = states
     return replace(panel, values=values)
+
+
+def _usual_states(panel: Panel, flags: Array, season: int) -> tuple[Array, Array]:
+    """The holes of a column of zeros and ones that are to take the state that their point of the
+    season mostly has, and (channels, holes) that state. A closure does not go on by itself, so
+    only a short hole with one state on both sides keeps it."""
+    holes = np.flatnonzero(np.isnan(flags[0]))
+    series = panel.series_of(holes)
+    start, end = panel.starts[series], panel.ends[series]
+    opens = (np.diff(holes, prepend=-2) > 1) | (holes == start)
+    run = np.cumsum(opens) - 1
+    before, length = holes[opens][run] - 1, np.bincount(run)[run]
+
+    def at(rows: Array) -> Array:
+        return np.where(
+            (start <= rows) & (rows < end), flags.take(rows, axis=1, mode="clip"), np.nan
+        )
+
+    back = (holes - before - 1) // season + np.arange(1, _FLAG_SEASONS + 1)[:, None]
+    earlier, last = at(holes - season * back), at(before)
+    on, off = ((earlier == state).sum(axis=1) for state in (1, 0))
+    is_flag = (on + off == (earlier == earlier).sum(axis=1)) & (on != off) & (last * last == last)
+    is_bridged = (length <= longest_fill(season)) & (last == at(before + length + 1)).all(axis=0)
+    # Text with no commonest value has no usual state.
+    has_state = (on > off).any(axis=0) | (len(flags) == 1)
+    chosen = is_flag.all(axis=0) & has_state & ~is_bridged
+    return holes[chosen], (on > off)[:, chosen]
 
 
 def longest_fill(season: int) -> int:

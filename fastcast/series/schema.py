@@ -90,8 +90,8 @@ class Schema:
         if is_stray.any():
             strays = Strays.among(keys, is_stray)
             note(
-                f"Left out {len(strays.rows):,} rows whose time lies far from the rest of their "
-                f"series, or between its steps. The first is {strays.times[0]}"
+                f"Left out {len(strays.rows):,} of the rows, for a time that lies far from the "
+                f"rest of the series, or between its steps. The first is {strays.times[0]}"
                 f"{self.in_series(strays.ids[0])}. Correct such times; or, if a series has started "
                 "again, pass more of its new rows at once."
             )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastcast.modelfile.registry import expect, record
 from fastcast.series.ids import Grouping, match_ids
 from fastcast.series.keys import Keys
 from fastcast.series.panel import Panel
@@ -38,6 +39,40 @@ class Strays(NamedTuple):
         rows, grouping = np.flatnonzero(is_stray), keys.grouping
         runs = np.searchsorted(grouping.heads, rows, "right") - 1
         return cls(rows, grouping.ids[grouping.codes[runs]], keys.times[rows])
+
+
+@record("stray_ticks")
+class StrayTicks:
+    """For each series that lost a row, the latest time at which that row may have belonged."""
+
+    ids: Array
+    ticks: Array
+
+    def __post_init__(self) -> None:
+        expect(self.ids.shape == self.ticks.shape, "mismatched strays")
+
+    @classmethod
+    def of(
+        cls, strays: Strays, axis: TimeAxis, ids: Array, last: Array, since: int
+    ) -> "StrayTicks":
+        """`last` is the newest tick of each series, and `since` the oldest of any. A row between
+        those belongs near its stamp, and any other may have been the newest."""
+        series = match_ids(ids, strays.ids)
+        ticks = axis.nearest_ticks(within_range(strays.times))[0][series >= 0]
+        series = series[series >= 0]
+        ticks = np.where(ticks < since, last[series], np.minimum(ticks, last[series]))
+        return cls(ids[series], ticks)._latest()
+
+    def joined(self, earlier: "StrayTicks | None") -> "StrayTicks":
+        if earlier is None:
+            return self
+        ids = np.append(earlier.ids.astype(self.ids.dtype), self.ids)
+        return StrayTicks(ids, np.append(earlier.ticks, self.ticks))._latest()
+
+    def _latest(self) -> "StrayTicks":
+        order = np.argsort(self.ticks)[::-1]
+        ids, first = np.unique(self.ids[order], return_index=True)
+        return StrayTicks(ids, self.ticks[order[first]])
 
 
 def stray_mask(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> Array:
@@ -80,11 +115,15 @@ def _judge(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Ar
     if history is not None:
         stored = match_ids(history.ids, grouping.ids)
         first, kept = history.first[stored], np.where(stored < 0, 0, history.lengths[stored])
-    far = _FAR_NUMBERS if not axis.is_dated else np.clip(_FAR_TIME / axis.duration, *_FAR_STEPS)
+    far = _far_steps(axis)
+    last = np.where(kept > 0, first // step + kept - 1, ticks.max() // step)
+    resumes = _resumes(grouping, ticks // step, last, far)
     is_off, rest_fits = np.zeros(len(ticks), bool), True
     for code, rows in _suspects(grouping, ticks, is_exact, first, kept, step, far):
         known = first[code] + step * np.arange(kept[code])
-        low, high = _body(np.union1d(ticks[rows] // step, known // step), far)
+        # The rows of a series that resumes are judged by one another, and not by its history.
+        beside = known[:0] if resumes[code] else known
+        low, high = _body(np.union1d(ticks[rows] // step, beside // step), far)
         is_stray[rows] = (ticks[rows] // step < low) | (ticks[rows] // step > high)
         if not len(rows := rows[~is_stray[rows]]):
             continue
@@ -103,6 +142,22 @@ def _judge(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Ar
     if np.count_nonzero(is_off) > max(1, len(ticks) // 2):
         return is_stray, False
     return is_stray | is_off, rest_fits
+
+
+def _far_steps(axis: TimeAxis) -> float:
+    return np.clip(_FAR_TIME / axis.duration, *_FAR_STEPS) if axis.is_dated else _FAR_NUMBERS
+
+
+def _resumes(grouping: Grouping, steps: Array, last: Array, far: float) -> Array:
+    """Whether all new rows of each series lie far after its `last` step. Rows that also lie far
+    after those of every series that has not paused are in the future, and so mistyped."""
+    earliest = np.full(len(last), steps.max())
+    np.minimum.at(earliest, grouping.series, steps)
+    has_paused = earliest - last > far
+    if has_paused.all():
+        return has_paused
+    latest = steps[steps - last[grouping.series] <= far].max()
+    return has_paused & (earliest - latest <= far)
 
 
 def _suspects(

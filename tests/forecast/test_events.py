@@ -1,6 +1,7 @@
 """Known events that are too rare to validate."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import fastcast as fc
@@ -62,3 +63,31 @@ def test_a_price_step_is_not_extrapolated_to_a_later_one(rng):
     table = panel(sales).assign(price=price)
     forecaster = fc.Forecaster(7, target="y", known="price").fit(table[:230]).update(table[230:-7])
     np.testing.assert_allclose(forecaster.predict(future=table[-7:])["y"], 42, rtol=0.08)
+
+
+def test_events_seen_only_together_share_their_effect_and_are_flagged_apart(rng):
+    table = panel(np.where(IS_EVENT, 4, 1) * rng.normal(100, 2, (1, 300)))
+    table = table.assign(fair=IS_EVENT, sale=IS_EVENT)
+    forecaster = fc.Forecaster(7, target="y", known=["fair", "sale"]).fit(table[:-7])
+    both = forecaster.predict(future=table[-7:]).iloc[2]
+    assert (both["y"], both["status"]) == (pytest.approx(400, rel=0.05), "ok")
+    for absent in ("fair", "sale"):
+        with pytest.warns(fc.DataWarning, match="only together with another"):
+            one = forecaster.predict(future=table[-7:].assign(**{absent: False})).iloc[2]
+        assert (one["y"], one["status"]) == (pytest.approx(200, rel=0.05), "out_of_range")
+
+
+@pytest.mark.parametrize("states", [(0.0, 1.0), ("open", "closed")])
+def test_blank_cells_do_not_continue_a_closure(states, rng):
+    table = panel((1 - IS_EVENT) * rng.normal(100, 2, (1, 300)))
+    table["x"] = pd.Series(np.array(states)[1 * IS_EVENT]).where(DAYS <= 295)
+    forecaster = fc.Forecaster(7, target="y", known="x").fit(table[:-7])
+    forecast = forecaster.predict(future=table[-7:])
+    np.testing.assert_allclose(forecast["y"], 100 - 100 * IS_EVENT[-7:], atol=6)
+    assert set(forecast["status"]) == {"repaired"}
+
+
+def test_a_blank_cell_inside_a_closure_is_closed(rng):
+    is_closed = IS_EVENT | (DAYS > 294) & (DAYS < 298)
+    forecast = last_week(1 - is_closed, np.where(DAYS == 296, np.nan, is_closed), rng)
+    np.testing.assert_allclose(forecast[0], 1 - is_closed[-7:], atol=0.08)

@@ -35,7 +35,7 @@ def test_another_unit_is_refused(tmp_path):
         fitted.predict(future=through_file(written(future, temp="{} °F"), tmp_path))
     with pytest.raises(ValueError, match=r"'load' of the history is in 'kW'.* on 'MW'"):
         fitted.predict(written(past, load="{} kW"), future)
-    with pytest.raises(ValueError, match=r"'load' of the new rows is in 'mW'.* on 'MW'"):
+    with pytest.raises(ValueError, match=r"'load' of the update is in 'mW'.* on 'MW'"):
         fitted.update(written(future, load="{} mW"))
     expected = fitted.predict(past, future)
     for form in ("{}", "{}°C", "{}\u00a0℃"):

@@ -1,5 +1,7 @@
 """Rows whose stamp lies far from the rest of their series, or off its grid."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -26,8 +28,13 @@ def model(**options):
     return fc.Forecaster(6, target="load", model="seasonal_naive", **options)
 
 
+def assert_repaired(forecast, clean):
+    pd.testing.assert_frame_equal(forecast.drop(columns="status"), clean.drop(columns="status"))
+    assert set(forecast["status"]) == {"repaired"}
+
+
 def left_out(count, first):
-    return pytest.warns(fc.DataWarning, match=f"Left out {count} rows whose time.*{first}")
+    return pytest.warns(fc.DataWarning, match=f"Left out {count} of the rows, for a time.*{first}")
 
 
 @pytest.mark.parametrize(
@@ -53,9 +60,23 @@ def test_fit_and_predict_leave_out_strays(freq, tz, stamps, is_stated):
         fitted = model(**options).fit(dirty)
     assert len(notes) == 1
     assert fitted.info() == clean.info()
-    pd.testing.assert_frame_equal(fitted.predict(), clean.predict())
     with left_out(len(stamps), stamps[0]):
-        pd.testing.assert_frame_equal(clean.predict(dirty), clean.predict())
+        pd.testing.assert_frame_equal(clean.predict(dirty), fitted.predict())
+    pd.testing.assert_frame_equal(fitted.predict().iloc[:, :-1], clean.predict().iloc[:, :-1])
+
+
+@pytest.mark.parametrize(
+    "stamp, status",
+    [("1970-01-01", "repaired"), ("2023-04-10 04:10", "repaired"), ("2023-03-02 04:10", "ok")],
+)
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_a_stray_is_a_repair_of_its_series_while_it_may_be_recent(stamp, status, tmp_path):
+    table = pd.concat([series(2000).assign(id=name) for name in "ab"])
+    is_early = table["time"] < "2023-04-12"
+    model(id="id").fit(with_rows(table[is_early], stamp, id="a")).save(tmp_path / "m")
+    fitted = fc.load(tmp_path / "m")
+    assert fitted.predict()["status"][::6].tolist() == [status, "ok"]
+    assert set(fitted.update(table[~is_early]).predict()["status"]) == {"ok"}
 
 
 @pytest.mark.parametrize("tz", [None, "Europe/Berlin"])
@@ -115,19 +136,33 @@ def test_each_series_is_judged_alone(is_shuffled):
     assert list(fitted.fitted_.history.ids) == ["a", "young"]
 
 
-@pytest.mark.parametrize("stamp", ["2024-03-17 16:00", "1970-01-01", "2023-03-17 16:10"])
-@pytest.mark.parametrize("good", [0, 3])
+@pytest.mark.parametrize(
+    "stamp, good",
+    [("2024-03-17 16:00", 3), *product(["1970-01-01", "2023-03-17 16:10"], [0, 3])],
+)
 def test_update_judges_rows_against_the_history(stamp, good):
     table = series(400 + good)
     fitted = model().fit(table[:400])
     with left_out(1, stamp):
         fitted.update(with_rows(table[400:], stamp))
-    pd.testing.assert_frame_equal(fitted.predict(), model().fit(table).predict())
+    assert_repaired(fitted.predict(), model().fit(table).predict())
 
 
-def test_update_keeps_a_block_after_a_long_pause():
-    fitted = model().fit(series()).update(series(12, start="2024-06-01"))
-    assert fitted.info()["fitted_to"] == "2024-06-01 11:00:00"
+@pytest.mark.parametrize("rows", [1, 5, 12])
+def test_update_keeps_the_rows_after_a_long_pause(rows):
+    new = series(rows, start="2024-06-01")
+    assert model().fit(series()).update(new).info()["fitted_to"] == str(new["time"].max())
+
+
+@pytest.mark.filterwarnings("ignore:The history is shorter")
+def test_a_series_may_resume_beside_the_others_but_not_far_ahead_of_them():
+    table = pd.concat([series().assign(id="paused"), series(4000).assign(id="live")])
+    fitted, new = model(id="id").fit(table), series(4001)[-1:]
+    ahead = new.assign(time=pd.Timestamp("2032-08-14"), id="paused")
+    with left_out(1, "2032"):
+        fitted.update(pd.concat([new.assign(id="live"), ahead]))
+    fitted.update(pd.concat([new.assign(id="live"), new.assign(id="paused")]))
+    assert set(fitted.predict()["time"][::6]) == {new["time"].max() + pd.Timedelta("1h")}
 
 
 @pytest.mark.parametrize("refit", [False, True, "update"])

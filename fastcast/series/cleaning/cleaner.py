@@ -1,14 +1,18 @@
 """The one cleaning stage, which fits, updates and forecasts all pass their rows through."""
 
+from collections import defaultdict
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcast.modelfile.registry import expect, expect_array, record
-from fastcast.series.cleaning.faults import Context, find_codes, find_faults, measure_jumps
+from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.faults import find_codes, find_faults
+from fastcast.series.cleaning.jumps import matrices, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
-from fastcast.series.cleaning.shifts import restate
+from fastcast.series.cleaning.shifts import Shift, restate
+from fastcast.series.cleaning.steps import Step, modest_steps, sharp_steps
 from fastcast.series.cleaning.suspects import suspects
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY
@@ -26,11 +30,13 @@ class Cleaned(NamedTuple):
         panel: With faults as holes. It is the panel that was given, if nothing changed.
         kinds: The Kind of each value, or None if there is no fault.
         changed: For each series, whether any of its values did.
+        shifts: The target, the series and the newest change of level, for each that has one.
     """
 
     panel: Panel
     kinds: Array | None
     changed: Array
+    shifts: tuple[tuple[int, int, Shift], ...] = ()
 
 
 @record("cleaner")
@@ -41,12 +47,14 @@ class Cleaner:
         tails: For each channel, how large its rare jumps were in the fit, over its usual ones. A
             calm month of prices must not make the next spike a fault.
         seen: Rows least and largest, of each covariate so far. None before the fit.
+        seeks_modest_steps: Whether a change of level is followed though no one jump stands out.
     """
 
     rules: Rules
     periods: tuple[int, ...]
     tails: Array
     seen: Array | None
+    seeks_modest_steps: bool = False
 
     def __post_init__(self) -> None:
         expect_array(self.tails, "the tails", None)
@@ -55,17 +63,14 @@ class Cleaner:
     @classmethod
     def learn(cls, panel: Panel, calendar: Calendar) -> tuple["Cleaner", Cleaned]:
         """The cleaner for later rows, and this panel as cleaned."""
-        first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None)
+        first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None, True)
         cleaned, tails = first.clean(panel), []
+        some = at_most(np.arange(len(panel.ids)), _MEASURED_SERIES)
         for channel in cleaned.panel.values:
-            some = at_most(np.arange(len(panel.ids)), _MEASURED_SERIES)
-            jumps = (
-                measure_jumps(
-                    channel[panel.starts[s] : panel.ends[s]], first.rules, calendar.season
-                )
-                for s in some
-            )
-            ratios = [each.measure / each.usual for each in jumps if each and each.usual > 0]
+            ratios: list[float] = []
+            for _, matrix in matrices(channel, panel.starts[some], panel.lengths[some]):
+                jumps = measure_jumps(matrix, first.rules, calendar.season)
+                ratios.extend(jumps.measure[jumps.usual > 0] / jumps.usual[jumps.usual > 0])
             tails.append(np.median(ratios) if ratios else 0.0)
         return replace(first, tails=np.array(tails)).widened(cleaned.panel), cleaned
 
@@ -92,47 +97,68 @@ class Cleaner:
         """Judges each series by all of its rows, so the panel must end where a forecast's knowledge
         does. With `bound`, covariates are held near the range that has been seen. The last `ahead`
         rows of each series are its future."""
-        values, kinds, changed = panel.values, None, np.zeros(len(panel.ids), bool)
-
-        def writable() -> tuple[Array, Array]:
-            if kinds is None:
-                return values.copy(), np.zeros(values.shape, np.uint8)
-            return values, kinds
-
+        draft, shifts = _Draft(panel), []
         # Covariates come first, so that one that failed with the target does not explain it.
-        for channel in reversed(range(len(values))):
-            is_target = channel < panel.n_targets
-            for series in np.flatnonzero(
-                suspects(values[channel], panel.starts, self.periods, self.rules)
-            ):
-                rows = slice(panel.starts[series], panel.ends[series])
-                known = values[panel.n_past if is_target else len(values) :, rows]
-                context = self._context(panel, channel, known, ahead)
-                found, steps = find_faults(values[channel, rows], context)
-                own = np.where(found, np.nan, values[channel, rows])
-                if is_target:
-                    found[restate(own, steps, context)] = Kind.level_shift
-                if found.any():
-                    values, kinds = writable()
-                    values[channel, rows], kinds[channel, rows], changed[series] = own, found, True
+        for channel in reversed(range(len(panel.values))):
+            shifts += self._clean_channel(draft, channel, self._context(panel, channel, ahead))
         for channel, low, high in self._bounds(panel) if bound else ():
-            if len(outside := np.flatnonzero((values[channel] < low) | (values[channel] > high))):
-                values, kinds = writable()
-                values[channel, outside] = values[channel, outside].clip(low, high)
-                kinds[channel, outside], changed[panel.series_of(outside)] = Kind.out_of_range, True
-        return Cleaned(panel if kinds is None else replace(panel, values=values), kinds, changed)
+            own = draft.values[channel]
+            if len(outside := np.flatnonzero((own < low) | (own > high))):
+                draft.write(channel, outside, own[outside].clip(low, high), Kind.out_of_range)
+                draft.changed[panel.series_of(outside)] = True
+        cleaned = panel if draft.kinds is None else replace(panel, values=draft.values)
+        return Cleaned(cleaned, draft.kinds, draft.changed, tuple(shifts))
+
+    def _clean_channel(
+        self, draft: "_Draft", channel: int, context: Context
+    ) -> list[tuple[int, int, Shift]]:
+        panel, steps, shifts = draft.panel, defaultdict[int, list[Step]](list), []
+        given, is_target = panel.values[channel], channel < panel.n_targets
+
+        def of_series(series: int) -> tuple[slice, Context]:
+            rows = slice(panel.starts[series], panel.ends[series])
+            known = draft.values[panel.n_past :, rows] if is_target else context.known
+            return rows, context._replace(known=known)
+
+        faulty, jumpy = map(np.flatnonzero, suspects(given, panel.starts, context))
+        for series in faulty.tolist():
+            rows, own = of_series(series)
+            kinds, jumps = find_faults(given[rows], own)
+            if jumps:
+                steps[series] += map(Step, jumps)
+            if kinds.any():
+                draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
+                draft.changed[series] = True
+        if not is_target:
+            return []
+        values = draft.values[channel]
+        for at, step in sharp_steps(values, panel.starts[jumpy], panel.lengths[jumpy], context):
+            steps[int(jumpy[at])].append(step)
+        if self.seeks_modest_steps:
+            for series, step in modest_steps(values, panel.starts, panel.lengths, context):
+                steps[series].append(step)
+        for series, found in steps.items():
+            rows, own = of_series(series)
+            level, kinds = values[rows].copy(), draft.kinds_of(channel, rows)
+            if shift := restate(level, given[rows], kinds, found, own):
+                shifts.append((channel, series, shift))
+            if kinds.any() or draft.changed[series]:
+                draft.write(channel, rows, level, kinds)
+                draft.changed[series] = True
+        return shifts
 
     def without_codes(self, panel: Panel) -> Panel:
         """With only the targets' unmistakable codes as holes."""
         values, season = panel.values.copy(), self.periods[0]
         for channel in values[: panel.n_targets]:
-            for series in np.flatnonzero(suspects(channel, panel.starts, self.periods, self.rules)):
+            found = suspects(channel, panel.starts, Context(self.rules, self.periods))
+            for series in np.flatnonzero(found.faulty):
                 own = channel[panel.starts[series] : panel.ends[series]]
                 own[find_codes(own, self.rules, season)] = np.nan
         return replace(panel, values=values)
 
-    def _context(self, panel: Panel, channel: int, known: Array, ahead: int) -> Context:
-        context = Context(self.rules, self.periods, float(self.tails[channel]), known, ahead)
+    def _context(self, panel: Panel, channel: int, ahead: int) -> Context:
+        context = Context(self.rules, self.periods, float(self.tails[channel]), ahead=ahead)
         if self.seen is None or channel < panel.n_targets:
             return context
         return context._replace(normal=tuple(self.seen[:, channel - panel.n_targets]))
@@ -145,6 +171,24 @@ class Cleaner:
         return list(
             zip(range(panel.n_targets, len(panel.values)), low - margin, high + margin, strict=True)
         )
+
+
+class _Draft:
+    """A panel's values while they are cleaned. Most need no change, and are then never copied."""
+
+    def __init__(self, panel: Panel) -> None:
+        self.panel, self.values, self.changed = panel, panel.values, np.zeros(len(panel.ids), bool)
+        self.kinds: Array | None = None
+
+    def write(self, channel: int, rows: Array | slice, values: Array, kinds: Array | Kind) -> None:
+        if self.kinds is None:
+            self.values, self.kinds = self.values.copy(), np.zeros(self.values.shape, np.uint8)
+        self.values[channel, rows], self.kinds[channel, rows] = values, kinds
+
+    def kinds_of(self, channel: int, rows: slice) -> Array:
+        if self.kinds is None:
+            return np.zeros(rows.stop - rows.start, np.uint8)
+        return self.kinds[channel, rows].copy()
 
 
 def _periods(calendar: Calendar) -> tuple[int, ...]:

@@ -1,40 +1,14 @@
 """Finding the faults in one channel of one series."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.jumps import are_large, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
+from fastcast.series.cleaning.zeros import zeros_out_of_season
 from fastcast.support.checks import Array
-
-
-class Context(NamedTuple):
-    """What tells a channel's real events from its faults.
-
-    Attributes:
-        periods: The season, then the longer cycles, in rows.
-        tail: The measure of this channel's jumps in the fit, over its usual jump.
-        known: (channels, rows): the known covariates, for a target.
-        ahead: So many last rows are the future.
-        normal: A spike within these bounds is left alone.
-    """
-
-    rules: Rules
-    periods: tuple[int, ...]
-    tail: float
-    known: Array
-    ahead: int = 0
-    normal: tuple[float, float] = (np.inf, -np.inf)
-
-    @property
-    def longest_spike(self) -> int:
-        return max(self.rules.longest_spike, self.periods[0] // 4)
-
-
-def cycle_of(periods: tuple[int, ...], rows: Any) -> Any:
-    """The week, where the season is a day and so many rows hold a few weeks; else the season."""
-    season = periods[0]
-    return season * (1 + 6 * ((7 * season in periods) & (rows >= 3 * 7 * season)))
 
 
 class Faults(NamedTuple):
@@ -45,22 +19,11 @@ class Faults(NamedTuple):
 
 
 def find_faults(values: Array, context: Context) -> Faults:
-    kinds = np.where(find_codes(values, context.rules, context.periods[0]), Kind.code, 0).astype(
-        np.uint8
-    )
+    kinds = np.zeros(len(values), np.uint8)
+    kinds[find_codes(values, context.rules, context.season)] = Kind.code
     _mark_runs(np.where(kinds, np.nan, values), kinds, context)
-    _mark_zeros_out_of_season(np.where(kinds, np.nan, values), kinds, context)
-    values, season = np.where(kinds, np.nan, values), context.periods[0]
-    if not (jumps := measure_jumps(values, context.rules, season)):
-        return Faults(kinds, [])
-    steps, cycle = (
-        _mark_jumps(values, jumps, kinds, context),
-        cycle_of(context.periods, len(values)),
-    )
-    if cycle != season or kinds.any():
-        values = np.where(kinds, np.nan, values)
-        jumps = measure_jumps(values, context.rules, cycle)
-    return Faults(kinds, sorted({*steps, *_largest_step(values, jumps, cycle, context)}))
+    _mark_zeros(np.where(kinds, np.nan, values), kinds, context)
+    return Faults(kinds, _mark_jumps(np.where(kinds, np.nan, values), kinds, context))
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
@@ -91,48 +54,6 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
     return found
 
 
-class Jumps(NamedTuple):
-    """From the last value before each row.
-
-    Attributes:
-        size: The change, or how it differs from the change a season before, if that is less.
-        measure: The size of the rules' rank; and `usual`, the mean of the smaller ones.
-        to_zero: The rows that are rare zeros. Their jumps are in neither of those.
-    """
-
-    change: Array
-    size: Array
-    measure: float
-    usual: float
-    to_zero: Array
-
-
-def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps | None:
-    """None if the series changes too seldom to tell."""
-    rows = np.flatnonzero(~np.isnan(values))
-    change, gap = np.zeros(len(values)), np.ones(len(values))
-    later, earlier = rows[1:], rows[:-1]
-    change[later], gap[later] = values[later] - values[earlier], later - earlier
-    size = np.abs(change)
-    if season > 1:
-        np.minimum(size[season:], np.abs(change[season:] - change[:-season]), out=size[season:])
-    size /= np.sqrt(gap)
-    to_zero = values == 0
-    if (
-        to_zero.sum() > max(rules.confirming_rows, rules.rare_zeros * len(rows))
-        or (values < 0).any()
-    ):
-        to_zero[:] = False
-    touches_zero = to_zero.copy()
-    touches_zero[later] |= to_zero[earlier]
-    sizes = size[(change != 0) & ~touches_zero]
-    if len(sizes) < rules.fewest_rows:
-        return None
-    rank = max(rules.rank, int(rules.rank_share * len(sizes)))
-    smaller = np.partition(sizes, -rank)[: len(sizes) - rank + 1]
-    return Jumps(change, size, float(smaller[-1]), float(smaller.mean()), to_zero)
-
-
 def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     rules, rows = context.rules, np.flatnonzero(~np.isnan(values))
     present = values[rows]
@@ -155,7 +76,7 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         or n_active < rules.fewest_active * lengths[~is_long].sum()
     ):
         return
-    live, block = np.abs(present[~np.repeat(is_long, lengths)]).mean(), max(context.periods[0], 4)
+    live, block = np.abs(present[~np.repeat(is_long, lengths)]).mean(), max(context.season, 4)
     for head, length in zip(heads[is_long], lengths[is_long], strict=True):
         is_zero, run = present[head] == 0, rows[head : head + length]
         if run[0] >= len(values) - context.ahead:
@@ -164,52 +85,42 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
         # What has gone on for most of the history is the series' new nature.
         is_lasting = head and head + length == len(present) and 2 * length > len(present)
-        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context) or _has_event(
-            run[0], context
-        )
+        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context)
+        is_explained = is_explained or _has_cause(run, is_zero, context)
         if not (has_faded or is_lasting or is_explained):
             # The first value of a stuck run was still measured.
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
 
 
-def _mark_zeros_out_of_season(values: Array, kinds: Array, context: Context) -> None:
-    """Where zeros are usual at some points of the season, as at night, they are rare at others."""
-    rules, season, is_zero = context.rules, context.periods[0], values == 0
-    is_long = len(values) >= rules.fewest_rows * season
-    if season == 1 or not is_long or is_zero.mean() <= rules.rare_zeros or (values < 0).any():
+def _has_cause(run: Array, is_zero: bool, context: Context) -> bool:
+    """A passing event can stop a plant. What holds it at another level must itself hold still."""
+    if len(context.known) and not is_zero:
+        moves = np.count_nonzero(np.diff(context.known[:, run]), axis=1)
+        context = context._replace(known=context.known[2 * moves < len(run)])
+    return context.has_event(run[0])
+
+
+def _mark_zeros(values: Array, kinds: Array, context: Context) -> None:
+    if not len(rows := zeros_out_of_season(values, context.rules, context.season)):
         return
-    slot, is_active = np.arange(len(values)) % season, values > 0
-    zeros, active, total = (
-        np.bincount(slot, each) for each in (is_zero, is_active, np.nan_to_num(values))
-    )
-    is_busy = (zeros <= rules.rare_zeros * active) & (total > rules.fade * total.max())
-    repeats = np.count_nonzero(is_active[1:] & (values[1:] == values[:-1]))
-    if repeats > rules.most_repeats * active.sum():
-        return
-    heads = np.maximum.accumulate(np.where(is_zero, 0, np.arange(len(values)) + 1))
-    rows = np.flatnonzero(is_zero & is_busy[slot])
+    heads = np.maximum.accumulate(np.where(values == 0, 0, np.arange(len(values)) + 1))
     for head in np.unique(heads[rows]).tolist():
         own = rows[heads[rows] == head]
-        if not (_has_event(head, context) or _has_event(own[0], context, season)):
+        if not (context.has_event(head) or context.has_event(own[0], context.season)):
             kinds[own] = Kind.dead if len(own) > 1 else Kind.drop
 
 
-def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> list[int]:
-    rules = context.rules
-    measure = max(jumps.measure, context.tail * jumps.usual)
-    is_spiky = measure > rules.spiky_ratio * jumps.usual
-    factor = rules.spiky_factor if is_spiky else rules.jump_factor
-    bars = np.where(jumps.to_zero, rules.zero_factor * jumps.measure, factor * measure)
-    if not len(large := np.flatnonzero(jumps.size > bars)):
+def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
+    rules, jumps = context.rules, measure_jumps(values, context.rules, context.season)
+    if not len(large := np.flatnonzero(are_large(values, jumps, context))):
         return []
+    (measure,), (is_spiky,) = jumps.scale(context), jumps.is_spiky(context)
     rows = np.flatnonzero(~np.isnan(values))
     present, longest = values[rows], context.longest_spike
-    ordered, tail = np.sort(present), len(present) // 20
-    least = rules.least_spread * np.std(present.clip(ordered[tail], ordered[-1 - tail]))
     steps, done = [], -1
     for at in np.searchsorted(rows, large).tolist():
         change = jumps.change[rows[at]]
-        if at <= done or abs(change) < least:
+        if at <= done:
             continue
         back = np.abs(present[at:][: longest + 1] - present[at - 1]) < abs(change) / 2
         is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure or present[at] == 0
@@ -222,7 +133,7 @@ def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> 
         if at < rules.confirming_rows and not back.any():
             begin, end, change = 0, at, -change
         elif not back.any() and end - at >= (longest if is_garbage else rules.confirming_rows):
-            steps += [int(rows[at])] * (not is_spiky and not _has_event(rows[at], context))
+            steps += [int(rows[at])] * (not is_spiky)
             continue
         done, episode = end, rows[begin:end]
         is_normal = (
@@ -232,23 +143,10 @@ def _mark_jumps(values: Array, jumps: Jumps, kinds: Array, context: Context) -> 
         if not (
             is_normal
             or _recurs(values, episode[0], episode[-1] + 1, abs(change) / 3, context)
-            or _has_event(episode[0], context, reach=0 if is_garbage else 1)
+            or context.has_event(episode[0], reach=0 if is_garbage else 1)
         ):
             kinds[episode] = Kind.spike if change > 0 else Kind.drop
     return steps
-
-
-def _largest_step(values: Array, jumps: Jumps | None, cycle: int, context: Context) -> list[int]:
-    """The largest jump, if it stands out and outlasts a spike. It need not be a fault's size."""
-    rules = context.rules
-    if len(values) <= cycle + 1 or not jumps:
-        return []
-    # A jump in the first cycle has no earlier one to tell it from the season.
-    at = cycle + 1 + int(np.argmax(jumps.size[cycle + 1 :]))
-    mean = (jumps.size.sum() - jumps.size[at]) / (np.count_nonzero(jumps.change) - 1)
-    stands_out = jumps.size[at] > max(rules.step_factor * jumps.measure, rules.least_jump * mean)
-    lasts = np.count_nonzero(~np.isnan(values[at:])) >= context.longest_spike
-    return [at] * bool(stands_out and lasts and not _has_event(at, context))
 
 
 def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:
@@ -262,10 +160,3 @@ def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Cont
         if np.count_nonzero(matches) >= 0.8 * len(rows):
             return True
     return False
-
-
-def _has_event(row: int, context: Context, reach: int = 1) -> bool:
-    """Whether a known covariate, such as a closure, makes a rare move within `reach` of a row."""
-    changes = np.nan_to_num(np.abs(np.diff(context.known, axis=1)))
-    near = changes[:, max(0, row - 1 - reach) : row + reach].max(axis=1, initial=0)
-    return bool((near * changes.shape[1] > context.rules.event_factor * changes.sum(axis=1)).any())

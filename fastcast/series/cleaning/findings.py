@@ -1,10 +1,12 @@
 """What cleaning found, as stretches of rows: for `check`, and summed up in notes."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcast.series.cleaning.rules import Kind
+from fastcast.series.covariates import _MOST_LEVELS
 from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
@@ -22,7 +24,14 @@ _NOTES = {
         "varied in the fit has no effect."
     ),
     Kind.level_shift: "Followed {:,} lasting change{s} of level, by restating the rows before.",
+    Kind.temporary_shift: "Restated {:,} value{s} at the usual level: a change that has ended.",
+    Kind.unseen_combination: (
+        "Guessed the effect of {:,} covariate value{s}: the fit saw that event only together with "
+        "another, so the two share what it measured."
+    ),
 }
+# `check` lists these, and `clean=False` leaves them as they are.
+_OPTIONAL = set(_NOTES) - {Kind.missing, Kind.unseen_combination}
 
 
 class Findings(NamedTuple):
@@ -39,12 +48,15 @@ class Findings(NamedTuple):
         names, parts = schema.channel_names, [np.empty((4, 0), np.int64)]
         # A column of text has several channels, which are missing together.
         firsts = {names.index(name) for name in names}
+        unseen = dict(_unseen_text(schema, raw))
         for channel, values in enumerate(raw.values):
             is_missing = np.isnan(values) if channel in firsts else np.zeros(len(values), bool)
             spare = ahead * (channel < raw.n_past)
-            if kinds is None and np.count_nonzero(is_missing) <= spare * len(raw.ids):
+            is_whole = np.count_nonzero(is_missing) <= spare * len(raw.ids)
+            if kinds is None and is_whole and channel not in unseen:
                 continue
             own = np.where(is_missing, Kind.missing, 0 if kinds is None else kinds[channel])
+            own[unseen.get(channel, [])] = Kind.unseen_text
             own[(raw.ends[:, None] - np.arange(1, spare + 1)).ravel()] = 0
             is_head = np.diff(own, prepend=-1) != 0
             is_head[raw.starts] = True
@@ -56,21 +68,44 @@ class Findings(NamedTuple):
         found = np.hstack(parts)
         return cls(*found[:, np.argsort(found[1], kind="stable")])
 
+    def with_rows(self, channel: int, rows: Array, kind: Kind) -> "Findings":
+        more = channel + 0 * rows, rows, rows + 1, kind + 0 * rows
+        return Findings(*map(np.append, self, more))
+
     def take(self, chosen: Array) -> "Findings":
         return Findings(*(each[chosen] for each in self))
 
     def note(self, schema: Schema, panel: Panel) -> None:
-        """One note for each kind."""
-        for kind in map(Kind, np.unique(self.kind)):
-            own = self.take(self.kind == kind)
+        """One note for each kind. Unseen text has had its note when it was read."""
+        found = self.take((self.kind != Kind.unseen_text) & ~self._are_empty_targets(panel))
+        for kind in map(Kind, np.unique(found.kind)):
+            own = found.take(found.kind == kind)
             count, place = (
                 int((own.end - own.begin).sum()),
                 schema.place(panel, own.channel[0], own.begin[0]),
             )
-            hint = (
-                ""
-                if kind == Kind.missing
-                else " check (fastcast check) lists them; clean=False (--no-clean) keeps them."
-            )
+            hint = " check (fastcast check) lists them; clean=False (--no-clean) keeps them."
             text = _NOTES[kind].format(count, s="s" * (count > 1))
-            note(f"{text} The first is in {place}.{hint}")
+            note(f"{text} The first is in {place}.{hint * (kind in _OPTIONAL)}")
+
+    def _are_empty_targets(self, panel: Panel) -> Array:
+        """Nothing is filled in a series that has no value."""
+        is_empty = (self.kind == Kind.missing) & (self.channel < panel.n_targets)
+        if is_empty.any():
+            empty = np.logical_and.reduceat(np.isnan(panel.targets), panel.starts, axis=1)
+            is_empty[is_empty] = empty[
+                self.channel[is_empty], panel.series_of(self.begin[is_empty])
+            ]
+        return is_empty
+
+
+def _unseen_text(schema: Schema, panel: Panel) -> Iterator[tuple[int, Array]]:
+    """The first channel of each column that holds text that the fit never saw, and those rows."""
+    for each in (*schema.observed, *schema.known):
+        if each.levels and len(each.levels) < _MOST_LEVELS:
+            first = schema.channel_names.index(each.name)
+            channels = panel.values[first : first + each.width]
+            # Where blank is a level, the first channel tells whether the cell has any text.
+            has_text = channels[0] if each.blank_is_level else 1
+            if len(rows := np.flatnonzero(channels[each.blank_is_level :].sum(axis=0) < has_text)):
+                yield first, rows

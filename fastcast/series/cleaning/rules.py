@@ -23,6 +23,9 @@ class Kind(IntEnum):
     dead = 6
     out_of_range = 7
     level_shift = 8
+    temporary_shift = 9
+    unseen_text = 10
+    unseen_combination = 11
 
 
 # What loggers write for "no value": all nines, and the limits of integer types.
@@ -60,6 +63,10 @@ class Rules:
             more rows follow it than a spike has.
         least_jump: A jump of less than so many mean ones is never examined.
         steadiness: The rows after a change of level stay within this share of it.
+        modest_factor: A modest step is a contrast between the means of a few rows, so many times
+            the series' usual large one.
+        most_steps: A series with more contrasts of half that size has them by nature.
+        modest_sizes: The least and the largest modest step, over the lower of its levels.
         range_margin: A covariate is held within this share of its range beyond what the fit saw.
     """
 
@@ -90,6 +97,9 @@ class Rules:
     least_jump: float = 6.0
     steadiness: float = 0.35
     range_margin: float = 0.15
+    modest_factor: float = 4.0
+    most_steps: int = 6
+    modest_sizes: tuple[float, float] = (0.05, 5.0)
 
     @cached_property
     def all_codes(self) -> Array:

@@ -1,56 +1,203 @@
-"""Following a lasting change of level, by restating the rows before it at the new level.
+"""Following a change of level, by restating rows at the level that holds now.
 
 A model that averages weeks of history would otherwise take weeks to get there.
 """
 
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.series.cleaning.faults import Context, cycle_of
+from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.rules import Kind
+from fastcast.series.cleaning.steps import Step
 from fastcast.support.checks import Array
 
-# The rows after a change are compared with the same slots of so many seasons before it.
-_SEASONS = 3
+# The rows after a change are compared with the same slots of so many cycles before it.
+_CYCLES = 3
+# A change is measured on so many seasons, or rows.
+_MEASURED_SEASONS, _MEASURED_ROWS = 2, 12
+# One that ends within so many days, or those rows, was temporary.
+_TEMPORARY_DAYS = 4
+# Rows have returned once they favour the old level by so many of the new one's mean misses.
+_RETURN_MISSES = 3
+# After a modest step, rows may miss their level by so many times what they did before it.
+_NOISE_FACTOR = 2
+# Noise can hardly tell a modest gain from an offset, and most are gains. An offset must cut the
+# miss to this share.
+_OFFSET_MARGIN = 0.7
+# The step itself must be so many of those misses.
+_LEAST_NOISES = 1.25
+# A known covariate that moves by so many of its standard deviations explains a modest step.
+_COVARIATE_MOVE = 0.75
 
 
-def restate(values: Array, steps: list[int], context: Context) -> list[int]:
-    """Changes `values` in place, and returns the steps at which it did."""
-    rules, season, cycle, taken = (
-        context.rules,
-        context.periods[0],
-        cycle_of(context.periods, len(values)),
-        [],
-    )
-    for at, end in pairwise([*steps, len(values)]):
-        ahead = np.arange(min(end - at, max(2 * season, 12)))
-        period = cycle if at >= cycle else season
-        before, after = _pairs(values, at, ahead, period)
-        if len(after) < rules.confirming_rows:
+class Shift(NamedTuple):
+    """From this row of a series on, its values are `gain` times as large, plus `offset`."""
+
+    row: int
+    gain: float
+    offset: float
+
+    def applied(self, values: Array) -> Array:
+        return self.gain * values + self.offset
+
+    def undone(self, values: Array) -> Array:
+        return (values - self.offset) / self.gain
+
+
+def restate(
+    values: Array, given: Array, kinds: Array, steps: list[Step], context: Context
+) -> Shift | None:
+    """Changes `values` and their `kinds` in place, and returns the last change that still holds.
+    `given` has the values with their faults."""
+    latest, done = None, -1
+    for step in sorted(steps):
+        at = _onset(values, step, done, context) if step.slack else step.row
+        if at <= done or context.has_event(at, max(1, step.slack // 2)):
             continue
-        shift, least = np.median(after - before), np.nanmin(values[:at])
-        fits = [(1.0, shift)] * bool(least < 0 or least + shift >= 0)
+        end = min((each.row for each in steps if each.row > at and not each.slack), default=None)
+        own = _Change(values, at, bool(step.slack), context)
+        is_jump = (kinds == Kind.spike) | (kinds == Kind.drop)
+        back = own.return_row(np.where(is_jump, given, values), end)
+        if not (shift := own.steady_shift(back or end or len(values))):
+            continue
+        if back:
+            # In coarser rows such a stretch is mostly a cycle that the members know how to read.
+            if context.has_short_season:
+                values[at:back] = shift.undone(values[at:back])
+                kinds[at:back] = Kind.temporary_shift
+            # The first rows back at the old level have looked like a spike.
+            first = slice(back, back + np.argmin(np.append(is_jump[back:], False)))
+            values[first], kinds[first], done = given[first], Kind.none, back + 1
+        else:
+            values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
+            latest, done = shift, at
+    return latest
+
+
+class _Change:
+    """The rows from a step on, beside what they would have been without it."""
+
+    def __init__(self, values: Array, at: int, is_modest: bool, context: Context) -> None:
+        self.values, self.at, self.is_modest, self.context = values, at, is_modest, context
+        self.least, self.noise, self.drift = np.fmin.reduce(values[:at]), 0.0, 0.0
+        self.old = _usual(values, at, np.arange(at, len(values)), context)
+        if is_modest:
+            self._allow_for_drift()
+
+    def _allow_for_drift(self) -> None:
+        """Weather moves a level by nearly as much as a modest step does."""
+        rows = np.arange(max(0, self.at - max(self.context.season, _MEASURED_ROWS)), self.at)
+        usual = _usual(self.values, rows[0], rows, self.context)
+        usual, last = _pairs(usual, self.values[rows])
+        if len(last):
+            drift = self._fits(usual, last)[:1] or [Shift(self.at, 1.0, 0.0)]
+            self.old, self.noise = drift[0].applied(self.old), _miss(drift[0], usual, last)
+            self.drift = abs(np.mean(last - usual))
+
+    def steady_shift(self, end: int) -> Shift | None:
+        """The change, if the rows up to `end` bear it out."""
+        rules, old, new = self.context.rules, self.old[: end - self.at], self.values[self.at : end]
+        count = max(_MEASURED_SEASONS * self.context.season, _MEASURED_ROWS)
+        before, after = _pairs(old[:count], new[:count])
+        if len(after) < rules.confirming_rows or not (fits := self._fits(before, after)):
+            return None
+        misses, size = [_miss(each, before, after) for each in fits], abs(_median(after - before))
+        margin = _OFFSET_MARGIN if self.is_modest else 1
+        best = -1 if misses[-1] < margin * misses[0] else 0
+        shift = fits[best]
+        if self.is_modest and not self._is_telling(size, before, after):
+            return None
+        if misses[best] >= max(rules.steadiness * size, _NOISE_FACTOR * self.noise):
+            return None
+        # A flood holds its level for a while, but its last rows are back at the old one.
+        before, last = _pairs(old[-count:], new[-count:])
+        holds = np.abs(last - shift.applied(before)).sum() <= np.abs(last - before).sum()
+        return shift if holds else None
+
+    def _is_telling(self, size: float, before: Array, after: Array) -> bool:
+        """Whether a step is modest, follows ordinary rows, and is no covariate's doing."""
+        context, (least, most) = self.context, self.context.rules.modest_sizes
+        level = min(np.abs(before).mean(), np.abs(after).mean())
+        if not max(least * level, _LEAST_NOISES * self.noise, self.drift) < size < most * level:
+            return False
+        return not any(map(self._moves_too, context.known))
+
+    def _moves_too(self, known: Array) -> bool:
+        context, at = self.context, self.at
+        end = min(at + context.season, len(known) - context.ahead)
+        rows = np.arange(max(0, at - context.season), end)
+        excess = known[rows] - _usual(known, rows[0], rows, context)
+        before, after = (excess[side & ~np.isnan(excess)] for side in (rows < at, rows >= at))
+        if not (len(before) and len(after)):
+            return False
+        return bool(abs(after.mean() - before.mean()) > _COVARIATE_MOVE * np.nanstd(known))
+
+    def return_row(self, readings: Array, end: int | None) -> int | None:
+        """The row from which the readings are back at the old level, if they soon are."""
+        context, new = self.context, readings[self.at :]
+        first = min(context.longest_spike, (end or len(readings)) - self.at)
+        before, after = _pairs(self.old[:first], self.values[self.at :][:first])
+        if len(after) < 2 or not (fits := self._fits(before, after)):
+            return None
+        longest = max(_TEMPORARY_DAYS * context.season * context.has_days, _MEASURED_ROWS)
+        rows = np.flatnonzero(~np.isnan(self.old + new))[: longest + context.longest_spike]
+        old, new = self.old[rows], new[rows]
+        from_old, from_new = np.abs(new - old), np.abs(new - fits[0].applied(old))
+        count = int(np.argmax(np.cumsum(from_old - from_new))) + 1
+        if count > min(longest, len(rows) - 1):
+            return None
+        back = slice(count, count + context.longest_spike)
+        has_returned = (from_new - from_old)[back].sum() > _RETURN_MISSES * from_new[
+            :count
+        ].mean() and 2 * from_old[back].sum() < np.abs(fits[0].applied(old) - old)[back].sum()
+        return self.at + int(rows[count]) if has_returned else None
+
+    def _fits(self, before: Array, after: Array) -> list[Shift]:
+        """A gain, then an offset, where each keeps the signs that the series has."""
+        offset, least, fits = _median(after - before), self.least, []
         if least >= 0 and before.sum() > 0 and after.min() >= 0 and after.sum() > 0:
-            fits.insert(0, (after.sum() / before.sum(), 0.0))
-        # One row in ten may be an outlier.
-        misses = [
-            np.sort(np.abs(after - gain * before - offset))[-1 - len(after) // 10]
-            for gain, offset in fits
-        ]
-        if misses and min(misses) < rules.steadiness * abs(shift):
-            gain, offset = fits[int(np.argmin(misses))]
-            # A flood holds its level for a while, but its last rows are back at the old one.
-            before, last = _pairs(values, at, end - at - 1 - ahead, period)
-            if np.abs(last - gain * before - offset).sum() <= np.abs(last - before).sum():
-                values[:at] = gain * values[:at] + offset
-                taken.append(at)
-    return taken
+            fits.append(Shift(self.at, after.sum() / before.sum(), 0.0))
+        return fits + [Shift(self.at, 1.0, offset)] * bool(least < 0 or least + offset >= 0)
 
 
-def _pairs(values: Array, at: int, ahead: Array, season: int) -> tuple[Array, Array]:
-    """The usual values of some slots before a step, and the values so many rows after it."""
-    rows = at + ahead % season - season * np.arange(1, _SEASONS + 1)[:, None]
-    earlier, after = values[np.maximum(rows, 0)], values[at + ahead]
-    is_seen = (rows >= 0) & ~np.isnan(earlier + after)
-    count = is_seen.sum(axis=0)
-    return earlier.sum(axis=0, where=is_seen)[count > 0] / count[count > 0], after[count > 0]
+def _onset(values: Array, step: Step, done: int, context: Context) -> int:
+    """The row that best splits the rows near a modest step into two levels."""
+    rows = np.arange(max(0, step.row - step.slack), min(step.row + step.slack, len(values)))
+    excess = values[rows] - _usual(values, rows[0], rows, context)
+    rows, excess = rows[excess == excess], excess[excess == excess]
+    if len(rows) < 2:
+        return done
+    count = np.arange(1, len(rows))
+    sums = np.cumsum(excess - excess.mean())[:-1]
+    return int(rows[1 + np.argmax(sums**2 / (count * count[::-1]))])
+
+
+def _usual(values: Array, at: int, rows: Array, context: Context) -> Array:
+    """For each of these rows, its slot's usual value in the last cycles before the row `at`."""
+    cycle = context.cycle(len(values))
+    period = cycle if at >= cycle else context.season
+    earlier = at + np.arange(period) - period * np.arange(1, _CYCLES + 1)[:, None]
+    ordered = np.sort(np.where(earlier < 0, np.nan, values[np.maximum(earlier, 0)]), axis=0)
+    count, slots = (ordered == ordered).sum(axis=0), np.arange(period)
+    if context.has_days:  # A median passes over a holiday.
+        middle = (ordered[(count - 1) // 2, slots] + ordered[count // 2, slots]) / 2
+    else:
+        middle = ordered.sum(axis=0, where=ordered == ordered) / np.where(count, count, np.nan)
+    return middle[(rows - at) % period]
+
+
+def _pairs(before: Array, after: Array) -> tuple[Array, Array]:
+    is_seen = ~np.isnan(before + after)
+    return before[is_seen], after[is_seen]
+
+
+def _miss(shift: Shift, before: Array, after: Array) -> float:
+    """One row in ten may be an outlier."""
+    return float(np.sort(np.abs(after - shift.applied(before)))[-1 - len(after) // 10])
+
+
+def _median(values: Array) -> float:
+    """On a few values, np.median takes ten times as long."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from fastcast.series.cleaning.faults import Context, find_faults
+from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.faults import find_faults
 from fastcast.series.cleaning.rules import Rules
-from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.suspects import suspects
 from tests.support import load_table
 
@@ -228,10 +228,10 @@ def test_the_quick_look_passes_over_no_fault(rng):
         y[at : at + rng.choice([1, 2, 8])] = rng.choice(
             [0, -1, 999, y[at], y[at] + rng.uniform(5, 60), np.nan]
         )
-        kinds, steps = find_faults(y, context := Context(rules, (season,), 0.0, np.empty((0, n))))
-        if kinds.any() or restate(y.copy(), steps, context):
+        kinds, steps = find_faults(y, context := Context(rules, (season,)))
+        if kinds.any() or steps:
             found += 1
-            assert suspects(y, np.zeros(1, np.int64), (season,), rules)[0]
+            assert suspects(y, np.zeros(1, np.int64), context).faulty[0]
     assert found > 500
 
 
@@ -243,3 +243,12 @@ def test_a_zero_at_noon_is_a_fault_and_the_nights_are_not(rng):
     found = fc.Forecaster(24, target="y").check(table)
     assert found["kind"].tolist() == ["drop", "dead"]
     assert found["first"].tolist() == [time[24 * 90 + 12], time[24 * 150 + 10]]
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_only_a_covariate_that_holds_explains_a_run(holds, rng):
+    table = clean_table("h").assign(cap=rng.normal(size=1500) / 100 * (not holds))
+    table.loc[900:911, "y"] = table["y"][900]
+    table.loc[900:911, "cap"] += 0.1
+    found = fc.Forecaster(24, target="y", known="cap").check(table).query("column == 'y'")
+    assert found["kind"].tolist() == ["stuck"] * (not holds)

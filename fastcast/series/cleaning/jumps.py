@@ -1,0 +1,104 @@
+"""Measuring the jumps from row to row, in one series or in each row of a matrix of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.rules import Rules
+from fastcast.series.cleaning.zeros import rare_zeros
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
+
+# A matrix of so many values stays in the cache.
+_MATRIX_VALUES = 2**15
+
+
+class Jumps(NamedTuple):
+    """From the last value before each row. The measures keep a last axis of length 1.
+
+    Attributes:
+        size: The change, or how it differs from the change a season before, if that is less.
+        measure: The size of the rules' rank; and `usual`, the mean of the smaller ones. Both are
+            NaN for a series that changes too seldom to tell.
+        to_zero: The rows that are rare zeros. Their jumps are in neither of those.
+    """
+
+    change: Array
+    size: Array
+    measure: Array
+    usual: Array
+    to_zero: Array
+
+    def scale(self, context: Context) -> Array:
+        """The measure, or that of the fit if the series has been calmer since."""
+        return np.maximum(self.measure, context.tail * self.usual)
+
+    def is_spiky(self, context: Context) -> Array:
+        return self.scale(context) > context.rules.spiky_ratio * self.usual
+
+
+def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps:
+    rows, is_present = np.arange(values.shape[-1]), values == values
+    earlier, gap = values[..., :-1], np.ones(1)
+    if (is_present[..., 1:] > is_present[..., :-1]).any():
+        last = np.maximum.accumulate(rows * is_present, axis=-1)[..., :-1]
+        earlier, gap = np.take_along_axis(values, last, -1), np.sqrt(rows[1:] - last)
+    change = np.zeros(values.shape)
+    np.subtract(values[..., 1:], earlier, out=change[..., 1:])
+    change[change != change] = 0
+    size = np.abs(change)
+    if season > 1:
+        surprise = np.abs(change[..., season:] - change[..., :-season])
+        np.minimum(size[..., season:], surprise, out=size[..., season:])
+    size[..., 1:] /= gap
+    to_zero, counts = rare_zeros(values, rules), change != 0
+    if to_zero.any():
+        counts &= ~to_zero
+        counts[..., 1:] &= ~((earlier == 0) & to_zero.any(axis=-1, keepdims=True))
+    count = counts.sum(axis=-1, keepdims=True)
+    rank = np.maximum(rules.rank, (rules.rank_share * count).astype(np.int64))
+    ordered, at = np.sort(size * counts), np.maximum(len(rows) - rank, 0)
+    measure = np.where(count < rules.fewest_rows, np.nan, np.take_along_axis(ordered, at, -1))
+    smaller = ordered.sum(axis=-1, keepdims=True, where=rows <= at)
+    usual = smaller / np.where(count < rules.fewest_rows, np.nan, count - rank + 1)
+    return Jumps(change, size, measure, usual, to_zero)
+
+
+def are_large(values: Array, jumps: Jumps, context: Context) -> Array:
+    """Which jumps are faults or changes of level."""
+    rules = context.rules
+    factor = np.where(jumps.is_spiky(context), rules.spiky_factor, rules.jump_factor)
+    bars = np.where(jumps.to_zero, rules.zero_factor * jumps.measure, factor * jumps.scale(context))
+    if not (is_large := jumps.size > bars).any():
+        return is_large
+    some = is_large.any(axis=-1)
+    least = rules.least_spread * _spread(values[some])
+    is_large[some] &= np.abs(jumps.change[some]) >= least
+    return is_large
+
+
+def _spread(values: Array) -> Array:
+    """The standard deviation of each row, with a twentieth at each end held back."""
+    ordered, count = np.sort(values), (values == values).sum(axis=1, keepdims=True)
+    low, high = (
+        np.take_along_axis(ordered, at, 1) for at in (count // 20, count - 1 - count // 20)
+    )
+    held = np.nan_to_num(values.clip(low, high) - low)
+    mean = held.sum(axis=1, keepdims=True) / count
+    return np.sqrt(np.maximum((held**2).sum(axis=1, keepdims=True) / count - mean**2, 0))
+
+
+def matrices(values: Array, starts: Array, lengths: Array) -> Iterator[tuple[Array, Array]]:
+    """The positions of some of these stretches, and a matrix with each as a row that ends in NaN.
+    Those of like length go together, so that padding at most doubles the work."""
+    sizes = np.frexp(lengths)[1]
+    for size in np.unique(sizes):
+        alike = np.flatnonzero(sizes == size)
+        columns = np.arange(lengths[alike].max())
+        for part in slices(len(alike), 1 + _MATRIX_VALUES // len(columns)):
+            own = alike[part]
+            matrix = values.take(starts[own, None] + columns, mode="clip")
+            matrix[columns >= lengths[own, None]] = np.nan
+            yield own, matrix

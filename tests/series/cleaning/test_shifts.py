@@ -1,0 +1,105 @@
+"""Lasting changes of level are followed, and passing ones are not."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fastcast as fc
+
+pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+
+# A Wednesday's first row.
+MIDNIGHT = 24 * 58
+
+
+def load(factor=1, begin=0, end=None, seed=0):
+    """With 3% noise, so that a modest step's own jump does not stand out."""
+    time = pd.date_range("2024-01-01", periods=24 * 66, freq="h")
+    shape = 1 + 0.2 * np.sin(2 * np.pi * time.hour / 24) - 0.1 * (time.dayofweek > 4)
+    y = 100 * shape.to_numpy() * np.random.default_rng(seed).normal(1, 0.03, len(time))
+    y[begin:end] *= factor
+    return pd.DataFrame({"time": time, "y": y})
+
+
+@cache
+def fitted():
+    return fc.Forecaster(24, target="y").fit(load()[: 24 * 50])
+
+
+def next_day(table, rows):
+    """The forecast's total over the actual one, the share inside its 80% band, and its status."""
+    forecast, actual = fitted().predict(table[:rows], level=80), table["y"][rows:][:24].to_numpy()
+    inside = (forecast["y_lo_80"] < actual) & (actual < forecast["y_hi_80"])
+    return forecast["y"].sum() / actual.sum(), inside.mean(), forecast["status"][0]
+
+
+@pytest.mark.parametrize("factor", [0.85, 0.7, 1.2])
+@pytest.mark.parametrize("rows", [6, 12, 48, 150])
+def test_a_modest_step_is_followed_within_a_few_rows(factor, rows):
+    ratio, covered, status = next_day(load(factor, MIDNIGHT + 13), MIDNIGHT + 13 + rows)
+    assert (ratio, status) == (pytest.approx(1, abs=0.03), "repaired")
+    assert covered > 0.6
+
+
+def test_noise_is_no_step():
+    table = pd.concat([load(seed=seed).assign(id=seed) for seed in range(100)])
+    assert fc.Forecaster(24, target="y", id="id").check(table).empty
+
+
+def test_a_step_that_a_known_covariate_explains_is_left_to_it(rng):
+    table = load(1.2, MIDNIGHT + 13)
+    table["heat"] = rng.normal(size=len(table)) + 3 * (table.index >= MIDNIGHT + 13)
+    assert fc.Forecaster(24, target="y").check(table)["kind"].tolist() == ["level_shift"]
+    assert fc.Forecaster(24, target="y", known="heat").check(table).empty
+
+
+@pytest.mark.parametrize("factor", [0.3, 0.5, 0.8, 1.5])
+@pytest.mark.parametrize("rows_since", [0, 1, 2, 3, 12])
+def test_the_day_after_a_holiday_is_forecast_at_the_usual_level(factor, rows_since):
+    table = load(factor, MIDNIGHT, MIDNIGHT + 24)
+    ratio, covered, status = next_day(table, MIDNIGHT + 24 + rows_since)
+    assert (ratio, status) == (pytest.approx(1, abs=0.03 if rows_since > 1 else 0.09), "repaired")
+    assert covered > 0.6
+
+
+def test_the_rest_of_a_holiday_is_forecast_at_its_own_level():
+    table = load(0.5, MIDNIGHT, MIDNIGHT + 24)
+    ratios = (
+        fitted().predict(table[: MIDNIGHT + 12])["y"] / load()["y"][MIDNIGHT + 12 :][:24].values
+    )
+    np.testing.assert_allclose([ratios[:12].mean(), ratios[12:].mean()], [0.5, 0.95], atol=0.03)
+
+
+def test_a_step_at_midnight_is_covered_at_once_and_believed_after_its_day():
+    table = load(0.5, MIDNIGHT)
+    assert next_day(table, MIDNIGHT + 24)[1] > 0.7
+    assert next_day(table, MIDNIGHT + 26)[0] == pytest.approx(1, abs=0.03)
+
+
+@pytest.mark.parametrize("days_since", [1, 2, 3])
+def test_a_shift_of_daily_rows_is_undone_by_the_first_row_back(days_since, rng):
+    table = pd.DataFrame({"time": pd.date_range("2023-06-01", periods=200 + days_since)})
+    table["y"] = rng.normal(100, 2, len(table))
+    table.loc[191:199, "y"] *= 0.3
+    forecaster = fc.Forecaster(7, target="y").fit(table[:190])
+    assert forecaster.check(table[:200])["kind"].tolist() == ["level_shift"]
+    assert forecaster.check(table)["kind"].tolist() == ["temporary_shift"]
+    assert forecaster.predict(table)["y"].mean() == pytest.approx(100, rel=0.03)
+
+
+def test_check_lists_a_holiday_that_has_ended():
+    table = load(0.5, MIDNIGHT, MIDNIGHT + 24)
+    (found,) = fitted().check(table).itertuples()
+    times = table["time"][[MIDNIGHT, MIDNIGHT + 23]]
+    assert (found.kind, found.first, found.last) == ("temporary_shift", *times)
+
+
+def test_a_backtest_across_a_holiday_is_what_predict_gives():
+    table = load(0.6, MIDNIGHT, MIDNIGHT + 24)[: MIDNIGHT + 60]
+    result = fc.backtest(fitted(), table, start=MIDNIGHT - 6, stride=6, level=80)
+    for cutoff, made in result.forecasts.groupby("cutoff"):
+        expected = result.forecaster.predict(table[table["time"] <= cutoff], level=80)
+        made = made[list(expected)].reset_index(drop=True)
+        pd.testing.assert_frame_equal(made, expected, rtol=1e-6)
