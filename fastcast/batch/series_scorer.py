@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,9 +63,24 @@ class SeriesScorer:
         most_rows = sum(file.stop or file.path.stat().st_size // 8 for file in files)
         if not (is_grouped and most_rows >= parts.SHORT_INPUT_ROWS):
             return scorer, found
+        if schema.known:
+            scorer._require_future(found)
         keys_only = replace(scorer, reader=reader.only(*map(str, keys)))
         tables = (table for part in found for _, table in keys_only.read(part))
         return replace(scorer, newest=max(map(scorer._newest_in, tables))), found
+
+    def _require_future(self, found: list[Part]) -> None:
+        """Fails as one batch of the whole input would. Mostly the first batch settles it."""
+        missing = None
+        for table in (table for part in found for _, table in self.read(part)):
+            work = partial(self.model.missing_futures, future=self._future_for(table))
+            with held_notes():
+                for own in self._by_halves(table, work, lambda *_: None):
+                    missing = {at: error for at, error in (missing or own).items() if at in own}
+                    if not missing:
+                        return
+        for error in (missing or {}).values():
+            raise error
 
     @property
     def _id(self) -> Any:

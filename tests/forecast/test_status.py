@@ -111,6 +111,41 @@ def test_files_give_the_same_statuses_and_notes_in_any_batches(
     assert len(notes) == 5
 
 
+@pytest.mark.parametrize("batch_rows", [2**20, 2000])
+def test_a_future_of_no_series_is_an_error_in_any_batches(
+    forecaster, tmp_path, monkeypatch, batch_rows
+):
+    monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", batch_rows)
+    monkeypatch.setattr(parts, "PART_ROWS", batch_rows)
+    (history, future), source, ahead = troubled(), tmp_path / "h.parquet", tmp_path / "f.parquet"
+    history.to_parquet(source, index=False)
+    future.assign(time=future["time"] + pd.Timedelta("9D")).to_parquet(ahead, index=False)
+    with pytest.raises(ValueError, match="is missing, as are all others"):
+        fc.score_files(forecaster, source, tmp_path / "none", future=ahead)
+    future.query("meter == 'sound'").to_parquet(ahead, index=False)
+    fc.score_files(forecaster, source, tmp_path / "last", future=ahead)
+    status = pd.read_parquet(tmp_path / "last").groupby("meter")["status"].first()
+    assert status.to_dict() == EXPECTED | {"hot": "repaired"}
+
+
+@pytest.mark.parametrize("usual", ["open", None])
+def test_text_that_the_fit_never_saw_is_out_of_range(usual):
+    table = load_table(606).assign(day=np.where(np.arange(606) % 50 < 5, "sale", usual))
+    forecaster = fc.Forecaster(6, target="load", known="day", model="linear").fit(table[:600])
+    assert set(forecaster.predict(future=table[600:])["status"]) == {"ok"}
+    table.loc[[20, 603], "day"] = "strike"
+    assert set(forecaster.predict(future=table[600:])["status"]) == {"out_of_range"}
+    assert set(forecaster.predict(table[:500], table[500:])["status"]) == {"ok"}
+    assert forecaster.check(table)["kind"].tolist() == ["unseen_text"] * 2
+
+
+def test_no_value_is_said_to_be_filled_in_an_empty_series(forecaster):
+    history, future = troubled()
+    with pytest.warns(fc.DataWarning) as notes:
+        forecaster.predict(history.query("meter in ['empty', 'sound']"), future)
+    assert [str(each.message)[:29] for each in notes] == ["There is no value in 1 series"]
+
+
 @pytest.mark.parametrize("model", ["auto", "network", "theta", "elm", "seasonal_naive"])
 @pytest.mark.parametrize("change", ["2025-03-30", "2025-10-26"])
 def test_a_morning_peak_keeps_its_local_time_when_the_clocks_change(model, change, rng):
