@@ -6,7 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 from typer.core import TyperCommand
 
 import fastcast as fc
@@ -53,20 +53,29 @@ def fit(
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
-@partial(with_forecaster_options, horizon=1)
+@partial(with_forecaster_options, horizon=1, target=None)
 def check(
     forecaster: Any,
-    data: o.Data,
+    files: Annotated[
+        list[Path],
+        Argument(metavar="[MODEL] DATA", help="A table, after a saved model if there is one."),
+    ],
     output: Annotated[Path | None, Option("--output", "-o", help="Save the findings here.")] = None,
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
 ) -> None:
-    """List the faults and the missing values that a fit would repair in a table."""
+    """List the faults and the missing values that a fit, or a saved model, would repair."""
     from fastcast.tables.writing import write_table
 
-    check_outputs(inputs=[data], table=output)
+    *models, data = files
+    if len(models) + bool(forecaster.target) != 1:
+        raise BadParameter("Give either a saved model and a table, or a table and its --target.")
+    check_outputs(inputs=[*files], table=output)
+    forecaster = _forecaster_file(models[0], "check").decode() if models else forecaster
     findings = forecaster.check(fc.read_table(data, dayfirst=dayfirst, decimal=decimal))
+    if forecaster.id is None:
+        findings = findings.drop(columns="series")
     if output:
         write_table(findings, output)
     if as_json:

@@ -187,3 +187,17 @@ def test_scoring_a_saved_model_needs_no_slow_import(run):
     for name in "ab":
         np.testing.assert_allclose(pd.read_parquet(f"{name}.parquet")["Load"], expected)
     assert len(pd.read_parquet("c.parquet")) == 500
+
+
+def test_check_takes_a_target_or_a_saved_model(run):
+    run(f"fit load.csv {LINEAR} -o model")
+    table = load_table(500)
+    table.loc[300, "load"] = -999
+    table.loc[400:, "temperature"] += np.arange(100) / 2
+    table.to_csv("new.csv", index=False)
+    header, line = run("check new.csv --target load").splitlines()
+    assert (header.split()[0], line.split()[0]) == ("column", "load")
+    found = json.loads(run("check model new.csv --json"))
+    assert {each["kind"] for each in found} == {"code", "out_of_range"}
+    for line in ("check new.csv", "check model new.csv --target load"):
+        assert "either a saved model" in run(line, code=2)
