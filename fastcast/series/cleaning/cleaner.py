@@ -12,7 +12,7 @@ from fastcast.series.cleaning.faults import find_codes, find_faults
 from fastcast.series.cleaning.jumps import matrices, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.shifts import Shift, restate
-from fastcast.series.cleaning.steps import Step, modest_steps, sharp_steps
+from fastcast.series.cleaning.steps import Step, abrupt_steps, modest_steps, sharp_steps
 from fastcast.series.cleaning.suspects import suspects
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY
@@ -132,8 +132,9 @@ class Cleaner:
         if not is_target:
             return []
         values = draft.values[channel]
-        for at, step in sharp_steps(values, panel.starts[jumpy], panel.lengths[jumpy], context):
-            steps[int(jumpy[at])].append(step)
+        for seek in (sharp_steps, abrupt_steps)[: 1 + self.seeks_modest_steps]:
+            for at, step in seek(values, panel.starts[jumpy], panel.lengths[jumpy], context):
+                steps[int(jumpy[at])].append(step)
         if self.seeks_modest_steps:
             for series, step in modest_steps(values, panel.starts, panel.lengths, context):
                 steps[series].append(step)

@@ -51,12 +51,16 @@ def restate(
     """Changes `values` and their `kinds` in place, and returns the last change that still holds.
     `given` has the values with their faults."""
     latest, done = None, -1
-    for step in sorted(steps):
+    for step in _in_order(steps):
         at = _onset(values, step, done, context) if step.slack else step.row
         if at <= done or context.has_event(at, max(1, step.slack // 2)):
             continue
         end = min((each.row for each in steps if each.row > at and not each.slack), default=None)
-        own = _Change(values, at, bool(step.slack), context)
+        own = (
+            _Jump(values, at, context)
+            if step.is_abrupt
+            else _Change(values, at, step.slack > 0, context)
+        )
         is_jump = (kinds == Kind.spike) | (kinds == Kind.drop)
         back = own.return_row(np.where(is_jump, given, values), end)
         if not (shift := own.steady_shift(back or end or len(values))):
@@ -73,6 +77,17 @@ def restate(
             values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
             latest, done = shift, at
     return latest
+
+
+def _in_order(steps: list[Step]) -> list[Step]:
+    """An abrupt step is tried before the others that were found at its place."""
+    abrupt = [each.row for each in steps if each.is_abrupt]
+
+    def place(step: Step) -> tuple[int, bool, bool]:
+        near = (row for row in abrupt if abs(row - step.row) <= step.slack)
+        return next(near, step.row), not step.is_abrupt, not step.slack
+
+    return sorted(steps, key=place)
 
 
 class _Change:
@@ -116,10 +131,15 @@ class _Change:
         return shift if holds else None
 
     def _is_telling(self, size: float, before: Array, after: Array) -> bool:
-        """Whether a step is modest, follows ordinary rows, and is no covariate's doing."""
+        """Whether a step is modest and sudden, follows usual rows, and is no covariate's doing."""
         context, (least, most) = self.context, self.context.rules.modest_sizes
         level = min(np.abs(before).mean(), np.abs(after).mean())
         if not max(least * level, _LEAST_NOISES * self.noise, self.drift) < size < most * level:
+            return False
+        # Weather ramps up over hours, where a step is there at once.
+        usual, own = _beside(self.values, self.at, context)
+        before, after = np.split(own - usual, 2)
+        if 2 * abs(after.mean() - before.mean()) < size:
             return False
         return not any(map(self._moves_too, context.known))
 
@@ -159,6 +179,39 @@ class _Change:
         if least >= 0 and before.sum() > 0 and after.min() >= 0 and after.sum() > 0:
             fits.append(Shift(self.at, after.sum() / before.sum(), 0.0))
         return fits + [Shift(self.at, 1.0, offset)] * bool(least < 0 or least + offset >= 0)
+
+
+class _Jump:
+    """A change in a smooth series. Further than a few rows from it, the weather blurs its size."""
+
+    def __init__(self, values: Array, at: int, context: Context) -> None:
+        self.values, self.at, self.context, self.gain = values, at, context, 1.0
+        usual, own = _beside(values, at, context)
+        if np.fmin.reduce(values) > 0 and not np.isnan(own + usual).any():
+            before, after = np.split(own / usual, 2)
+            self.gain = after.mean() / before.mean()
+
+    def steady_shift(self, end: int) -> Shift | None:
+        least, most = self.context.rules.modest_sizes
+        size = max(self.gain, 1 / self.gain) - 1
+        return Shift(self.at, self.gain, 0.0) if least < size < most else None
+
+    def return_row(self, readings: Array, end: int | None) -> int | None:
+        """The row of a jump that takes back most of this one."""
+        if self.gain == 1:
+            return None
+        own = readings[self.at :][: _TEMPORARY_DAYS * self.context.season + 1]
+        usual = _usual(self.values, self.at, self.at + np.arange(len(own)), self.context)
+        jumps = np.diff(np.log(np.where(own > 0, own, np.nan) / usual))
+        left = np.fmin(np.abs(jumps / np.log(self.gain) + 1), 1)
+        return self.at + 1 + int(left.argmin()) if left.min(initial=1) < 0.5 else None
+
+
+def _beside(values: Array, at: int, context: Context) -> tuple[Array, Array]:
+    """The usual values and the real ones, of a few rows before `at` and as many from it on."""
+    count = context.rules.confirming_rows
+    rows = np.arange(at - count, at + count).clip(0, len(values) - 1)
+    return _usual(values, rows[0], rows, context), values[rows]
 
 
 def _onset(values: Array, step: Step, done: int, context: Context) -> int:

@@ -18,13 +18,19 @@ _FEWEST_SEASONS, _FEWEST_ROWS = 14, 168
 _USUAL_SHARE = 0.8
 # The wider of the two contrasts compares so many blocks on each side.
 _WIDE_BLOCKS = 4
+# A smooth series differs from its last cycle by so many of its mean jumps.
+_SMOOTH_JUMPS = 6
+# An abrupt step is so many of those.
+_ABRUPT_JUMPS = 10
 
 
 class Step(NamedTuple):
-    """`row` counts from the start of the series. A modest step lies within `slack` rows of it."""
+    """`row` counts from the start of the series. A modest step lies within `slack` rows of it. An
+    abrupt one is measured by its jump."""
 
     row: int
     slack: int = 0
+    is_abrupt: bool = False
 
 
 def sharp_steps(
@@ -53,6 +59,36 @@ def _holds(matrix: Array, at: Array, size: Array, cycle: int, context: Context) 
     after = matrix[series, at[:, None] + ahead]
     excess = after - matrix[series, at[:, None] - cycle + ahead % cycle]
     return ~(2 * np.abs(np.median(excess, axis=1)) < size)
+
+
+def abrupt_steps(
+    values: Array, starts: Array, lengths: Array, context: Context
+) -> Iterator[tuple[int, Step]]:
+    """In a smooth series, such as the load of a grid, weather moves the level as far as a modest
+    step does. But it does so slowly, and a step does it from one row to the next."""
+    is_long = context.has_days & (lengths >= _FEWEST_SEASONS * context.season)
+    side, ends = np.arange(context.longest_spike), starts + lengths
+    for cycle, some in _by_cycle(lengths, is_long, context):
+        rows = np.minimum(lengths[some], _SOUGHT_SEASONS * context.season)
+        for own, matrix in matrices(values, ends[some] - rows, rows):
+            excess = matrix - _lagged(matrix, cycle)
+            jumps = np.diff(excess, prepend=np.nan)
+            mean, wander = (_mean_size(each) for each in (jumps, excess))
+            bar = np.where(wander > _SMOOTH_JUMPS * mean, _ABRUPT_JUMPS * mean, np.inf)
+            series, at = np.nonzero(np.abs(jumps[:, : -len(side)]) > bar[:, None])
+            jump, near = jumps[series, at, None], at[:, None] + side
+            # The jump is the series' own and no echo, and most rows after it keep half of it.
+            is_own = 2 * (matrix[series, at] - matrix[series, at - 1]) / jump[:, 0] > 1
+            before = excess[series[:, None], near - len(side)]
+            kept = excess[series[:, None], near] - before.mean(axis=1, keepdims=True)
+            found = is_own & (np.median(kept / jump, axis=1) > 0.5)
+            found &= np.bincount(series, found)[series] <= context.rules.most_steps
+            for each, row in zip(own[series[found]].tolist(), at[found].tolist(), strict=True):
+                yield int(some[each]), Step(int(lengths[some[each]] - rows[each]) + row, 0, True)
+
+
+def _mean_size(matrix: Array) -> Array:
+    return np.fmax(np.abs(matrix), 0).sum(axis=1) / np.maximum((matrix == matrix).sum(axis=1), 1)
 
 
 def modest_steps(

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import fastcast as fc
 
@@ -41,6 +42,20 @@ def test_a_modest_step_is_followed_within_a_few_rows(factor, rows):
     ratio, covered, status = next_day(load(factor, MIDNIGHT + 13), MIDNIGHT + 13 + rows)
     assert (ratio, status) == (pytest.approx(1, abs=0.03), "repaired")
     assert covered > 0.6
+
+
+@pytest.mark.parametrize("factor", [0.9, 1.15])
+def test_a_step_no_larger_than_the_weather_is_told_by_its_suddenness(factor, rng):
+    table, at = load(), MIDNIGHT + 13
+    weather = lfilter([1], [1, -1.9, 0.9025], rng.normal(size=len(table)))
+    table["y"] = (100 + 20 * np.sin(table.index * np.pi / 12)) * (1 + weather / weather.std() / 20)
+    forecaster = fc.Forecaster(24, target="y").fit(table[: 24 * 50])
+    assert forecaster.check(table).empty
+    expected = factor * forecaster.predict(table[: at + 8])["y"]
+    table.loc[at:, "y"] *= factor
+    np.testing.assert_allclose(forecaster.predict(table[: at + 8])["y"], expected, rtol=0.03)
+    table.loc[at + 20 :, "y"] /= factor
+    assert forecaster.check(table[: at + 21])["kind"].tolist() == ["temporary_shift"]
 
 
 def test_noise_is_no_step():
