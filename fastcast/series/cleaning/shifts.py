@@ -27,6 +27,8 @@ _NOISE_FACTOR = 2
 _OFFSET_MARGIN = 0.7
 # The step itself must be so many of those misses.
 _LEAST_NOISES = 1.25
+# So large a share of it, but for the noise, must be there within a few rows.
+_SUDDEN_SHARE = 0.9
 # A known covariate that moves by so many of its standard deviations explains a modest step.
 _COVARIATE_MOVE = 0.75
 
@@ -91,11 +93,16 @@ def _in_order(steps: list[Step]) -> list[Step]:
 
 
 class _Change:
-    """The rows from a step on, beside what they would have been without it."""
+    """The rows from a step on, beside the `old` values that they would have had without it.
+
+    Attributes:
+        drift, noise, jitter: Before a modest step, how far the level lay from the usual one, how
+            far rows lay from that level, and how much they changed from one to the next.
+    """
 
     def __init__(self, values: Array, at: int, is_modest: bool, context: Context) -> None:
         self.values, self.at, self.is_modest, self.context = values, at, is_modest, context
-        self.least, self.noise, self.drift = np.fmin.reduce(values[:at]), 0.0, 0.0
+        self.least, self.noise, self.drift, self.jitter = np.fmin.reduce(values[:at]), 0.0, 0.0, 0.0
         self.old = _usual(values, at, np.arange(at, len(values)), context)
         if is_modest:
             self._allow_for_drift()
@@ -105,10 +112,10 @@ class _Change:
         rows = np.arange(max(0, self.at - max(self.context.season, _MEASURED_ROWS)), self.at)
         usual = _usual(self.values, rows[0], rows, self.context)
         usual, last = _pairs(usual, self.values[rows])
-        if len(last):
+        if len(last) > 1:
             drift = self._fits(usual, last)[:1] or [Shift(self.at, 1.0, 0.0)]
             self.old, self.noise = drift[0].applied(self.old), _miss(drift[0], usual, last)
-            self.drift = abs(np.mean(last - usual))
+            self.drift, self.jitter = abs(np.mean(last - usual)), np.std(np.diff(last - usual)) / 2
 
     def steady_shift(self, end: int) -> Shift | None:
         """The change, if the rows up to `end` bear it out."""
@@ -121,7 +128,7 @@ class _Change:
         margin = _OFFSET_MARGIN if self.is_modest else 1
         best = -1 if misses[-1] < margin * misses[0] else 0
         shift = fits[best]
-        if self.is_modest and not self._is_telling(size, before, after):
+        if self.is_modest and not self._is_telling(shift, size, before, after):
             return None
         if misses[best] >= max(rules.steadiness * size, _NOISE_FACTOR * self.noise):
             return None
@@ -130,7 +137,7 @@ class _Change:
         holds = np.abs(last - shift.applied(before)).sum() <= np.abs(last - before).sum()
         return shift if holds else None
 
-    def _is_telling(self, size: float, before: Array, after: Array) -> bool:
+    def _is_telling(self, shift: Shift, size: float, before: Array, after: Array) -> bool:
         """Whether a step is modest and sudden, follows usual rows, and is no covariate's doing."""
         context, (least, most) = self.context, self.context.rules.modest_sizes
         level = min(np.abs(before).mean(), np.abs(after).mean())
@@ -138,8 +145,9 @@ class _Change:
             return False
         # Weather ramps up over hours, where a step is there at once.
         usual, own = _beside(self.values, self.at, context)
-        before, after = np.split(own - usual, 2)
-        if 2 * abs(after.mean() - before.mean()) < size:
+        jump = np.diff((own - usual).reshape(2, -1).mean(axis=1))[0]
+        first = before[: context.rules.confirming_rows]
+        if abs(jump) + self.jitter < _SUDDEN_SHARE * abs(np.mean(shift.applied(first) - first)):
             return False
         return not any(map(self._moves_too, context.known))
 

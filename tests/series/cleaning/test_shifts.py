@@ -8,6 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 import fastcast as fc
+from fastcast.forecast.demo import demo_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
@@ -56,6 +57,10 @@ def test_a_step_no_larger_than_the_weather_is_told_by_its_suddenness(factor, rng
     np.testing.assert_allclose(forecaster.predict(table[: at + 8])["y"], expected, rtol=0.03)
     table.loc[at + 20 :, "y"] /= factor
     assert forecaster.check(table[: at + 21])["kind"].tolist() == ["temporary_shift"]
+
+
+def test_a_hot_afternoon_is_no_step():
+    assert fc.Forecaster(24, target="load", known="holiday").check(demo_table(days=200)).empty
 
 
 def test_noise_is_no_step():
