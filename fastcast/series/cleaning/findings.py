@@ -55,10 +55,11 @@ class Findings(NamedTuple):
             is_whole = np.count_nonzero(is_missing) <= spare * len(raw.ids)
             if kinds is None and is_whole and channel not in unseen:
                 continue
-            own = np.where(is_missing, Kind.missing, 0 if kinds is None else kinds[channel])
+            own = np.zeros(len(values), np.uint8) if kinds is None else kinds[channel].copy()
+            own[is_missing] = Kind.missing
             own[unseen.get(channel, [])] = Kind.unseen_text
             own[(raw.ends[:, None] - np.arange(1, spare + 1)).ravel()] = 0
-            is_head = np.diff(own, prepend=-1) != 0
+            is_head = np.append(True, own[1:] != own[:-1])
             is_head[raw.starts] = True
             heads = np.flatnonzero(is_head)
             stretches = np.array(
