@@ -35,10 +35,15 @@ _ZONE_HOURS = {
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
 }
 _OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"
+# A stamp near a clock change may be marked: 02:00 DST, 02:00*, 02:00 (CET/CEST), 2A:00 or 02X.
+# Publishers disagree on which pass they mark, so the order of the rows decides and not the mark.
+_MARK = r" ?(?:\*|DST|[ABX]|\([a-z/ *]+\))"
 # A time range, which grid operators often write, is read as its start.
+_RANGE_END = "(?: (?:-|to|bis) | ?\u2013 ?)\\d.*"
 _STAMP = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
-    rf"(?:(?:T|,? +)(?P<clock>{_CLOCK})(?: ?Uhr)? ?(?P<offset>{_OFFSET})?(?: - \d.*)?)?$"
+    rf"(?:(?:T|,? +)(?P<clock>\d\d?[AB]:\d\d(?::\d\d)?|{_CLOCK})(?: ?Uhr)?"
+    rf"(?: ?(?P<offset>{_OFFSET}|\((?:{_OFFSET})\))|{_MARK})?)?(?:{_RANGE_END})?$"
 )
 _ODD_SPACE = "[\u00a0\u202f]"
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
@@ -46,7 +51,12 @@ _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
 _CENTURY_TURN = 45
 # So small a share of the stamps may be mistakes, which must not decide the time zone.
 _RARE = 0.02
-FORMS = "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM"
+_SAY_FORMAT = "read the file with date_format= (--date-format)"
+FORMS = (
+    "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM, or "
+    f"{_SAY_FORMAT}, such as '%d.%m.%Y %H:%M'"
+)
+_NO_TIME = np.datetime64("NaT", "ns")
 _FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
 _is_stamp = re.compile(_STAMP, re.ASCII).match
 
@@ -63,20 +73,31 @@ def holds_dates(text: Text) -> bool:
     return bool(sample) and all(count < len(sample) / 5 for count in accumulate(misses))
 
 
-def parse_dates(name: object, text: Text, dayfirst: bool | None = None) -> pd.DatetimeIndex:
-    """Parses a column of dates, and raises on any cell that is neither a date nor null."""
-    wall, offset_text = _as_iso(text) or _as_written(name, text, dayfirst)
-    _require_read(name, text, ~np.isnat(wall))
+def parse_dates(
+    name: object, text: Text, dayfirst: bool | None = None, date_format: str | None = None
+) -> pd.DatetimeIndex:
+    """Parses a column of dates, and raises on any cell that is neither a date nor null.
+
+    Args:
+        date_format: A `strptime` format that all cells have. None recognises the common forms.
+    """
+    if date_format is None:
+        wall, offset_text = _as_iso(text) or _as_written(name, text, dayfirst)
+    else:
+        wall, offset_text = _as_formatted(text, date_format)
+    _require_read(name, text, ~np.isnat(wall), date_format)
     offsets, spellings = _distinct(offset_text)
-    if not any(spellings):
-        return pd.DatetimeIndex(wall)
-    if not all(spellings):
+    if all(spellings) and spellings:
+        minutes = np.array([_offset(each.strip("()")) for each in spellings])
+        return _in_their_zone(name, wall, minutes[offsets])
+    # A zone's name on only some of the stamps is a mark on those near a clock change.
+    if not all(re.fullmatch(r"(?i)|\(.*\)|(?!utc|gmt)[a-z]{3,4}", each) for each in spellings):
         bare = text[np.argmax(offsets == spellings.index(""))].as_py()
         raise ValueError(
             f"Column {name!r} has times with a UTC offset and times without, such as "
             f"{bare!r}. Write all of them one way."
         )
-    return _in_their_zone(name, wall, np.array([_offset(each) for each in spellings])[offsets])
+    return pd.DatetimeIndex(wall)
 
 
 def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
@@ -108,9 +129,39 @@ def _as_written(name: object, text: Text, dayfirst: bool | None) -> tuple[Array,
     days, day_texts = _distinct(pc.struct_field(parts, "date"))
     clocks, clock_texts = _distinct(pc.struct_field(parts, "clock"))
     dates = _parse_days(pd.Series(day_texts, name=name, dtype=object), dayfirst)
-    midnights = np.append(dates, np.datetime64("NaT"))[days]
-    wall = midnights + np.append(parse_clocks(clock_texts), np.timedelta64("NaT"))[clocks]
+    since_midnight = np.append(parse_clocks(clock_texts), np.timedelta64("NaT", "ns"))
+    wall = np.append(dates, _NO_TIME)[days] + since_midnight[clocks]
     return wall, pc.struct_field(parts, "offset")
+
+
+def _as_formatted(text: Text, date_format: str) -> tuple[Array, Text]:
+    """Ranges, marks and 24:00 are read too, although no `strptime` format can express them."""
+    if not isinstance(date_format, str) or "%" not in date_format:
+        raise ValueError(f"date_format={date_format!r} is not a format such as '%d.%m.%Y %H:%M'.")
+    codes, distinct = _distinct(text)
+    cells = pd.Series(distinct, dtype=object).str.replace(_ODD_SPACE, " ", regex=True)
+    offsets, form = text[:0], date_format
+    if form.lower().endswith("%z"):
+        # The offsets are set aside, since pandas would lose them where they differ.
+        parts = cells.str.extract(rf"(?i)^(.*?) ?({_OFFSET})$")
+        cells, form = parts[0].fillna(""), form[:-2].rstrip()
+        offsets = pa.array([*parts[1].fillna(""), None], pa.string()).take(codes % (len(cells) + 1))
+
+    def read(cells: pd.Series) -> pd.Series:
+        try:
+            times = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
+        except (ValueError, re.error) as error:
+            raise ValueError(f"date_format={date_format!r} is not a format: {error}.") from None
+        times = times.dt.tz_localize(None)
+        return times.where(times.between(_FIRST_YEAR, _END_YEAR)).dt.as_unit("ns")
+
+    if (times := read(cells)).hasnans:
+        cells = cells[times.isna()].str.replace(
+            rf"(?i)(?:{_MARK})?(?:{_RANGE_END})?$", "", regex=True
+        )
+        early = cells.str.replace(r"(?<![\d:])24(:00(?::00)?)$", r"00\1", regex=True)
+        times = times.fillna(read(early) + pd.to_timedelta((early != cells).astype(int), "D"))
+    return np.append(times.to_numpy(), _NO_TIME)[codes], offsets
 
 
 def _distinct(text: Text) -> tuple[Array, list[str]]:
@@ -120,10 +171,12 @@ def _distinct(text: Text) -> tuple[Array, list[str]]:
 
 
 def parse_clocks(texts: Iterable[str]) -> Array:
-    """The time since midnight for each text, or NaT. 24:00 is the end of the day."""
+    """The time since midnight for each text, or NaT. 24:00 is the end of the day, a range stands
+    for its start, and a mark is passed over."""
 
     def since_midnight(text: str) -> pd.Timedelta | None:
-        text = text.strip().lower()
+        text = re.sub(r"(?i)(?<=\d)[AB]:", ":", text.strip())
+        text = re.sub(rf"(?i)(?<=[\dm])(?:{_MARK})?(?:{_RANGE_END}|-\d.*)?$", "", text).lower()
         if not re.fullmatch(rf"|\d\d?|{_CLOCK}", text):
             return None
         digits = re.findall(r"\d\d?" if text.isdigit() else r"\d+", text)
@@ -151,7 +204,7 @@ def _parse_days(days: pd.Series, dayfirst: bool | None) -> Array:
     year_first = days.str.match(r"\d{4}[-/.]\d|\d{8}")
     iso = pd.to_datetime(days[year_first].str.replace(".", "-"), format="ISO8601", errors="coerce")
     spelled = pd.to_datetime(days[~year_first], format="mixed", dayfirst=True, errors="coerce")
-    parsed = np.full(len(days), np.datetime64("NaT"), "M8[ns]")
+    parsed = np.full(len(days), _NO_TIME)
     for part in (iso, spelled):
         part = part[part.between(_FIRST_YEAR, _END_YEAR)]
         parsed[part.index] = part.to_numpy()
@@ -172,7 +225,7 @@ def _with_months_spelled_out(days: pd.Series) -> pd.Series:
     if day.isna().all() and year.max() <= 31 and (month == month.shift()).mean() > 0.5:
         raise ValueError(
             f"Column {days.name!r} has dates such as {days[short.index[0]]!r}, whose number could "
-            "be a day or a year. Write the year in four digits."
+            f"be a day or a year. Write the year in four digits, or {_SAY_FORMAT}."
         )
     day = day.fillna("1").str.extract(r"(\d+)")[0]
     days[short.index] = day + " " + month + " " + _full_years(year).astype(str)
@@ -187,7 +240,8 @@ def _require_year_last(days: pd.Series, numbers: pd.DataFrame) -> None:
     if in_order and is_valid and numbers[2].nunique() > max(2, numbers[0].nunique()):
         raise ValueError(
             f"Column {days.name!r} has dates such as {days[numbers.index[0]]!r}, whose year could "
-            "come first. Write it in four digits or, if it comes last, pass dayfirst= (--dayfirst)."
+            f"come first. If it does, {_SAY_FORMAT}, such as '%y-%m-%d'. If it comes last, pass "
+            "dayfirst= (--dayfirst)."
         )
 
 
@@ -204,7 +258,7 @@ def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
         raise ValueError(
             f"The dates in column {days.name!r} are ambiguous: {days[unequal.idxmax()]!r} could "
             "have the day first or the month first. Pass dayfirst=True (--dayfirst) or "
-            "dayfirst=False (--no-dayfirst) when reading the table."
+            f"dayfirst=False (--no-dayfirst) when reading the table, or {_SAY_FORMAT}."
         )
     return bool(first_is_day)
 
@@ -242,9 +296,10 @@ def _is_outlying(times: pd.DatetimeIndex) -> Array:
     return (years < low - 1) | (years > high + 1)
 
 
-def _require_read(name: object, text: Text, read: Array) -> None:
+def _require_read(name: object, text: Text, read: Array, date_format: str | None = None) -> None:
     if not read.all() and len(unread := present(text.filter(~read))):
+        fix = f"It does not fit date_format={date_format!r}. Correct that" if date_format else FORMS
         raise ValueError(
             f"Column {name!r} has {unread[0].as_py()!r} where a date should be "
-            f"({len(unread)} such in all). {FORMS}, or remove the row."
+            f"({len(unread)} such in all). {fix}; or remove the row."
         )
