@@ -9,6 +9,9 @@ from scipy.integrate import solve_ivp
 
 import fastcast as fc
 from fastcast.backends.selection import named_backend
+from fastcast.series.assembly import build_panel
+from fastcast.series.frames import open_table
+from fastcast.series.rows import read_rows
 
 
 def assert_close(actual, expected, tolerance):
@@ -99,3 +102,9 @@ def panel(values, freq="D", start="2020-01-06"):
     return pd.DataFrame(
         {"id": np.arange(count).repeat(rows), "time": np.tile(time, count), "y": values.ravel()}
     )
+
+
+def history_of(forecaster, table):
+    """The whole table as a fitted forecaster reads it, in a panel."""
+    schema, opened = forecaster.fitted_.schema, open_table(table)
+    return build_panel(schema, read_rows(schema, opened, schema.keys(opened)))

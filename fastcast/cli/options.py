@@ -17,7 +17,8 @@ Target = Annotated[
 Time = Annotated[
     list[str] | None,
     Option(
-        help="The time column; twice for a date and an hour. Default: the one column of dates.",
+        help="The time column; twice for a date and an hour or period; none for the order of the "
+        "rows. Default: the one column of dates.",
         rich_help_panel=_COLUMNS,
     ),
 ]
@@ -36,7 +37,10 @@ Tz = Annotated[
     str | None, Option(help="The local time zone, such as Europe/Paris.", rich_help_panel=_COLUMNS)
 ]
 Freq = Annotated[
-    str | None, Option(help="The step between rows, such as 15min.", rich_help_panel=_COLUMNS)
+    str | None, Option(help="The step to forecast in, such as 15min.", rich_help_panel=_COLUMNS)
+]
+Resample = Annotated[
+    str, Option(help="mean or sum, of rows that are finer than --freq.", rich_help_panel=_COLUMNS)
 ]
 Model = Annotated[
     str,

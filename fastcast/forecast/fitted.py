@@ -31,9 +31,10 @@ from fastcast.series.frames import Table, open_table
 from fastcast.series.future import write_future
 from fastcast.series.holes import cut_windows, with_covariates_filled
 from fastcast.series.merging import merge_rows
+from fastcast.series.ordering import Rows
 from fastcast.series.output import FrameWriter
 from fastcast.series.panel import Panel
-from fastcast.series.rows import Rows, find_strays, read_rows
+from fastcast.series.rows import find_strays, read_rows
 from fastcast.series.schema import Schema
 from fastcast.series.strays import StrayTicks
 from fastcast.support.checks import Array

@@ -20,9 +20,10 @@ from fastcast.series.cleaning.cleaner import Cleaner
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.listing import list_findings
 from fastcast.series.frames import Table, open_table
+from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.panel import Panel
 from fastcast.series.rows import read_rows
-from fastcast.series.schema import Schema, SchemaOptions, infer_schema
+from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
 from fastcast.series.wall_clock import wall_axis
 from fastcast.support.checks import one_of, whole_number
@@ -38,8 +39,8 @@ class Forecaster(Estimator):
 
     Args:
         target: The column to forecast, or several.
-        time: A column, or a date and an hour column. None takes the DatetimeIndex, the one column
-            of dates, or else the order of the rows.
+        time: A column, or a date column and one of hours or periods of the day. None takes the
+            DatetimeIndex, the one column of dates, or else the order of the rows.
         id: The column that tells series apart.
         observed: Covariates known up to the forecast, such as a measured voltage.
         known: Covariates known ahead too, such as holidays and forecast weather.
@@ -49,7 +50,9 @@ class Forecaster(Estimator):
             or a list of these to combine.
         calendar: "auto", False, or a list of the cycles "day", "week" and "year".
         transform: "auto", "none", "log" or "sqrt".
-        freq: The step between rows, such as "15min" or "MS", if it is not the commonest one.
+        freq: The step to forecast in, such as "15min" or "MS", if it is not the commonest one.
+            Stamps that jitter are snapped to it, and finer rows are resampled.
+        resample: "mean" or "sum": what makes one value of a target's finer rows.
         tz: The time zone that people live in. Stamps without a zone are taken to be in it.
         clean: Treat codes, spikes, and stuck and dead meters as missing values, bound covariates
             near their range, and follow a change of level at once. False takes values as they are.
@@ -72,6 +75,7 @@ class Forecaster(Estimator):
         calendar: Any = "auto",
         transform: str | None = "auto",
         freq: str | int | None = None,
+        resample: str = "mean",
         tz: str | None = None,
         clean: bool = True,
         random_state: int = 0,
@@ -87,6 +91,7 @@ class Forecaster(Estimator):
         self.calendar = calendar
         self.transform = transform
         self.freq = freq
+        self.resample = resample
         self.tz = tz
         self.clean = clean
         self.random_state = random_state

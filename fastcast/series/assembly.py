@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from fastcast.series.ordering import Rows, require_dense_grid, sorted_rows
 from fastcast.series.panel import Panel
-from fastcast.series.rows import Rows, require_dense_grid, sorted_rows
 from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges

@@ -9,8 +9,10 @@ import pandas as pd
 
 from fastcast.series.frames import FrameType, Table
 from fastcast.series.ids import Grouping
+from fastcast.series.time.bins import Placement
 from fastcast.series.time.clock import with_midnights_moved
 from fastcast.series.time.columns import read_times
+from fastcast.series.time.periods import Periods
 from fastcast.support.checks import Array
 
 
@@ -19,7 +21,9 @@ class Keys(NamedTuple):
     Attributes:
         times: Without a time column, they count the rows of each series.
         closes_days: The table stamps the end of a day as 00:00 of that same day.
-        kept: Selects the table's rows that these keys are of. None until strays were looked for.
+        kept: Selects the table's rows that these keys are of. None while they are as read.
+        periods: What the second time column numbers, if it is not the hour on the clock.
+        placement: Where each row lies in its bin, if the times are those of bins.
     """
 
     grouping: Grouping
@@ -27,12 +31,23 @@ class Keys(NamedTuple):
     frame_type: FrameType
     closes_days: bool = False
     kept: Array | slice | None = None
+    periods: Periods | None = None
+    placement: Placement | None = None
 
-    def without(self, is_stray: Array) -> "Keys":
-        if not is_stray.any():
-            return self._replace(kept=slice(None))
-        kept = np.flatnonzero(~is_stray)
-        return self._replace(grouping=self.grouping.take(kept), times=self.times[kept], kept=kept)
+    def without(self, mask: Array) -> "Keys":
+        if not mask.any():
+            return self._replace(kept=slice(None)) if self.kept is None else self
+        rows = np.flatnonzero(~mask)
+        return self._replace(
+            grouping=self.grouping.take(rows),
+            times=self.times[rows],
+            kept=self.table_rows(~mask),
+            placement=self.placement and self.placement.take(rows),
+        )
+
+    def own(self, values: Array) -> Array:
+        """Of a value for each row of the table, those of these keys."""
+        return values if self.kept is None else values[self.kept]
 
     def table_rows(self, mask: Array) -> Array:
         """The positions in the table of the keys that `mask` selects."""
@@ -44,15 +59,17 @@ def read_keys(
     id: Any,
     time: tuple[Hashable, ...],
     is_dated: bool | None = None,
+    zone: str | None = None,
     closes_days: bool = False,
+    periods: Periods | None = None,
 ) -> Keys:
-    """`is_dated` and `closes_days` are what a fit found."""
+    """`is_dated`, `closes_days` and `periods` are what a fit found."""
     grouping, frame_type = read_ids(table, id)
     if not time:
         return Keys(grouping, pd.Index(grouping.positions()), frame_type)
-    times, unit = read_times(table, time, is_dated)
+    times, unit, periods = read_times(table, time, is_dated, zone, periods)
     times, closes_days = with_midnights_moved(times, grouping, closes_days)
-    return Keys(grouping, times, replace(frame_type, time_unit=unit), closes_days)
+    return Keys(grouping, times, replace(frame_type, time_unit=unit), closes_days, periods=periods)
 
 
 def read_ids(table: Table, id: Any) -> tuple[Grouping, FrameType]:

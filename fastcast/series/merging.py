@@ -6,8 +6,8 @@ import numpy as np
 
 from fastcast.series.assembly import padded_ranges, require_no_infinity, write_rows
 from fastcast.series.ids import join_ids
+from fastcast.series.ordering import Rows, require_dense_grid, sorted_rows
 from fastcast.series.panel import Panel
-from fastcast.series.rows import Rows, require_dense_grid, sorted_rows
 from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
 from fastcast.support.notices import note

@@ -13,6 +13,7 @@ from fastcast.series.keys import Keys
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, TimeAxis, within_range
 from fastcast.series.time.frequency import infer_axis
+from fastcast.series.time.spacing import commonest
 from fastcast.support.checks import Array
 
 # So many stamps can be mistakes. One more in a row is a series that has started again.
@@ -75,11 +76,6 @@ class StrayTicks:
         return StrayTicks(ids, self.ticks[order[first]])
 
 
-def stray_mask(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> Array:
-    """Which rows are stray. `history` holds the series that the rows continue."""
-    return _judge(keys, axis, history)[0]
-
-
 def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAxis, Array]:
     """The axis of the rows that are not stray, and which rows are.
 
@@ -93,7 +89,7 @@ def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAx
     for part in (slice(None), *parts):
         with suppress(ValueError):
             axis = infer_axis(times[part], series[part], freq, tz)
-            found, rest_fits = _judge(keys, axis)
+            found, rest_fits = judge_rows(keys, axis)
             if rest_fits and found.any():
                 is_stray = found
                 break
@@ -104,8 +100,11 @@ def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAx
     return infer_axis(times[~is_stray], series[~is_stray], freq, tz), is_stray
 
 
-def _judge(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Array, bool]:
-    """Which rows are stray, and whether all the others lie on the grid."""
+def judge_rows(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Array, bool]:
+    """Which rows are stray, and whether all the others lie on the grid.
+
+    `history` holds the series that the rows continue.
+    """
     grouping, step = keys.grouping, axis.step
     ticks, is_exact = axis.nearest_ticks(within_range(keys.times))
     is_stray = np.zeros(len(ticks), bool)
@@ -128,7 +127,7 @@ def _judge(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Ar
         if not len(rows := rows[~is_stray[rows]]):
             continue
         phases = ticks[rows] % step
-        usual = known[0] % step if len(known) else _commonest(phases)
+        usual = known[0] % step if len(known) else commonest(phases)
         is_odd = (phases != usual) | ~is_exact[rows]
         # More than a few after the last row that fits are a grid that has moved.
         n_newest = np.count_nonzero(
@@ -204,8 +203,3 @@ def _body(steps: Array, far: float) -> tuple[int, int]:
 
 def _few_among(n_rows: int) -> int:
     return max(min(_FEW, n_rows // 3), int(_FEW_SHARE * n_rows))
-
-
-def _commonest(values: Array) -> int:
-    distinct, counts = np.unique(values, return_counts=True)
-    return int(distinct[np.argmax(counts)])

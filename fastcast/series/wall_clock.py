@@ -6,15 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.series.panel import Panel
-from fastcast.series.time.axis import DAY, TimeAxis
+from fastcast.series.time.axis import DAY, HOUR, TimeAxis
 from fastcast.support.checks import Array
-
-_HOUR = DAY // 24
 
 
 def wall_axis(axis: TimeAxis) -> TimeAxis:
     """The axis that models work on. It differs only where a change of the clocks moves rows."""
-    return replace(axis, unit="wall") if axis.unit == "instant" and _HOUR % axis.step == 0 else axis
+    return replace(axis, unit="wall") if axis.unit == "instant" and HOUR % axis.step == 0 else axis
 
 
 def on_wall_clock(

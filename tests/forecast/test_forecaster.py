@@ -51,7 +51,10 @@ def test_make_future_and_names_as_the_caller_wrote_them():
         ({"lookback": 299, "model": "linear"}, "too short.* 300 rows of .*'load' up to 2023-01-14"),
         ({"model": "arima"}, "model.*'elm'.*not 'arima'"),
         ({"tz": "Mars/Olympus"}, "not a time zone"),
-        ({"freq": "2h"}, "does not fit rows that are 2 h apart"),
+        ({"freq": "99999999999999D"}, "too long, or not positive"),
+        ({"freq": "0h"}, "too long, or not positive"),
+        ({"freq": "2h", "resample": "max"}, "resample must be one of 'mean', 'sum'"),
+        ({"resample": "sum"}, "needs freq="),
         (
             {"target": "zero", "transform": "log"},
             "cannot take the 0 in column 'zero' at 2023-01-02",

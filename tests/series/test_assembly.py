@@ -6,8 +6,8 @@ import pytest
 
 from fastcast.series.assembly import build_panel, extended
 from fastcast.series.frames import open_table
+from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.rows import read_rows
-from fastcast.series.schema import SchemaOptions, infer_schema
 
 
 @pytest.mark.parametrize("has_gap", [False, True])

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
+from fastcast.cli import main
 from tests.support import load_table, meters
 
 
@@ -190,3 +191,45 @@ def test_a_model_of_numbered_rows_never_takes_them_for_dates():
     table = load_table(100).assign(time=np.arange(100))
     forecaster = fc.Forecaster(1, target="load", time="time", lookback=5, model="linear").fit(table)
     assert forecaster.predict(table[:9].assign(time=20240101 + np.arange(9)))["time"][0] == 20240110
+
+
+@pytest.mark.parametrize("kind", [int, float, str])
+@pytest.mark.parametrize(
+    "form, freq, rows",
+    [("%Y%m%d", "D", 60), ("%Y%m%d%H", "h", 60), ("%Y%m%d%H%M", "15min", 60), ("%Y%m", "MS", 11)],
+)
+def test_packed_times_are_found_in_a_newest_first_table(form, freq, rows, kind):
+    table = load_table(rows, freq, start="2023-01-01")
+    packed = table.assign(time=table["time"].dt.strftime(form).astype(kind), batch=20240131)
+    packed = packed.rename(columns={"time": "YMD"})[::-1]
+    forecast, expected = (
+        fitted(each, model="seasonal_naive").predict() for each in (packed, table)
+    )
+    pd.testing.assert_frame_equal(forecast.rename(columns={"YMD": "time"}), expected)
+
+
+def test_a_packed_hour_may_be_24():
+    stamps = [2024013000 + 100 * day + hour for day in (0, 1) for hour in range(1, 25)]
+    forecast = fitted(load_table(48).assign(time=stamps), model="seasonal_naive").predict()
+    assert forecast["time"][0] == pd.Timestamp("2024-02-01 01:00")
+
+
+def test_measurements_are_not_taken_for_packed_times():
+    table = load_table(100).drop(columns="time").assign(reading=20240101 + np.arange(100))
+    assert fitted(table, model="seasonal_naive").info()["step"] == "1 row"
+
+
+def test_the_commands_can_go_by_the_order_of_the_rows(tmp_path, capsys):
+    table = load_table(100)
+    table["time"] = table["time"].dt.strftime("am %d.%m.%Y um %H")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    line = ["backtest", str(tmp_path / "t.csv"), "--target", "load", "--horizon", "3"]
+    line += ["--model", "seasonal_naive"]
+    for extra, code, said in [
+        ([], 1, "(--time none)"),
+        (["--time", "none"], 0, "6 forecasts of 3 steps, 80 to 97"),
+        (["--time", "none", "--stride", str(10**30)], 1, "error: stride"),
+    ]:
+        with pytest.raises(SystemExit, match=f"^{code}$"):
+            main(line + extra)
+        assert said in "".join(capsys.readouterr())

@@ -22,11 +22,13 @@ from fastcast.forecast.task import Forecast, Task
 from fastcast.series.assembly import build_panel
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.frames import Table, open_table
+from fastcast.series.inference import infer_schema
 from fastcast.series.keys import Keys
+from fastcast.series.ordering import sorted_rows
 from fastcast.series.output import FrameWriter, require_distinct_names
 from fastcast.series.panel import Panel
-from fastcast.series.rows import read_rows, read_ticks, sorted_rows
-from fastcast.series.schema import Schema, infer_schema
+from fastcast.series.rows import read_rows, read_ticks
+from fastcast.series.schema import Schema
 from fastcast.series.time.start import start_tick
 from fastcast.support.checks import Array, one_of, whole_number
 from fastcast.support.indexing import concatenated_ranges, take_windows
@@ -74,6 +76,8 @@ def backtest(
         [*schema.key_names, *outputs.names(schema.targets), *_added(schema), "status"]
     )
     ticks, step = read_ticks(schema, keys), schema.axis.step
+    if stride * step >= 2**63:
+        raise ValueError(f"stride={stride} is longer than any table. Use a smaller one.")
     first, last = start_tick(start, ticks, schema.axis), int(ticks.max()) - (horizon - 1) * step
     if last < first:
         raise ValueError(

@@ -6,12 +6,17 @@ import numpy as np
 import pandas as pd
 
 from fastcast.modelfile.registry import expect, record
+from fastcast.series.time.readings import Readings
 from fastcast.support.checks import Array
 
 DAY = 86_400 * 10**9
+HOUR, WEEK = DAY // 24, 7 * DAY
+# The first Monday of 1970, from which nanoseconds are counted.
+MONDAY = 4 * DAY
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _SPANS = {"instant": 1, "wall": 1, "weekday": DAY, "month": DAY * 487 // 16}
 LAST_DAY, FIRST_WORKDAY, LAST_WORKDAY = 31, 0, -1
+MONTH_ENDS = (LAST_DAY, LAST_WORKDAY)
 
 
 @record("time_axis")
@@ -19,11 +24,14 @@ class TimeAxis:
     """
     Attributes:
         unit: "row"; "number"; nanoseconds as an "instant" in UTC or on the "wall" clock;
-            "weekday", counting the days in `weekmask`; or "month".
+            "weekday", counting the days in `weekmask`; "month"; or "open", counting `open_times`.
         step: Ticks from one row to the next.
         zone: Where the clocks are, for the calendar and for stamps that have no zone.
         shown_zone: The zone of the user's stamps, or None if they have none.
         label_shift: Local stamps run this far ahead of the clock, as hour-ending ones do.
+        skips_with_clock: For all that, they skip the same hour in spring as the clock does.
+        open_times: The rows of a week, in nanoseconds since Monday began on the wall clock.
+        open_step: Nanoseconds from one row to the next within the open hours.
     """
 
     unit: str
@@ -35,57 +43,100 @@ class TimeAxis:
     day_of_month: int = 1
     weekmask: str = "1111100"
     label_shift: int = 0
+    skips_with_clock: bool = False
+    open_times: Array | None = None
+    open_step: int = 0
 
     def __post_init__(self) -> None:
-        expect(self.unit in (*_SPANS, "row", "number") and self.step > 0, "unknown time axis")
+        is_known = self.unit in (*_SPANS, "row", "number", "open")
+        expect(is_known and self.step > 0, "unknown time axis")
+        expect(self.unit != "open" or (len(self._week) and self.open_step > 0), "no open hours")
 
     @property
     def is_dated(self) -> bool:
-        return self.unit in _SPANS
+        return self.unit not in ("row", "number")
 
     @property
     def duration(self) -> int:
-        """Roughly, the nanoseconds from one row to the next."""
-        return self.step * _SPANS[self.unit]
+        """Roughly, the nanoseconds from one row to the next: the mean, where hours are closed."""
+        return WEEK // len(self._week) if self.unit == "open" else self.step * _SPANS[self.unit]
+
+    @property
+    def open_rows_by_day(self) -> Array:
+        """How many rows each day of the week has, of those that are open."""
+        return np.unique(self._week // DAY, return_counts=True)[1]
+
+    @property
+    def days_in_week(self) -> int:
+        """Of those that have rows at several times of the day."""
+        return len(self.open_rows_by_day) if self.unit == "open" else 7
+
+    @property
+    def _week(self) -> Array:
+        return np.zeros(0, np.int64) if self.open_times is None else self.open_times
 
     def __str__(self) -> str:
-        if self.unit in ("instant", "wall"):
-            sizes = {"day": DAY, "h": DAY // 24, "min": DAY // 1440, "s": 10**9, "ms": 10**6}
-            name, size = next((p for p in sizes.items() if self.step % p[1] == 0), ("ns", 1))
-            return f"{self.step // size} {name}"
+        if self.unit in ("instant", "wall", "open"):
+            step = self.open_step or self.step
+            sizes = {"day": DAY, "h": HOUR, "min": HOUR // 60, "s": 10**9, "ms": 10**6}
+            name, size = next((p for p in sizes.items() if step % p[1] == 0), ("ns", 1))
+            return f"{step // size} {name}"
         return str(self.step) if self.unit == "number" else f"{self.step} {self.unit}"
 
-    def ticks(self, times: pd.Index, repeated: Array | bool = False) -> Array:
-        """`repeated` marks local stamps that come after the clocks went back."""
+    def ticks(self, times: pd.Index, repeated: bool = False) -> Array:
+        """`repeated` takes local stamps for their second pass, after the clocks went back."""
         ticks, is_exact = self.nearest_ticks(times, repeated)
-        if self.unit in ("month", "weekday") and not is_exact.all():
+        if self.unit in ("month", "weekday", "open") and not is_exact.all():
             raise ValueError(off_grid(times[np.argmin(is_exact)], self))
         return ticks
 
-    def nearest_ticks(self, times: pd.Index, repeated: Array | bool = False) -> tuple[Array, Array]:
+    def nearest_ticks(self, times: pd.Index, repeated: bool = False) -> tuple[Array, Array]:
         """The ticks, and which times are exactly theirs, as a Sunday among weekdays is not."""
         all_exact = np.broadcast_to(True, len(times))
-        if self.is_dated != isinstance(times, pd.DatetimeIndex):
-            fitted = "dates" if self.is_dated else "whole numbers"
-            raise ValueError(f"The model was fitted with {fitted} as times, and got {times[0]!r}.")
+        self._require_like(times)
         if not self.is_dated:
             return times.to_numpy(), all_exact
+        if self.unit == "instant" and times.tz:
+            return nanoseconds(times), all_exact
+        wall = self.wall_clock(times)
         if self.unit == "instant":
-            return nanoseconds(times) if times.tz else self._instants(times, repeated), all_exact
-        if times.tz and not self.zone:
-            raise ValueError(
-                "These times have a zone, but the model was fitted on times without one. Remove "
-                "the zone, or fit again with tz= (--tz)."
-            )
-        wall = nanoseconds(times.tz_convert(self.zone).tz_localize(None) if times.tz else times)
+            codes, distinct = pd.factorize(wall)
+            return self.passes(Readings.of(distinct, self.zone))[int(repeated)][codes], all_exact
         if self.unit == "wall":
             return wall, all_exact
+        if self.unit == "open":
+            weeks, rest = np.divmod(wall - MONDAY, WEEK)
+            ticks = weeks * len(self._week) + np.searchsorted(self._week, rest)
+            return ticks, self._wall(ticks) == wall
         days = (wall // DAY).view("M8[D]")
         if self.unit == "month":
             ticks = days.astype("M8[M]").view(np.int64)
         else:
             ticks = np.busday_count(np.datetime64(0, "D"), days, self.weekmask)
         return ticks, self._wall(ticks) == wall
+
+    def wall_clock(self, times: pd.Index) -> Array:
+        """The nanoseconds that the local clock shows at these times."""
+        self._require_like(times)
+        return nanoseconds(times.tz_convert(self.zone).tz_localize(None) if times.tz else times)
+
+    def passes(self, readings: Readings) -> Array:
+        """(2, stamps): their first and their second pass, as this axis names its ticks."""
+        return readings.ending if self.label_shift else readings.beginning
+
+    def skips(self, times: pd.Index) -> Array:
+        """Which stamps lie in an hour that the clocks skip."""
+        if self.unit != "instant" or getattr(times, "tz", None):
+            return np.zeros(len(times), bool)
+        codes, distinct = pd.factorize(self.wall_clock(times))
+        is_ending = self.label_shift and not self.skips_with_clock
+        return Readings.of(distinct, self.zone).is_skipped[int(bool(is_ending))][codes]
+
+    def is_closed(self, times: pd.Index) -> Array:
+        """Which times lie in no open step, on an axis of open hours."""
+        wall = self.wall_clock(times)
+        start = wall - (wall - self._week[0]) % self.open_step
+        return ~np.isin(since_monday(start), self._week)
 
     def stamps(self, ticks: Array) -> pd.Index:
         """The ticks as the user wrote times."""
@@ -111,34 +162,52 @@ class TimeAxis:
         """Nanoseconds on the wall clock."""
         if self.unit != "instant":
             return self._wall(ticks)
-        instants = pd.DatetimeIndex((ticks - self.label_shift).view("M8[ns]"), tz="UTC")
-        return instants.tz_convert(self.zone).tz_localize(None).asi8 + self.label_shift
+        local = self._clock(ticks - self.label_shift) + self.label_shift
+        return np.maximum(local, self._clock(ticks)) if self.skips_with_clock else local
 
-    def _instants(self, local: pd.DatetimeIndex, repeated: Array | bool) -> Array:
-        clock = pd.DatetimeIndex((nanoseconds(local) - self.label_shift).view("M8[ns]"))
-        early = ~np.broadcast_to(repeated, len(local))
-        instants = clock.tz_localize(self.zone, ambiguous=early, nonexistent="NaT")
-        if instants.hasnans:
+    def day_phase(self, local: Array) -> Array:
+        """From 0 to 1 through the day, or through its open hours."""
+        if self.unit != "open":
+            return local % DAY / DAY
+        times = np.unique(self._week % DAY)
+        return np.searchsorted(times, local % DAY) / len(times)
+
+    def _require_like(self, times: pd.Index) -> None:
+        if self.is_dated != isinstance(times, pd.DatetimeIndex):
+            fitted = "dates" if self.is_dated else "whole numbers"
+            raise ValueError(f"The model was fitted with {fitted} as times, and got {times[0]!r}.")
+        if self.is_dated and times.tz and not self.zone:
             raise ValueError(
-                f"The time {local[np.argmax(instants.isna())]} does not exist in {self.zone}, "
-                "whose clocks skip it. Pass the zone that the times are really in, or no tz."
+                "These times have a zone, but the model was fitted on times without one. Remove "
+                "the zone, or fit again with tz= (--tz)."
             )
-        return instants.asi8 + self.label_shift
+
+    def _clock(self, instants: Array) -> Array:
+        times = pd.DatetimeIndex(instants.view("M8[ns]"), tz="UTC")
+        return times.tz_convert(self.zone).tz_localize(None).asi8
 
     def _wall(self, ticks: Array) -> Array:
         if self.unit == "wall":
             return ticks
+        if self.unit == "open":
+            weeks, rest = np.divmod(ticks, len(self._week))
+            return MONDAY + weeks * WEEK + self._week[rest]
         if self.unit == "weekday":
             days = np.busday_offset(np.datetime64(0, "D"), ticks, "forward", self.weekmask)
         else:
             first, following = (month.view("M8[M]").astype("M8[D]") for month in (ticks, ticks + 1))
+            last = following - np.timedelta64(1, "D")
             if self.day_of_month == FIRST_WORKDAY:
                 days = np.busday_offset(first, 0, "forward")
             elif self.day_of_month == LAST_WORKDAY:
-                days = np.busday_offset(following - 1, 0, "backward")
+                days = np.busday_offset(last, 0, "backward")
             else:
-                days = np.minimum(first + self.day_of_month - 1, following - 1)
+                days = np.minimum(first + np.timedelta64(self.day_of_month - 1, "D"), last)
         return days.view(np.int64) * DAY + self.time_of_day
+
+
+def since_monday(wall: Array) -> Array:
+    return (wall - MONDAY) % WEEK
 
 
 def nanoseconds(times: pd.DatetimeIndex) -> Array:
@@ -161,7 +230,9 @@ def within_range(times: pd.Index) -> pd.Index:
 
 
 def off_grid(time: Any, axis: TimeAxis, series: str = "") -> str:
-    return (
-        f"The time {time}{series} does not fit rows that are {axis} apart. Correct it, resample "
-        "the table to even steps, state a fixed step with freq= (--freq), or drop the time column."
-    )
+    fixes = {
+        "number": "fit with a freq= (--freq) that divides all gaps between the times",
+        "weekday": "fit with freq='D' (--freq D), which has a row for every day",
+    }
+    fix = fixes.get(axis.unit, "fit with freq= (--freq), which brings all rows to one step")
+    return f"The time {time}{series} does not fit rows that are {axis} apart. Correct it, or {fix}."

@@ -6,12 +6,12 @@ import numpy as np
 
 from fastcast.modelfile.registry import record
 from fastcast.series.panel import Panel
-from fastcast.series.time.axis import DAY, TimeAxis
+from fastcast.series.time.axis import DAY, WEEK, TimeAxis, since_monday
 from fastcast.support.checks import Array, one_of
 from fastcast.support.indexing import at_most
 
 _YEAR = 365.2425 * DAY
-_PERIODS = {"day": DAY, "week": 7 * DAY, "year": _YEAR}
+_PERIODS = {"day": DAY, "week": WEEK, "year": _YEAR}
 
 
 def find_season(panel: Panel, axis: TimeAxis) -> int:
@@ -21,6 +21,10 @@ def find_season(panel: Panel, axis: TimeAxis) -> int:
         return _strongest_period(panel)
     if axis.unit == "weekday":
         season = axis.weekmask.count("1") // axis.step
+    elif axis.unit == "open":
+        # Days with different hours repeat only after a week.
+        rows = axis.open_rows_by_day
+        season = int(rows[0] if rows.min() == rows.max() > 1 else rows.sum())
     else:
         cycles = (each for each in _PERIODS.values() if each >= 2 * axis.duration)
         season = round(next(cycles, axis.duration) / axis.duration)
@@ -97,7 +101,11 @@ class Calendar:
             return dict.fromkeys(self.cycles, ticks // self.axis.step % self.season / self.season)
         local = self.axis.local(ticks)
         year = ticks % 12 / 12 if self.axis.unit == "month" else local % _YEAR / _YEAR
-        phases = {"day": local % DAY / DAY, "week": (local // DAY + 3) % 7 / 7, "year": year}
+        phases = {
+            "day": self.axis.day_phase(local),
+            "week": since_monday(local) // DAY / 7,
+            "year": year,
+        }
         return {cycle: phases[cycle] for cycle in self.cycles}
 
     def slot(self, ticks: Array, slots: int) -> Array:

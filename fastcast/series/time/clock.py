@@ -1,10 +1,13 @@
 """Local stamps that are correct but look wrong: repeated hours, and 00:00 that means 24:00."""
 
+from itertools import compress
+
 import numpy as np
 import pandas as pd
 
 from fastcast.series.ids import Grouping
-from fastcast.series.time.axis import DAY, TimeAxis, nanoseconds, within_range
+from fastcast.series.time.axis import DAY, HOUR, TimeAxis, nanoseconds, within_range
+from fastcast.series.time.readings import Readings
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.zones import some_clock_repeats
@@ -71,51 +74,89 @@ def _closes_days(ticks: Array) -> Array:
 
 
 def ticks_in_order(
-    times: pd.Index, grouping: Grouping, axis: TimeAxis, following: Array | None = None
+    times: pd.Index, grouping: Grouping, axis: TimeAxis, due: Array | None = None
 ) -> Array:
-    """The ticks of these times. The order of the rows tells the two passes of a repeated hour.
+    """The ticks of these times. Local stamps are placed by the zone and by the order of the rows:
+    the second pass of a repeated hour begins where a series' stamps stop rising.
 
     Args:
-        following: For each series that these rows continue, the tick that is due next.
+        due: For each series that these rows continue, the tick that comes next.
     """
-    early = axis.ticks(times)
-    if axis.unit != "instant" or times.tz:
-        return early
-    late = axis.ticks(times, True)
-    if not len(rows := np.flatnonzero(early != late)):
-        return early
-    series, n_series = grouping.series, len(grouping.ids)
-    top, bottom = np.empty((2, n_series), np.int64)
-    top[series[::-1]], bottom[series] = early[::-1], late
-    is_reversed = (top > bottom)[series[rows]]
-    rows = rows[np.lexsort((np.where(is_reversed, -rows, rows), series[rows]))]
-    is_second = np.zeros(len(times), bool)
-    is_second[rows] = pd.DataFrame({"series": series[rows], "tick": early[rows]}).duplicated()
-    if following is not None:
-        # A series whose rows begin within the repeated hour may lack the first pass of a stamp.
-        start = np.full(n_series, early.max())
-        np.minimum.at(start, series, early)
-        is_cut = np.isin(series[rows], series[rows][early[rows] == start[series[rows]]])
-        rows = rows[is_cut & (early[rows] < start[series[rows]] + DAY)]
-        for own in np.split(rows, np.flatnonzero(np.diff(series[rows])) + 1) if len(rows) else ():
-            turn = _second_pass_start(early[own], late[own], following[series[own[0]]])
-            if turn is not None:
-                is_second[own] = np.arange(len(own)) >= turn
-    return np.where(is_second, late, early)
+    if axis.unit != "instant" or getattr(times, "tz", True):
+        return axis.ticks(times)
+    codes, distinct = pd.factorize(axis.wall_clock(times))
+    readings = Readings.of(distinct, axis.zone)
+    usual, widest = axis.passes(readings), readings.widest
+    ticks, is_unclear = usual[0][codes], widest[0] != widest[1]
+    if not is_unclear.any():
+        return ticks
+    series, rows = grouping.series, np.flatnonzero(is_unclear[codes])
+    earliest, latest = widest[0][codes], widest[1][codes]
+    # Each group is one series' rows in one night of a change, from the oldest to the newest.
+    unclear = np.sort(widest[0][is_unclear])
+    nights = np.searchsorted(
+        unclear[np.diff(unclear, prepend=unclear[0]) > DAY], earliest[rows], "right"
+    )
+    groups = series[rows] * (nights.max() + 1) + nights
+    is_reversed = _is_newest_first(grouping, earliest, latest)[series[rows]]
+    order = np.lexsort((np.where(is_reversed, -rows, rows), groups))
+    rows, groups = rows[order], groups[order]
+    opens = np.diff(groups, prepend=-1) != 0
+    heads, group = np.flatnonzero(opens), np.cumsum(opens) - 1
+
+    def stalls(values: Array) -> Array:
+        return np.append(False, np.diff(values) <= 0) & ~opens
+
+    turns = np.cumsum(stalls(earliest[rows]))
+    has_turned = turns > turns[heads][group]
+    has_turn = np.logical_or.reduceat(has_turned, heads)
+    in_order = np.where(has_turned, latest[rows], earliest[rows])
+    is_in_order = has_turn & ~np.logical_or.reduceat(stalls(in_order), heads)
+    # In rows of any other order, the copies of a stamp take the two passes by turns.
+    copies = pd.Series(rows).groupby([group, codes[rows]]).cumcount().to_numpy()
+    ticks[rows] = np.where(is_in_order[group], in_order, usual[copies % 2, codes[rows]])
+    if due is not None:
+        span = pd.Series(earliest).groupby(series).agg(["min", "max"]).to_numpy()
+        for own in compress(np.split(rows, heads[1:]), ~has_turn):
+            (first, last), tick = span[series[own[0]]], due[series[own[0]]]
+            is_begun, is_ended = first < earliest[own[0]], last > earliest[own[-1]]
+            ticks[own] = _one_pass(ticks[own], earliest[own], latest[own], tick, is_begun, is_ended)
+    return ticks
 
 
-def _second_pass_start(early: Array, late: Array, due: int) -> int | None:
-    """How many of these stamps of a repeated hour belong to its first pass; None if shuffled."""
-    turns = np.flatnonzero(np.diff(early) <= 0) + 1
-    if len(turns):
-        return int(turns[0]) if len(turns) == 1 else None
-    first, second = (max(ticks[0] - due, due - ticks[-1], 0) for ticks in (early, late))
-    return 0 if second < first else len(early)
+def _is_newest_first(grouping: Grouping, earliest: Array, latest: Array) -> Array:
+    """For each series, whether time mostly falls from one row to the next."""
+    order = np.argsort(grouping.series, kind="stable")
+    series, earliest, latest = grouping.series[order], earliest[order], latest[order]
+    votes = (earliest[:-1] > latest[1:]).astype(np.int8) - (latest[:-1] < earliest[1:])
+    return np.bincount(series[1:], votes * (np.diff(series) == 0), len(grouping.ids)) > 0
+
+
+def _one_pass(
+    usual: Array, earliest: Array, latest: Array, due: int, is_begun: bool, is_ended: bool
+) -> Array:
+    """The ticks of new rows that hold only one pass of a repeated hour. The series may have new
+    rows before that hour too, and after it."""
+    if is_begun:
+        return usual if is_ended else earliest
+    choices = [usual, latest, *([earliest] * (not is_ended and due in earliest))]
+    return min(choices, key=lambda ticks: (np.abs(ticks - due).min(), np.ptp(ticks)))
 
 
 def is_clock_change(ticks: Array, axis: TimeAxis) -> bool:
-    """Whether stamps that appear twice, in no stated zone, are hours that clocks repeated."""
-    if axis.unit != "wall" or axis.step > DAY // 24 or len(ticks := np.unique(ticks)) > 5000:
+    """Whether stamps that appear twice on the wall clock are hours that some clocks repeated."""
+    step, ticks = axis.open_step or axis.step, np.unique(ticks)
+    if axis.unit not in ("wall", "open") or step > HOUR or len(ticks) > 5000:
         return False
-    readings = (pd.DatetimeIndex((ticks - shift).view("M8[ns]")) for shift in (0, axis.step))
+    wall = axis.local(ticks)
+    readings = (pd.DatetimeIndex((wall - shift).view("M8[ns]")) for shift in (0, step))
     return any(some_clock_repeats(list(each.floor("us").to_pydatetime())) for each in readings)
+
+
+def skipped_stamp(tick: int, axis: TimeAxis) -> pd.Timestamp | None:
+    """The local stamp that the clocks skip and that is read as this tick, if there is one."""
+    if axis.unit != "instant" or axis.shown_zone:
+        return None
+    wall = axis.local(np.array([tick])) + np.array([-HOUR, HOUR])
+    times = pd.DatetimeIndex(wall.view("M8[ns]"))
+    return next(iter(times[axis.skips(times) & (axis.ticks(times) == tick)]), None)

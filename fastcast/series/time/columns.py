@@ -1,11 +1,13 @@
 """Finding a table's time column, and reading it as timestamps or whole numbers."""
 
 from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fastcast.series.frames import Table
+from fastcast.series.time.periods import Periods, find_periods, hour_stamps, period_starts
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import as_text, matching
@@ -14,9 +16,22 @@ from fastcast.tables.names import plain
 from fastcast.tables.numbers import looks_numeric
 
 _TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "period")
-_PACKED_FORMS = {6: "%Y%m", 8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+# From a year and a month down to the second.
+_PACKED_DIGITS = (6, 8, 10, 12, 14)
 # So many rows tell whether a column holds times.
 _SAMPLE_ROWS = 50
+
+
+class Times(NamedTuple):
+    """
+    Attributes:
+        unit: As `FrameType.time_unit`.
+        periods: What the second time column numbers, if it is not the hour on the clock.
+    """
+
+    times: pd.Index
+    unit: str | None
+    periods: Periods | None
 
 
 def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
@@ -26,6 +41,7 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
     used = {plain(name) for name in taken}
     free = table.head([name for name in table.names if plain(name) not in used], _SAMPLE_ROWS)
     dated = [name for name, values in free if _is_dated(values)]
+    dated = dated or [name for name, values in free if _is_packed(values, table)]
     if len(dated) > 1:
         raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
     if dated:
@@ -34,8 +50,8 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
         if _resembles_times(values):
             raise ValueError(
                 f"Column {name!r} seems to hold times, but {values.iloc[0]!r} is not a form that "
-                f"fastcast reads. {FORMS}; or, to go by the order of the rows, remove the "
-                "column or pass time=()."
+                f"fastcast reads. {FORMS}; or, to go by the order of the rows, pass time=() "
+                "(--time none)."
             )
     if suspects := [name for name, _ in free if plain(name) in _TIME_NAMES]:
         note(
@@ -51,6 +67,19 @@ def _is_dated(values: pd.Series) -> bool:
     return values.dtype.kind in "OU" and holds_dates(as_text(values))
 
 
+def _is_packed(sample: pd.Series, table: Table) -> bool:
+    """Whether all of a column's numbers are dates such as 20240131, and not all the same one."""
+
+    def unpacked(values: pd.Series) -> pd.Index | None:
+        numbers = _whole_numbers(values.dropna())
+        return None if numbers is None or not len(numbers) else _unpacked(numbers)
+
+    if unpacked(sample) is None:
+        return False
+    times = unpacked(table.column(sample.name))
+    return times is not None and (len(times) == 1 or times.min() < times.max())
+
+
 def _resembles_times(values: pd.Series) -> bool:
     """Text that differs from row to row, with a year or a month's name beside other digits."""
     if values.dtype.kind not in "OU" or values.nunique() < 3:
@@ -63,12 +92,17 @@ def _resembles_times(values: pd.Series) -> bool:
 
 
 def read_times(
-    table: Table, names: tuple[Hashable, ...], is_dated: bool | None = None
-) -> tuple[pd.Index, str | None]:
-    """The times in one column, or in a date and an hour column; and `FrameType.time_unit`.
+    table: Table,
+    names: tuple[Hashable, ...],
+    is_dated: bool | None = None,
+    zone: str | None = None,
+    periods: Periods | None = None,
+) -> Times:
+    """The times in one column, or in a date column and one of hours or periods.
 
     Args:
-        is_dated: Whether numbers such as 20240131 are dates. None goes by their looks.
+        is_dated: Whether the fit's times were dates, as numbers such as 20240131 then are. None,
+            in a fit, goes by the looks of the numbers, for `periods` too.
     """
     index, name = table.time_index, names[0]
     if name is None and index is None:
@@ -78,17 +112,26 @@ def read_times(
     values = pd.Series(index) if name is None else table.column(name)
     times = _as_times(values)
     if is_dated is not False and times.dtype.kind == "i":
-        times = _unpacked(times, is_certain=bool(is_dated))
-    if len(names) == 2 and not _has_clock(table, names, times):
-        times = times + _hours(table.column(names[1]))
+        times = times if (dates := _unpacked(times.to_numpy())) is None else dates
     if times.hasnans:
         raise ValueError(
             f"Row {np.argmax(times.isna()) + 1} of {table.where} has no time in {values.name!r}. "
             "Fill it in, or remove the row."
         )
+    if len(names) == 2 and not _has_clock(table, names, times):
+        clocks = table.column(names[1])
+        zone, numbers = zone or (times.tz and str(times.tz)), _whole_numbers(clocks, 3)
+        if numbers is not None and is_dated is None:
+            periods = find_periods(times, numbers, zone)
+        if numbers is not None and periods:
+            times = period_starts(names[1], times, numbers, zone, periods)
+        elif numbers is not None and not times.tz:
+            times = hour_stamps(names[1], times, numbers, zone)
+        else:
+            times = times + _hours(clocks)
     if values.dtype.kind != "M":
-        return times, None
-    return times, "D" if table.holds_dates(name) else times.unit
+        return Times(times, None, periods)
+    return Times(times, "D" if table.holds_dates(name) else times.unit, periods)
 
 
 def _has_column(table: Table, name: Hashable) -> bool:
@@ -110,27 +153,47 @@ def _as_times(values: pd.Series) -> pd.Index:
     if values.dtype.kind == "M":
         return pd.DatetimeIndex(values)
     if values.dtype.kind not in "iuf":
-        return parse_dates(values.name, as_text(values))
+        numbers = _whole_numbers(values)
+        dates = None if numbers is None else _unpacked(numbers)
+        return parse_dates(values.name, as_text(values)) if dates is None else dates
     if values.hasnans:
         return pd.Index(values)
     if values.dtype.kind == "f" and (values % 1 != 0).any():
         raise ValueError(
             f"The time column {values.name!r} holds fractions. Use timestamps or whole numbers; "
-            "or name no time column, if the rows are in order and evenly spaced."
+            "or, if the rows are in order and evenly spaced, pass time=() (--time none)."
         )
     return pd.Index(values.astype(np.int64))
 
 
-def _unpacked(numbers: pd.Index, is_certain: bool) -> pd.Index:
+def _whole_numbers(values: pd.Series, most_digits: int = 14) -> Array | None:
+    """The values, if all are whole numbers or are text of only digits."""
+    if values.dtype.kind in "OU":
+        digits = rf"\d{{1,{most_digits}}}"
+        if not all(matching(as_text(each), digits).all() for each in (values[:1], values)):
+            return None
+        return as_text(values).cast("int64").to_numpy(zero_copy_only=False)
+    if values.dtype.kind not in "iuf" or values.hasnans:
+        return None
+    numbers = values.to_numpy(np.float64)
+    is_whole = (numbers >= 0) & (numbers < 10**most_digits) & (numbers == np.floor(numbers))
+    return numbers.astype(np.int64) if is_whole.all() else None
+
+
+def _unpacked(numbers: Array) -> pd.DatetimeIndex | None:
+    """The times that numbers such as 2024013117 spell, if all of them do. The hour may be 24."""
     digits = len(str(numbers[0]))
-    years = numbers // 10 ** max(0, digits - 4)
-    if digits not in _PACKED_FORMS or years.min() < 1900 or years.max() >= 2200:
-        return numbers
-    # A counter can run from 202401 to 202412 too, but it would not jump from there to 202501.
-    if digits == 6 and not is_certain and years.nunique() < 2:
-        return numbers
-    times = pd.to_datetime(numbers.astype(str), format=_PACKED_FORMS[digits], errors="coerce")
-    return numbers if times.hasnans else times
+    if digits not in _PACKED_DIGITS or not 1900 <= numbers[0] // 10 ** (digits - 4) < 2200:
+        return None
+    codes, distinct = pd.factorize(numbers)
+    dates, clocks = np.divmod(distinct * 10 ** (14 - digits) + 10**6 * (digits == 6), 10**6)
+    hours, minutes, seconds = clocks // 10**4, clocks // 100 % 100, clocks % 100
+    is_valid = (dates // 10**4 >= 1900) & (dates // 10**4 < 2200) & (clocks <= 240000)
+    if not (is_valid & (minutes < 60) & (seconds < 60)).all():
+        return None
+    days = pd.to_datetime(dates.astype(str), format="%Y%m%d", errors="coerce")
+    times = days + pd.to_timedelta((hours * 60 + minutes) * 60 + seconds, "s")
+    return None if times.hasnans else times[codes]
 
 
 def _hours(values: pd.Series) -> Array:
@@ -145,6 +208,6 @@ def _hours(values: pd.Series) -> Array:
     if np.isnat(clocks).any():
         raise ValueError(
             f"Column {values.name!r} has {values.iloc[np.argmax(np.isnat(clocks))]!r} where an "
-            "hour from 0 to 24, or a time such as 17:30, should be."
+            "hour from 0 to 24, a period of the day, or a time such as 17:30 should be."
         )
     return clocks

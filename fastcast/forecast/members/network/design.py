@@ -32,7 +32,7 @@ def periods_of(panel: Panel, task: Task) -> list[int]:
     """The season, and the week or the year of weeks above it, if the history covers them."""
     season, axis = task.season, task.calendar.axis
     days = round(season * axis.duration / DAY) if axis.is_dated else 0
-    longer = season * (7 if days == 1 else 52 if 5 <= days <= 7 else 0)
+    longer = season * (axis.days_in_week if days == 1 else 52 if 5 <= days <= 7 else 0)
     return [period for period in (season, longer) if 1 < period <= 0.8 * panel.lengths.max()]
 
 

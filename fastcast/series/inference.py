@@ -1,0 +1,102 @@
+"""Learning the schema of a table."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from fastcast.series.covariates import Covariate
+from fastcast.series.frames import Table
+from fastcast.series.grid import Grid, infer_grid
+from fastcast.series.keys import Keys, read_keys
+from fastcast.series.placing import empty_rows, place_rows
+from fastcast.series.schema import Schema
+from fastcast.series.time.axis import TimeAxis
+from fastcast.series.time.bins import HOWS
+from fastcast.series.time.columns import find_time
+from fastcast.series.time.frequency import checked_zone
+from fastcast.support.checks import one_of
+from fastcast.tables.names import plain
+
+
+class SchemaOptions(NamedTuple):
+    """The Forecaster's parameters of these names."""
+
+    target: Any
+    observed: Any
+    known: Any
+    id: Any
+    time: Any
+    freq: Any
+    tz: str | None
+    clean: bool = False
+    resample: str = "mean"
+
+
+def infer_schema(
+    table: Table, options: SchemaOptions, like: Schema | None = None
+) -> tuple[Schema, Keys]:
+    """The keys are those of `place_rows`.
+
+    Args:
+        like: The schema of a longer table, whose time columns and grid are then kept. `table` is
+            a part of the rows that it kept.
+    """
+    targets, observed, known = map(_listed, (options.target, options.observed, options.known))
+    named = [*targets, *observed, *known, *_listed(options.id)]
+    _require_one_role_each(targets, named)
+    how = one_of(options.resample, "resample", HOWS)
+    if how == "sum" and options.freq is None:
+        raise ValueError("resample='sum' needs freq= (--freq), the step to sum the rows to.")
+    if like:
+        time, keys, grid = like.time, like.keys(table), Grid(like.axis, like.bins, like.filled_rows)
+    else:
+        time = find_time(table, named) if options.time is None else _listed(options.time)
+        if len(time) > 2 or (not time and (options.tz or options.freq)):
+            raise ValueError(
+                "time must be one column, or a date and an hour or period; tz and freq need it."
+            )
+        keys = read_keys(table, options.id, time, zone=checked_zone(options.tz))
+        grid = Grid(TimeAxis("row"))
+        if time:
+            is_empty = empty_rows(table, targets)
+            grid = infer_grid(keys, is_empty, options.freq, options.tz, how, options.clean)
+    observed, known = (
+        tuple(Covariate.learn(table.column(name)) for name in names) for names in (observed, known)
+    )
+    incomplete = tuple(each.name for each in (*observed, *known) if each.is_gappy(table))
+    schema = Schema(
+        targets,
+        observed,
+        known,
+        options.id,
+        time,
+        grid.axis,
+        incomplete,
+        keys.frame_type,
+        drops_strays=bool(options.clean and time),
+        is_zone_inferred=bool(grid.axis.zone and not options.tz),
+        closes_days=like.closes_days if like else keys.closes_days,
+        periods=keys.periods,
+        bins=grid.bins,
+        filled_rows=grid.filled_rows,
+    )
+    units = tuple(table.unit(name) for name in schema.numeric_names)
+    return replace(schema, units=units), place_rows(schema, table, keys, seek_strays=not like)[0]
+
+
+def _listed(names: Any) -> tuple[Any, ...]:
+    if names is None:
+        return ()
+    return tuple(names) if pd.api.types.is_list_like(names) else (names,)
+
+
+def _require_one_role_each(targets: tuple[Any, ...], named: list[Any]) -> None:
+    if not targets:
+        raise ValueError("Name at least one target column.")
+    spellings = pd.Index([plain(name) for name in named])
+    if spellings.has_duplicates:
+        raise ValueError(
+            f"Column {named[spellings.duplicated().argmax()]!r} is named twice among target, "
+            "observed, known and id. Give it one role: a target known ahead would be no forecast."
+        )
