@@ -74,7 +74,8 @@ def _is_filler(schema: Schema, table: Table, keys: Keys) -> Array:
     is_filler = empty_rows(table, schema.targets)
     if is_filler.any():
         times = within_range(keys.times[is_filler])
-        has_no_place = schema.axis.skips(times)
+        axis = schema.bins.row_axis if schema.bins and schema.bins.is_usual else schema.axis
+        has_no_place = axis.skips(times)
         if schema.filled_rows:
             has_no_place |= schema.filled_rows.lacks(times, schema.axis)
         is_filler[is_filler] = has_no_place

@@ -17,7 +17,7 @@ def resampled(schema: Schema, rows: Rows, placement: Placement) -> Rows:
     """
     bins = schema.bins
     assert bins
-    if not len(rows.ticks):
+    if not (len(rows.ticks) and rows.channels):
         return rows
     order = np.lexsort((placement.ticks, rows.grouping.series))
     rows, placement = rows.take(order), placement.take(order)

@@ -242,6 +242,27 @@ def test_periods_need_no_order():
     assert_placed(fitted, table, truth.set_index("start")[["load", "temp"]])
 
 
+@pytest.mark.parametrize("step", [1, -1])
+@pytest.mark.parametrize(
+    "short, long",
+    [
+        (range(23), range(25)),
+        ([1, 2, *range(4, 25)], range(1, 26)),
+        ([1, *range(3, 25)], [1, 2, 25, *range(3, 25)]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Filled", "ignore:Restated")
+def test_other_ways_to_number_the_hours(short, long, step):
+    truth = pd.concat([rows(CHICAGO[0], at, "1h") for at in ("2021-03-14", "2021-11-07")])
+    usual = [*range(short[0], short[0] + 24)]
+    hours = [*usual * 5, *short, *usual * 7, *long, *usual * 2]
+    table = truth[["load"]].assign(day=truth["clock"].dt.date, hour=hours)[::step]
+    panel = history_of(model(time=["day", "hour"], tz=CHICAGO[0]).fit(table), table)
+    rows_due = (truth["start"] - truth["start"].min()) // pd.Timedelta("1h")
+    assert panel.first[0] == truth["start"].min().value
+    np.testing.assert_array_equal(panel.targets[0, rows_due], truth["load"])
+
+
 def test_a_repeated_hour_may_lack_a_row():
     truth = rows(BERLIN[0], BERLIN[2], "15min")
     truth.loc[truth["again"].idxmax() - 3, ["load", "temp"]] = np.nan

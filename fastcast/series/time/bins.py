@@ -30,6 +30,8 @@ _FINER = 0.75
 _SHORTFALL = 0.01
 # Where bins are never full, as days of opening hours, one with this share of the usual is whole.
 _USUAL_SHARE = 0.9
+# Bins are never full if a smaller share of them is, at a time of day that has come up so often.
+_SELDOM, _FEWEST_DAYS = 0.1, 3
 
 
 class Placement(NamedTuple):
@@ -91,7 +93,12 @@ class Bins:
         rows = pd.DataFrame({"series": grouping.series, "tick": placed.ticks, "bin": stamps.asi8})
         rows = rows.assign(share=placed.share).drop_duplicates(["series", "tick"])
         cover = rows.groupby(["series", "bin"])["share"].agg(["sum", "max"])
-        if is_regular and bins.is_whole(cover["sum"], cover["max"]).mean() >= 1 - _USUAL_SHARE:
+        stamp_of = cover.index.get_level_values("bin").to_numpy()
+        # A bin that is short at the same time each day, as the hour of an opening, is no fault.
+        clock = axis.wall_clock(_as_times(stamp_of).tz_localize(stamps.tz)) % DAY
+        whole = pd.Series(bins.is_whole(*cover.to_numpy().T)).groupby(clock).agg(["mean", "size"])
+        is_ever_full = (whole["mean"] >= _SELDOM) | (whole["size"] < _FEWEST_DAYS)
+        if is_regular and is_ever_full.all():
             return bins
         return replace(bins, fullness=_USUAL_SHARE * min(1.0, float(cover["sum"].median())))
 

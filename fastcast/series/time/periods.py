@@ -52,12 +52,10 @@ def period_starts(
         raise _outside(
             name, dates, numbers, row, rule, 0 <= position[row] * periods.length < DAY + HOUR
         )
-    # Some count the periods of a long day, but leave a gap in the numbers of a short one.
     room = days.lengths // periods.length
-    has_gap = (days.highest - periods.first >= room) & (days.n_numbers == room)
-    for day in np.flatnonzero(has_gap & (days.lengths < DAY)):
+    for day in np.flatnonzero((days.lengths != DAY) & (days.n_numbers == room)):
         own = days.codes == day
-        position[own] = np.unique(position[own], return_inverse=True)[1]
+        position[own] = _ranks(position[own], DAY // periods.length)
     return days.times_after(position * periods.length)
 
 
@@ -72,6 +70,17 @@ def hour_stamps(
         raise _outside(name, dates, hours, row, "hours run up to 24", not zone and hours[row] == 25)
     counted = days.times_after(hours * HOUR).tz_localize(None)
     return counted.where(is_counted, dates + pd.to_timedelta(hours, "h"))
+
+
+def _ranks(positions: Array, usual_count: int) -> Array:
+    """The places of a whole short or long day's periods, whose numbers may follow the clock. A
+    short day then has a gap, and a long one has its extra numbers among the others: 1, 2, 25, 3."""
+    codes, in_order = pd.factorize(positions)
+    steps = np.diff(in_order[in_order < usual_count])
+    is_extra = in_order >= usual_count
+    if not (is_extra[0] or is_extra[-1]) and ((steps > 0).all() or (steps < 0).all()):
+        return codes if steps[0] > 0 else len(in_order) - 1 - codes
+    return np.unique(positions, return_inverse=True)[1]
 
 
 def _outside(
@@ -100,9 +109,10 @@ class _Days:
     def counts_hours(self) -> Array:
         """Whether each day's numbers cannot be the hours on its clock, but do count its hours."""
         hours = self.lengths // HOUR
-        is_short = (hours < 24) & (self.highest == hours) & (self.n_numbers == hours)
-        # A short day with the hours 0, 1, 3 to 23 has as many, and as high, but starts at 0.
-        return (is_short & (self.lowest == 1)) | ((hours > 24) & (self.highest == hours))
+        has_each = (self.n_numbers == hours) & (self.highest - self.lowest + 1 == hours)
+        return (hours != 24) & (
+            (has_each & (self.lowest <= 1)) | (self.highest == 25) & (hours == 25)
+        )
 
     def times_after(self, elapsed: Array) -> pd.DatetimeIndex:
         times = pd.DatetimeIndex((self.starts[self.codes] + elapsed).view("M8[ns]"))
