@@ -14,7 +14,11 @@ class MissingFuture(ValueError):
 
 def require_learnable(schema: Schema, panel: Panel, transform: str | None) -> None:
     if (empty := np.isnan(panel.values).all(axis=1)).any():
-        raise ValueError(f"Column {schema.channel_names[np.argmax(empty)]!r} has no values.")
+        is_binned = schema.bins and schema.bins.is_usual
+        where = f" that fill a step of {schema.axis}. Add rows, or shorten freq (--freq)" * bool(
+            is_binned
+        )
+        raise ValueError(f"Column {schema.channel_names[np.argmax(empty)]!r} has no values{where}.")
     if transform not in ("log", "sqrt"):
         return
     if (outside := panel.targets <= 0 if transform == "log" else panel.targets < 0).any():

@@ -1,5 +1,6 @@
 """Bringing a table's rows onto the grid of a fit, and leaving out those that have no place."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -97,25 +98,37 @@ def _without_cut_bins(schema: Schema, bins: Bins, keys: Keys, after: Panel | Non
 
     In an update, a first bin that the history lacks is no more than a bin with a hole.
     """
-    assert keys.placement
+    placement = keys.placement
+    assert placement
     series, ticks = keys.grouping.series, schema.axis.nearest_ticks(keys.times)[0]
-    by_series = pd.Series(ticks).groupby(series)
-    first, last = (by_series.agg(each).to_numpy() for each in ("min", "max"))
-    due, is_cut = due_ticks(keys, after), np.zeros(len(ticks), bool)
-    ends = [
-        (last, keys.placement.is_last, True),
-        (first, keys.placement.is_first, due is None or first < due),
-    ]
-    for edge, reaches_it, matters in ends:
-        rows = np.flatnonzero(ticks == edge[series])
-        own = pd.DataFrame({"series": series[rows], **keys.placement.take(rows)._asdict()})
+    first, last = pd.Series(ticks).groupby(series).agg(["min", "max"]).to_numpy().T
+
+    def falls_short(edge: Array, reaches_it: Array) -> Array:
+        """The rows of each series' bin at `edge`, if it is not whole and no row reaches its end."""
+        is_own = ticks == edge[series]
+        own = pd.DataFrame({"series": series[is_own], **placement.take(is_own)._asdict()})
         shares = own.drop_duplicates(["series", "ticks"]).groupby("series")["share"]
         is_whole = bins.is_whole(shares.sum().to_numpy(), shares.max().to_numpy())
-        is_short = ~is_whole & (np.bincount(series[rows], reaches_it[rows]) == 0) & matters
-        is_cut[rows] |= is_short[series[rows]]
-    if after is None:
-        # A series with no other bin stays, so that it still has a forecast and a status.
-        is_cut &= (np.bincount(series, ~is_cut) > 0)[series]
+        return is_own & (~is_whole & (np.bincount(series, is_own & reaches_it) == 0))[series]
+
+    is_unfinished, is_late = (
+        falls_short(last, placement.is_last),
+        falls_short(first, placement.is_first),
+    )
+    if (due := due_ticks(keys, after)) is not None:
+        is_late &= (first < due)[series]
+    is_cut = is_unfinished | is_late
+    # A series with no whole bin keeps its first, so that it still has a forecast and a status.
+    is_spared = (
+        (np.bincount(series, ~is_cut) == 0)[series] & (ticks == first[series]) & (after is None)
+    )
+    if (is_early := is_spared & is_unfinished).any():
+        # Its forecast then begins with the unfinished bin, as those of the other series do.
+        earlier = replace(schema.axis, shown_zone=keys.times.tz and "UTC").stamps(
+            ticks - schema.axis.step
+        )
+        keys = keys._replace(times=keys.times.where(~is_early, earlier))
+    is_cut &= ~is_spared
     if is_cut.any():
         note(
             f"Left out {is_cut.sum():,} rows that fill only a part of their step. The first such "

@@ -163,7 +163,19 @@ def test_steps_that_opening_hours_never_fill_are_summed(freq):
     expected = by_pandas(table, freq, "sum").dropna()
     fitted = model(freq=freq if freq == "h" else "B", resample="sum").fit(table)
     # Nothing shows that the first hour of all began at the opening.
-    assert_read_as(fitted, table, expected[freq == "h" :])
+    assert_read_as(fitted, table, expected[int(freq == "h") :])
+
+
+@pytest.mark.filterwarnings("ignore:Left out", "ignore:There is no value")
+@pytest.mark.parametrize("tz", [None, "Europe/Berlin"])
+def test_a_series_with_no_whole_step_has_no_data(tz):
+    table = load_table(603, "10min", tz=tz)
+    both = pd.concat([table.assign(id="old"), table[-3:].assign(id="young")])
+    forecast = model(1, freq="h", id="id", known=()).fit(both).predict()
+    assert list(forecast["status"]) == ["ok", "no_data"]
+    assert set(forecast["time"]) == {table["time"][600]}
+    with pytest.raises(ValueError, match="no values that fill a step of 1 h"):
+        model(freq="h").fit(table[-3:])
 
 
 def test_a_series_that_turns_finer():

@@ -207,7 +207,7 @@ def _hours(values: pd.Series) -> Array:
         clocks = parse_clocks(distinct)[codes]
     if np.isnat(clocks).any():
         raise ValueError(
-            f"Column {values.name!r} has {values.iloc[np.argmax(np.isnat(clocks))]!r} where an "
+            f"Column {values.name!r} has {values[np.isnat(clocks)].tolist()[0]!r} where an "
             "hour from 0 to 24, a period of the day, or a time such as 17:30 should be."
         )
     return clocks
