@@ -208,6 +208,16 @@ def test_packed_times_are_found_in_a_newest_first_table(form, freq, rows, kind):
     pd.testing.assert_frame_equal(forecast.rename(columns={"YMD": "time"}), expected)
 
 
+@pytest.mark.parametrize("cell", [20230231, 2023011, "Total"])
+@pytest.mark.parametrize("row", [0, 59])
+def test_a_wrong_cell_does_not_hide_packed_times(cell, row):
+    table = load_table(60, "D")
+    days = list(table.pop("time").dt.strftime("%Y%m%d").astype(type(cell)))
+    days[row] = cell
+    with pytest.raises(ValueError, match=f"'YMD' seems to hold dates, but has {cell!r}"):
+        fitted(table.assign(YMD=days))
+
+
 def test_a_packed_hour_may_be_24():
     stamps = [2024013000 + 100 * day + hour for day in (0, 1) for hour in range(1, 25)]
     forecast = fitted(load_table(48).assign(time=stamps), model="seasonal_naive").predict()

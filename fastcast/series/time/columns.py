@@ -20,6 +20,8 @@ _TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "perio
 _PACKED_DIGITS = (6, 8, 10, 12, 14)
 # So many rows tell whether a column holds times.
 _SAMPLE_ROWS = 50
+# A column holds times if this share of its cells do.
+_MOST = 0.8
 
 
 class Times(NamedTuple):
@@ -68,16 +70,28 @@ def _is_dated(values: pd.Series) -> bool:
 
 
 def _is_packed(sample: pd.Series, table: Table) -> bool:
-    """Whether all of a column's numbers are dates such as 20240131, and not all the same one."""
+    """Whether a column's numbers are dates such as 20240131, and not all the same one. A few other
+    cells are an error, since passing over the column could forecast its rows backwards."""
 
-    def unpacked(values: pd.Series) -> pd.Index | None:
-        numbers = _whole_numbers(values.dropna())
-        return None if numbers is None or not len(numbers) else _unpacked(numbers)
+    def as_dates(values: pd.Series) -> pd.DatetimeIndex:
+        numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(np.float64)
+        return _packed_times(np.where(_is_whole(numbers, 14), numbers, 0).astype(np.int64))
 
-    if unpacked(sample) is None:
+    if sample.dtype.kind not in "iufOU" or not len(sample := sample.dropna()):
         return False
-    times = unpacked(table.column(sample.name))
-    return times is not None and (len(times) == 1 or times.min() < times.max())
+    if as_dates(sample.astype(str)).notna().mean() < _MOST:
+        return False
+    values = table.column(sample.name).dropna().drop_duplicates()
+    times = as_dates(values)
+    if times.notna().mean() < _MOST or (times.nunique() < 2 and len(table) > 1):
+        return False
+    if times.hasnans:
+        cell = values[times.isna()].tolist()[0]
+        raise ValueError(
+            f"Column {sample.name!r} seems to hold dates, but has {cell!r}. Correct it or remove "
+            "the row; or, to go by the order of the rows, pass time=() (--time none)."
+        )
+    return True
 
 
 def _resembles_times(values: pd.Series) -> bool:
@@ -88,7 +102,7 @@ def _resembles_times(values: pd.Series) -> bool:
     year = r"(?:^|.*\D)(?:19|20)\d\d"
     pattern = rf"{year}(?:\d{{4}})?\D+\d.*|.*\d\D+(?:19|20)\d\d(?:\D.*)?|(?i:\d\d?\W*(?:{month}).*)"
     text = as_text(values)
-    return bool((matching(text, pattern) & ~looks_numeric(text)).mean() > 0.8)
+    return bool((matching(text, pattern) & ~looks_numeric(text)).mean() > _MOST)
 
 
 def read_times(
@@ -176,24 +190,34 @@ def _whole_numbers(values: pd.Series, most_digits: int = 14) -> Array | None:
     if values.dtype.kind not in "iuf" or values.hasnans:
         return None
     numbers = values.to_numpy(np.float64)
-    is_whole = (numbers >= 0) & (numbers < 10**most_digits) & (numbers == np.floor(numbers))
-    return numbers.astype(np.int64) if is_whole.all() else None
+    return numbers.astype(np.int64) if _is_whole(numbers, most_digits).all() else None
+
+
+def _is_whole(numbers: Array, most_digits: int) -> Array:
+    return (numbers >= 0) & (numbers < 10**most_digits) & (numbers == np.floor(numbers))
 
 
 def _unpacked(numbers: Array) -> pd.DatetimeIndex | None:
-    """The times that numbers such as 2024013117 spell, if all of them do. The hour may be 24."""
-    digits = len(str(numbers[0]))
-    if digits not in _PACKED_DIGITS or not 1900 <= numbers[0] // 10 ** (digits - 4) < 2200:
+    """The times that the numbers spell, if all of them do. The first rules out most columns."""
+    if _packed_times(numbers[:1]).hasnans or (times := _packed_times(numbers)).hasnans:
         return None
+    return times
+
+
+def _packed_times(numbers: Array) -> pd.DatetimeIndex:
+    """The time that each number such as 2024013117 spells, or NaT. The hour may be 24."""
     codes, distinct = pd.factorize(numbers)
+    digits = len(str(np.sort(distinct)[len(distinct) // 2]))
+    if digits not in _PACKED_DIGITS:
+        return pd.DatetimeIndex(np.full(len(numbers), "NaT", "M8[ns]"))
     dates, clocks = np.divmod(distinct * 10 ** (14 - digits) + 10**6 * (digits == 6), 10**6)
     hours, minutes, seconds = clocks // 10**4, clocks // 100 % 100, clocks % 100
-    is_valid = (dates // 10**4 >= 1900) & (dates // 10**4 < 2200) & (clocks <= 240000)
-    if not (is_valid & (minutes < 60) & (seconds < 60)).all():
-        return None
-    days = pd.to_datetime(dates.astype(str), format="%Y%m%d", errors="coerce")
-    times = days + pd.to_timedelta((hours * 60 + minutes) * 60 + seconds, "s")
-    return None if times.hasnans else times[codes]
+    is_valid = (distinct < 10**digits) & (dates // 10**4 >= 1900) & (dates // 10**4 < 2200)
+    is_valid &= (clocks <= 240000) & (minutes < 60) & (seconds < 60)
+    days = pd.to_datetime(
+        np.where(is_valid, dates, 0).astype(str), format="%Y%m%d", errors="coerce"
+    )
+    return (days + pd.to_timedelta((hours * 60 + minutes) * 60 + seconds, "s"))[codes]
 
 
 def _hours(values: pd.Series) -> Array:
