@@ -15,7 +15,6 @@ from fastcast.batch.errors import locating_errors
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
 from fastcast.batch.sources import Reader, Span, column_names
-from fastcast.batch.text import Spelling
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect
 from fastcast.plans.rows import RowPlan
@@ -23,6 +22,7 @@ from fastcast.support.checks import Array
 from fastcast.tables.cells import as_text
 from fastcast.tables.names import find_column
 from fastcast.tables.numbers import NumberFormat
+from fastcast.tables.options import ReadOptions
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class RowScorer:
 
     @classmethod
     def plan(
-        cls, model: RowPredictor, files: list[Span], keep: list[str], spelling: Spelling
+        cls, model: RowPredictor, files: list[Span], keep: list[str], reading: ReadOptions
     ) -> tuple[Self, list[Part]]:
         available = column_names(files[0])
         kept = {find_column(available, name, str(files[0].path)) for name in keep}
@@ -70,7 +70,7 @@ class RowScorer:
         for name in model.outputs:
             if name in keep and f"{name}_actual" in keep:
                 raise ValueError(f"The kept {name!r} becomes '{name}_actual', which is kept too.")
-        reader = Reader.of(files, inputs, keep, spelling)
+        reader = Reader.of(files, inputs, keep, reading)
         return cls(model, inputs, keep, reader), parts.row_parts(files)
 
     def read(self, part: Part) -> Iterator[tuple[tuple[Path, int], pa.Table]]:

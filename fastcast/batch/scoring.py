@@ -17,13 +17,14 @@ from fastcast.batch.pipeline import Scorer, score_part
 from fastcast.batch.row_scorer import RowPredictor, RowScorer
 from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
-from fastcast.batch.text import Spelling
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.modelfile.file import ModelFile, Saveable, checksum
+from fastcast.series.files import for_schema
 from fastcast.support.atomic import PathLike
 from fastcast.support.notices import note, note_sums, progress
 from fastcast.tables import write_table
+from fastcast.tables.options import ReadOptions
 
 
 class Summary(NamedTuple):
@@ -46,8 +47,7 @@ def score_files(
     level: Numbers = (),
     quantiles: Numbers = (),
     skip_bad: bool = False,
-    dayfirst: bool | None = None,
-    decimal: str | None = None,
+    **read_options: Any,
 ) -> Summary:
     """Scores CSV, Parquet or a folder of Parquet in bounded memory, and writes Parquet.
 
@@ -62,22 +62,25 @@ def score_files(
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
         level, quantiles: As in a Forecaster's `predict`.
         skip_bad: Leave out the series that are malformed, and list them in _skipped.csv.
-        dayfirst, decimal: For text files, as in `read_table`.
+        read_options: As in `read_table`. A Forecaster supplies id, target and shared itself.
     """
     if workers is not None and scheduler:
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")
     source, target = Path(source).resolve(), Output(Path(output).resolve())
     future = Path(future).resolve() if future else None
-    files, keep = whole_files(source), [keep] if isinstance(keep, str) else list(keep)
-    future_files = whole_files(future) if future else []
+    loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
+    reading = ReadOptions.of(**read_options)
+    if isinstance(loaded, FittedForecaster):
+        reading = for_schema(reading, loaded.schema)
+    files, keep = whole_files(source, reading), [keep] if isinstance(keep, str) else list(keep)
+    future_files = whole_files(future, reading.without_layout()) if future else []
     paths = [source, future, None if isinstance(model, Saveable) else Path(model).resolve()]
     paths += [each.path.resolve() for each in files + future_files]
     target.require_safe(list(filter(None, paths)))
-    loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     options = {"future": future, "outputs": Outputs.of(level, quantiles), "skip_bad": skip_bad}
-    scorer, parts = _plan(loaded, files, keep, Spelling(dayfirst, decimal), options)
+    scorer, parts = _plan(loaded, files, keep, reading, options)
     common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
-    common += [str(scorer.reader.schema), dayfirst, decimal, getattr(scorer, "newest", None)]
+    common += [str(scorer.reader.schema), reading, getattr(scorer, "newest", None)]
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
     missing = target.resume(fingerprints)
     jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
@@ -125,16 +128,16 @@ def _plan(
     model: RowPredictor | FittedForecaster,
     files: list[Span],
     keep: list[str],
-    spelling: Spelling,
+    reading: ReadOptions,
     options: dict[str, Any],
 ) -> tuple[Scorer, list[Part]]:
     if isinstance(model, FittedForecaster):
-        return SeriesScorer.plan(model, files, keep, spelling, **options)
+        return SeriesScorer.plan(model, files, keep, reading, **options)
     if options["future"] or options["outputs"].probabilities or options["skip_bad"]:
         raise ValueError(
             "future, level, quantiles and skip_bad are for a Forecaster, not a FeatureRidge."
         )
-    return RowScorer.plan(model, files, keep, spelling)
+    return RowScorer.plan(model, files, keep, reading)
 
 
 def _digest(*facts: Any) -> str:

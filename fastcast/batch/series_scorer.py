@@ -1,7 +1,7 @@
 """Forecasting each series of a part."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -9,19 +9,21 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.dataset
 
 from fastcast.batch import parts
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
-from fastcast.batch.sources import Reader, Span, is_parquet, plain_type
-from fastcast.batch.text import Spelling
+from fastcast.batch.sources import Reader, Span
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.problems import MissingFuture
+from fastcast.series.files import read_future
+from fastcast.series.ids import match_ids
 from fastcast.support.notices import held_notes, note
-from fastcast.tables import read_table
 from fastcast.tables.names import find_column
+from fastcast.tables.options import ReadOptions
+from fastcast.tables.parquet import distinct_values, is_parquet, open_dataset, rows_with
+from fastcast.tables.reading import with_stated_values
 
 T = TypeVar("T")
 
@@ -45,13 +47,13 @@ class SeriesScorer:
         model: FittedForecaster,
         files: list[Span],
         keep: list[str],
-        spelling: Spelling,
+        reading: ReadOptions,
         **options: Any,
     ) -> tuple["SeriesScorer", list[Part]]:
         schema = model.schema
         keys = [] if schema.id is None else [schema.id]
         keys += [schema.time_name, *schema.time[1:]] if schema.time else []
-        reader = Reader.of(files, schema.channel_names, [*keys, *keep], spelling, schema.id)
+        reader = Reader.of(files, schema.channel_names, [*keys, *keep], reading, schema.id)
         if schema.known and not options["future"]:
             known = [each.name for each in schema.known]
             raise ValueError(
@@ -157,15 +159,21 @@ class SeriesScorer:
     def _future_for(self, history: pa.Table) -> Any:
         if self.future is None or self._id is None or not is_parquet(self.future):
             return self._whole_future
-        data = pyarrow.dataset.dataset(self.future, partitioning="hive")
-        label = find_column(data.schema.names, self._id, str(self.future))
-        kind = data.schema.field(label).type
-        ids = pa.array(self._ids(history).unique().to_pylist()).cast(plain_type(kind))
-        field, (low, high) = pyarrow.dataset.field(label), pc.min_max(ids).values()
-        # The range lets whole row groups be passed over.
-        rows = data.to_table(filter=(field >= low) & (field <= high) & field.isin(ids))
-        return rows if len(rows) else None
+        data, label, stored = self._future_ids
+        known = self._ids(history).unique().to_numpy(zero_copy_only=False)
+        ids = stored.filter(match_ids(known, stored.to_numpy(zero_copy_only=False)) >= 0)
+        if not len(ids):
+            return None
+        return with_stated_values(rows_with(data, label, ids), self.reader.reading)
+
+    @cached_property
+    def _future_ids(self) -> tuple[Any, str, pa.Array]:
+        """A Parquet future, its column of ids, and their distinct values."""
+        assert self.future
+        data, _ = open_dataset(self.future)
+        label = str(find_column(data.schema.names, self._id, str(self.future)))
+        return data, label, distinct_values(data, label)
 
     @cached_property
     def _whole_future(self) -> Any:
-        return read_table(self.future, **asdict(self.reader.spelling)) if self.future else None
+        return self.future and read_future(self.future, self.reader.reading, self.model.schema)

@@ -1,19 +1,25 @@
 """Reading any range of the input's rows, a batch at a time."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcast.batch.text import Spelling, TextFile
+from fastcast.batch.text import TextFile, WideFile
 from fastcast.tables.names import find_column
-from fastcast.tables.reading import PARQUET
+from fastcast.tables.options import ReadOptions
+from fastcast.tables.parquet import (
+    folder_keys,
+    is_parquet,
+    plain_table,
+    value_type,
+    visible_files,
+)
+from fastcast.tables.reading import with_stated_values
 
 BATCH_VALUES = 2**20
 
@@ -45,42 +51,31 @@ class Span(NamedTuple):
         ]
 
 
-def is_parquet(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in PARQUET
-
-
-def whole_files(source: Path) -> list[Span]:
+def whole_files(source: Path, reading: ReadOptions) -> list[Span]:
     """Returns a span for each file that has rows, sorted by name."""
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder at {source}.")
     if not is_parquet(source):
-        return [Span(source, text=TextFile(source))]
-    paths = sorted(_visible_files(source)) if source.is_dir() else [source]
+        return [Span(source, text=(WideFile if reading.wide else TextFile)(source, reading))]
+    paths = sorted(visible_files(source)) if source.is_dir() else [source]
     if strays := [path for path in paths if not is_parquet(path)]:
         raise ValueError(
             f"The folder {source} must hold only .parquet files, not {strays[0].name}."
         )
     files = [
-        Span(path, 0, _open(path).metadata.num_rows, _folder_keys(path, source)) for path in paths
+        Span(path, 0, _open(path).metadata.num_rows, folder_keys(path, source)) for path in paths
     ]
     if not any(file.stop for file in files):
         raise ValueError(f"There are no rows in {source}.")
+    if reading.wide:
+        if source.is_dir():
+            raise ValueError("With wide= (--wide), score one file at a time, not a folder.")
+        return [Span(source, text=WideFile(source, reading))]
     return [file for file in files if file.stop]
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if name[0] not in "_."]
-        yield from (Path(parent, name) for name in names if name[0] not in "_.")
-
-
-def _folder_keys(path: Path, source: Path) -> tuple[tuple[str, str | None], ...]:
-    pairs = (part.split("=", 1) for part in path.relative_to(source).parts[:-1] if "=" in part)
-    return tuple((key, None if "HIVE_DEFAULT" in value else unquote(value)) for key, value in pairs)
-
-
 def column_names(span: Span) -> list[str]:
-    return span.text.first.cells.column_names if span.text else _schema(span).names
+    return span.text.names if span.text else _schema(span).names
 
 
 @dataclass(frozen=True)
@@ -95,7 +90,7 @@ class Reader:
     measured: list[str]
     id: str | None
     schema: pa.Schema | None
-    spelling: Spelling
+    reading: ReadOptions
 
     @classmethod
     def of(
@@ -103,13 +98,13 @@ class Reader:
         files: list[Span],
         measured: list[Any],
         keys: list[Any],
-        spelling: Spelling,
+        reading: ReadOptions,
         id: Any = None,
     ) -> "Reader":
         names = list(dict.fromkeys(map(str, [*measured, *keys])))
         schema = None if files[0].text else _common_schema(files, names)
         return cls(
-            names, list(map(str, measured)), None if id is None else str(id), schema, spelling
+            names, list(map(str, measured)), None if id is None else str(id), schema, reading
         )
 
     def only(self, *names: str) -> "Reader":
@@ -122,21 +117,19 @@ class Reader:
         distinct = list(dict.fromkeys(label.values()))
         if span.text:
             measured = [label[name] for name in self.measured]
-            batches = span.text.batches(distinct, measured, label.get(self.id or ""), self.spelling)
+            batches = span.text.batches(distinct, measured)
         else:
             batches = _parquet_batches(span, distinct)
         try:
             for batch in batches:
                 table = pa.table([batch[label[name]] for name in self.names], self.names)
-                yield table.cast(self.schema) if self.schema else table
+                if self.schema:
+                    table = with_stated_values(plain_table(table).cast(self.schema), self.reading)
+                yield table
         except pa.ArrowException as error:
             raise ValueError(
                 f"Cannot read {span.path}: {error}. Correct that row or file."
             ) from error
-
-
-def plain_type(kind: pa.DataType) -> pa.DataType:
-    return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
 def _common_schema(files: list[Span], names: list[str]) -> pa.Schema:
@@ -144,7 +137,7 @@ def _common_schema(files: list[Span], names: list[str]) -> pa.Schema:
     for file in files:
         stored = _schema(file)
         labels = {name: find_column(stored.names, name, str(file.path)) for name in names}
-        own = pa.schema({name: plain_type(stored.field(at).type) for name, at in labels.items()})
+        own = pa.schema({name: value_type(stored.field(at).type) for name, at in labels.items()})
         try:
             common = pa.unify_schemas([common or own, own], promote_options="permissive")
         except pa.ArrowException as error:

@@ -8,24 +8,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from fastcast.batch.errors import locating_errors
-from fastcast.tables.cells import Text, matching, without_missing
-from fastcast.tables.dates import holds_dates
-from fastcast.tables.numbers import NumberFormat
-from fastcast.tables.reading import Piece, parse_words, read_pieces
+from fastcast.tables.cells import Text, matching, present
+from fastcast.tables.columns import Columns
+from fastcast.tables.options import ReadOptions
+from fastcast.tables.parquet import is_parquet
+from fastcast.tables.pieces import Piece, read_pieces
+from fastcast.tables.reading import in_utc, read_file
+from fastcast.tables.shapes import lengthened
 
 PIECE_SIZE = 2**24
-_WHOLE_NUMBER = r"(?:0|-?[1-9]\d{0,17})?"
-
-
-@dataclass(frozen=True)
-class Spelling:
-    """The `read_table` options that say how dates and numbers are written."""
-
-    dayfirst: bool | None = None
-    decimal: str | None = None
+_WHOLE_NUMBER = r"0|-?[1-9]\d{0,17}"
 
 
 @dataclass(frozen=True)
@@ -33,67 +29,98 @@ class TextFile:
     """The first piece settles the layout and the types. It is parsed once, for all passes."""
 
     path: Path
+    options: ReadOptions
 
     def __reduce__(self) -> tuple[Any, ...]:
         # It is cheaper for a worker to read the first piece than to receive it.
-        return TextFile, (self.path,)
+        return type(self), (self.path, self.options)
 
     @cached_property
-    def first(self) -> Piece:
-        return next(read_pieces(self.path, PIECE_SIZE))
+    def _first(self) -> Piece:
+        return next(read_pieces(self.path, self.options, PIECE_SIZE))
 
-    def batches(
-        self, labels: list[str], measured: list[str], id: str | None, spelling: Spelling
-    ) -> Iterator[pa.Table]:
+    @property
+    def names(self) -> list[str]:
+        return self._first.cells.column_names
+
+    def batches(self, labels: list[str], measured: list[str]) -> Iterator[pa.Table]:
         """Yields typed pieces. Columns not `measured` are keys, in which 007 differs from 7."""
-        texts, keys = self.first.cells.columns, [name for name in labels if name not in measured]
-        start = dict(zip(self.first.cells.column_names, texts, strict=True))
-        numbers = NumberFormat(texts, spelling.decimal, self.first.has_semicolons)
-        counters = self._whole_throughout(keys)
-        numeric = {
-            name
-            for name in measured
-            if numbers.parse(name, start[name], keep_codes=False) is not None
+        first = Columns(self._first, self.options, measured)
+        first.require_date_format()
+        places = {name: self.names.index(name) for name in labels}
+        if self._first.next is None:
+            yield pa.table({name: _whole_column(first, at) for name, at in places.items()})
+            return
+        numeric = {at for at in places.values() if first.numbers(at) is not None}
+        whole = {
+            at for at in numeric if self.names[at] not in measured and _is_whole(first.text(at))
         }
-        others = [name for name in keys if name != id and not _is_whole(start[name])]
-        numeric |= {name for name in others if numbers.parse(name, start[name]) is not None}
+        counters = self._whole_throughout(whole, first)
+        # Pieces could read dates in different ways, unless told how. A forecaster parses the rest.
+        is_told = self.options.dayfirst is not None or self.options.date_format
+        dated = {at for at in places.values() if is_told and first.holds_dates(at)}
 
-        def typed(name: str, text: Text) -> pa.Array:
-            if name in counters:
-                return without_missing(text, ("",)).cast(pa.int64())
-            if name in numeric:
-                with locating_errors(self.path, row):
-                    return pa.array(numbers.require(name, text), from_pandas=True)
-            return without_missing(text, ("",)) if name == id else self._words(name, text, spelling)
+        def typed(columns: Columns, at: int) -> Text:
+            if at in counters:
+                return columns.text(at).cast(pa.int64())
+            if at in numeric - whole:
+                return pa.array(columns.required_numbers(at), from_pandas=True)
+            return in_utc(columns.dates(at)) if at in dated else columns.text(at)
 
         row = 0
-        for columns in chain([start], self._later_pieces()):
-            if count := len(columns[labels[0]]):
-                yield pa.table({name: typed(name, columns[name]) for name in labels})
-            row += count
+        for columns in chain([first], self._later_pieces(first)):
+            with locating_errors(self.path, row):
+                table = pa.table({name: typed(columns, at) for name, at in places.items()})
+            if len(table):
+                yield table
+            row += len(table)
 
-    def _later_pieces(self) -> Iterator[pa.Table]:
-        pieces = read_pieces(self.path, PIECE_SIZE, self.first.next) if self.first.next else ()
-        return (piece.cells for piece in pieces if len(piece.cells))
+    def _later_pieces(self, first: Columns) -> Iterator[Columns]:
+        start = self._first.next
+        pieces = read_pieces(self.path, self.options, PIECE_SIZE, start) if start else ()
+        return (first.following(piece) for piece in pieces if len(piece.cells))
 
-    def _whole_throughout(self, names: list[str]) -> list[str]:
+    def _whole_throughout(self, places: set[int], first: Columns) -> set[int]:
         """The columns that hold whole numbers in every piece. This takes a pass of its own."""
-        names = [name for name in names if _is_whole(self.first.cells[name])]
-        for cells in self._later_pieces() if names else ():
-            names = [name for name in names if _is_whole(cells[name])]
-        return names
+        for columns in self._later_pieces(first) if places else ():
+            places = {at for at in places if _is_whole(columns.text(at))}
+        return places
 
-    def _words(self, name: str, text: Text, spelling: Spelling) -> pa.Array:
-        """Types a column that is not numeric. Pieces could disagree on a type or time zone, so a
-        long file's dates are parsed only if `dayfirst` is given. A forecaster parses the rest."""
-        if self.first.next is None:
-            with suppress(ValueError):  # dates that cannot be told apart stay text
-                return pa.array(parse_words(name, text, spelling.dayfirst))
-        elif spelling.dayfirst is not None and holds_dates(self.first.cells[name]):
-            times = parse_words(name, text, spelling.dayfirst)
-            return pa.array(times.tz_convert("UTC") if times.tz else times)
-        return without_missing(text, ("",))
+
+class WideFile(TextFile):
+    """Rows of days are made long a piece at a time. Any other wide table is read whole."""
+
+    @cached_property
+    def _start(self) -> pd.DataFrame:
+        if not self._streams:
+            return read_file(self.path, self.options)
+        return lengthened(Columns(self._first, self.options).frame(), self.options)
+
+    @property
+    def _streams(self) -> bool:
+        return self.options.wide == "times" and not is_parquet(self.path)
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._start.columns)
+
+    def batches(self, labels: list[str], measured: list[str]) -> Iterator[pa.Table]:
+        later = self._later_pieces(Columns(self._first, self.options)) if self._streams else ()
+        for table in chain(
+            [self._start], (lengthened(each.frame(), self.options) for each in later)
+        ):
+            if len(table):
+                yield pa.Table.from_pandas(table[labels], preserve_index=False)
+
+
+def _whole_column(columns: Columns, at: int) -> Text:
+    if columns.holds_dates(at):
+        with suppress(ValueError):  # Dates that cannot be told apart stay text.
+            return pa.array(columns.dates(at))
+        return columns.text(at)
+    values = columns.parse(at)
+    return values if isinstance(values, Text) else pa.array(values, from_pandas=True)
 
 
 def _is_whole(text: Text) -> bool:
-    return bool(matching(text, _WHOLE_NUMBER).all())
+    return bool(matching(present(text), _WHOLE_NUMBER).all())

@@ -1,8 +1,6 @@
 """The options that describe a Forecaster, which `fit`, `backtest` and `check` share."""
 
-import inspect
 from collections.abc import Callable
-from functools import wraps
 from typing import Any
 
 import fastcast as fc
@@ -48,17 +46,4 @@ def _forecaster(
 
 def with_forecaster_options(command: Callable[..., None], **defaults: Any) -> Callable[..., None]:
     """Gives a command those options in place of its first parameter, the Forecaster."""
-    shared = dict(inspect.signature(_forecaster).parameters)
-    shared |= {name: shared[name].replace(default=value) for name, value in defaults.items()}
-    _, *own = inspect.signature(command).parameters.values()
-
-    @wraps(command)
-    def run(**given: Any) -> None:
-        forecaster = _forecaster(**{name: given.pop(name) for name in shared})
-        command(forecaster, **given)
-
-    # Typer reads the options from the signature and the annotations.
-    merged = [each.replace(kind=each.KEYWORD_ONLY) for each in (*shared.values(), *own)]
-    run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in merged}
-    return run
+    return o.with_options(command, "forecaster", _forecaster, **defaults)

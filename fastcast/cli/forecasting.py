@@ -20,6 +20,7 @@ from fastcast.cli.output import (
     records,
     save_plot,
 )
+from fastcast.cli.reading import read_for, read_to_fit, with_reading_options
 
 _DEMO_PLOT = Path("fastcast-demo.png")
 
@@ -37,23 +38,24 @@ def demo(
 
 
 @with_forecaster_options
+@with_reading_options
 def fit(
     forecaster: Any,
     data: o.Data,
     output: Annotated[
         Path, Option("--output", "-o", help="Where the model goes.", show_default=False)
     ],
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """Fit a forecaster to a table, save it, and show what it chose."""
     check_outputs(inputs=[data], other=output)
-    forecaster.fit(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
+    forecaster.fit(read_to_fit(data, reading, forecaster)).save(output)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
 @partial(with_forecaster_options, horizon=1, target=None)
+@with_reading_options
 def check(
     forecaster: Any,
     files: Annotated[
@@ -61,8 +63,7 @@ def check(
         Argument(metavar="[MODEL] DATA", help="A table, after a saved model if there is one."),
     ],
     output: Annotated[Path | None, Option("--output", "-o", help="Save the findings here.")] = None,
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """List the faults and the missing values that a fit, or a saved model, would repair."""
@@ -72,8 +73,12 @@ def check(
     if len(models) + bool(forecaster.target) != 1:
         raise BadParameter("Give either a saved model and a table, or a table and its --target.")
     check_outputs(inputs=[*files], table=output)
-    forecaster = _forecaster_file(models[0], "check").decode() if models else forecaster
-    findings = forecaster.check(fc.read_table(data, dayfirst=dayfirst, decimal=decimal))
+    if models:
+        forecaster = _forecaster_file(models[0], "check").decode()
+        table = read_for(data, reading, forecaster.fitted_)
+    else:
+        table = read_to_fit(data, reading, forecaster)
+    findings = forecaster.check(table)
     if forecaster.id is None:
         findings = findings.drop(columns="series")
     if output:
@@ -86,24 +91,25 @@ def check(
         print(findings.to_string(index=False) if len(findings) else "No findings.")
 
 
+@with_reading_options
 def update(
     model: o.ModelFile,
     data: o.Data,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Where the model goes. Default: over MODEL.")
     ] = None,
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """Teach a saved forecaster newer rows, without fitting it again."""
     file, output = _forecaster_file(model, "update"), output or model
     check_outputs(inputs=[data], other=output)
     forecaster = file.decode()
-    forecaster.update(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
+    forecaster.update(read_for(data, reading, forecaster.fitted_)).save(output)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
+@with_reading_options
 def predict(
     model: o.ModelFile,
     data: Annotated[Path | None, Argument(help="Newer history. Default: what was fitted.")] = None,
@@ -116,22 +122,21 @@ def predict(
     quantiles: o.Quantiles = None,
     output: o.TableOutput = None,
     plot: o.Plot = None,
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
     from fastcast.forecast.fitted import FittedForecaster
     from fastcast.forecast.outputs import Outputs
+    from fastcast.series.files import for_schema, read_future
     from fastcast.tables.writing import as_csv, write_table
 
     check_outputs(inputs=[model, data, history, future], table=output, plot=plot)
     outputs = Outputs.of(level, o.probabilities(quantiles))
     fitted = FittedForecaster.read(_forecaster_file(model, "predict"))
-    past, ahead = (
-        path and fc.read_table(path, dayfirst=dayfirst, decimal=decimal)
-        for path in (data or history, future)
-    )
+    data, schema = data or history, fitted.schema
+    past = data and read_for(data, reading, fitted)
+    ahead = future and read_future(future, for_schema(reading, schema), schema)
     table = fitted.make_future(past) if make_future else fitted.predict(past, ahead, outputs)
     if output:
         write_table(table, output)
@@ -160,6 +165,7 @@ class BacktestCommand(TyperCommand):
 
 
 @with_forecaster_options
+@with_reading_options
 def backtest(
     forecaster: Any,
     data: o.Data,
@@ -180,8 +186,7 @@ def backtest(
     quantiles: o.Quantiles = None,
     output: o.TableOutput = None,
     plot: o.Plot = None,
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
@@ -190,9 +195,9 @@ def backtest(
 
     check_outputs(inputs=[data], table=output, plot=plot)
     asked = o.probabilities(quantiles)
-    table = fc.read_table(data, dayfirst=dayfirst, decimal=decimal)
+    table = read_to_fit(data, reading, forecaster)
     first = o.typed(start)
-    first = parse_date(first, dayfirst) if isinstance(first, str) else first
+    first = parse_date(first, reading.dayfirst) if isinstance(first, str) else first
     result = fc.backtest(
         forecaster, table, first, stride, o.typed(refit.value), level or (), quantiles=asked
     )

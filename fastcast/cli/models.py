@@ -1,16 +1,18 @@
 """The commands that take a saved model."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import fastcast as fc
 from fastcast.cli import options as o
 from fastcast.cli.output import print_facts
+from fastcast.cli.reading import with_reading_options
 from fastcast.support.atomic import require_distinct
 
 
+@with_reading_options
 def score(
     model: o.ModelFile,
     source: Annotated[Path, Argument(metavar="INPUT", help="CSV, Parquet or a folder of Parquet.")],
@@ -28,8 +30,10 @@ def score(
         int | None, Option(min=1, help="Start a local Dask cluster of this size.")
     ] = None,
     scheduler: Annotated[str | None, Option(help="The address of a Dask cluster to join.")] = None,
-    dayfirst: o.Dayfirst = None,
-    decimal: o.Decimal = None,
+    id: Annotated[
+        str | None, Option(help="A kept column that stays text, as it is written.")
+    ] = None,
+    reading: Any = None,
     as_json: o.Json = False,
 ) -> None:
     """Stream a large input through a saved model. A rerun resumes where the last one stopped."""
@@ -44,8 +48,7 @@ def score(
         skip_bad=skip_bad,
         workers=workers,
         scheduler=scheduler,
-        dayfirst=dayfirst,
-        decimal=decimal,
+        **vars(reading) | {"id": id},
     )
     print_facts(summary._asdict(), as_json)
 

@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
+import inspect
 import json
+from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-_COLUMNS, _MODEL, _FILE = "Columns", "Model", "Reading the file"
+_COLUMNS, _MODEL = "Columns", "Model"
 
 Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel table.", show_default=False)]
 ModelFile = Annotated[Path, Argument(help="A saved model.", show_default=False)]
@@ -67,13 +70,6 @@ Clean = Annotated[
     Option(help="Treat codes, spikes and stuck meters as missing values.", rich_help_panel=_MODEL),
 ]
 RandomState = Annotated[int, Option(help="The seed.", rich_help_panel=_MODEL)]
-Dayfirst = Annotated[
-    bool | None,
-    Option(help="Whether 01/02/2024 is in February, if no date tells.", rich_help_panel=_FILE),
-]
-Decimal = Annotated[
-    str | None, Option(help="The decimal mark, . or , if no number tells.", rich_help_panel=_FILE)
-]
 Level = Annotated[
     list[float] | None, Option(help="An interval in percent, such as 80. Repeatable.")
 ]
@@ -88,6 +84,29 @@ TableOutput = Annotated[
     Option("--output", "-o", help="Save the forecasts here: .csv, .tsv, .parquet or .xlsx."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+def with_options(
+    command: Callable[..., None], name: str, build: Callable[..., Any], **defaults: Any
+) -> Callable[..., None]:
+    """Gives a command the options of `build` in place of one parameter, which gets its result."""
+    shared = dict(inspect.signature(build).parameters)
+    shared |= {key: shared[key].replace(default=value) for key, value in defaults.items()}
+
+    @wraps(command)
+    def run(**given: Any) -> None:
+        built = build(**{key: given.pop(key) for key in shared})
+        command(**{name: built}, **given)
+
+    # Typer reads the options from the signature and the annotations.
+    merged = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for own in inspect.signature(command).parameters.values()
+        for each in (shared.values() if own.name == name else [own])
+    ]
+    run.__signature__ = inspect.Signature(merged)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in merged}
+    return run
 
 
 def typed(text: str) -> Any:

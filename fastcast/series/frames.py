@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import suppress
 from typing import Any
+from uuid import UUID
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,6 +20,7 @@ from fastcast.support.checks import Array
 from fastcast.tables.cells import as_text
 from fastcast.tables.names import find_column
 from fastcast.tables.numbers import NumberFormat, unit_of
+from fastcast.tables.parquet import plain_table, plain_values
 
 
 @record("frame_type")
@@ -76,11 +78,7 @@ class Table(ABC):
     def numbers(self, name: Hashable) -> Array:
         """A column as float64, with NaN where a value is missing."""
         if name not in self._numbers:
-            values = self.column(name)
-            if values.dtype.kind in "biuf":
-                self._numbers[name] = values.to_numpy(np.float64)
-            else:
-                self._numbers[name] = NumberFormat().require(name, as_text(values))
+            self._numbers[name] = NumberFormat().floats(self.column(name))
         return self._numbers[name]
 
     def unit(self, name: Hashable) -> str:
@@ -128,7 +126,7 @@ def open_table(frame: Any, where: str = "the table") -> Table:
     if isinstance(frame, pd.DataFrame):
         return _PandasTable(frame, where)
     if isinstance(frame, pa.Table | pa.RecordBatch):
-        return _NarwhalsTable(nw.from_native(_without_views(pa.table(frame))), where)
+        return _NarwhalsTable(nw.from_native(plain_table(pa.table(frame))), where)
     if nw.dependencies.is_polars_lazyframe(frame):
         frame = frame.collect()
     if nw.dependencies.is_polars_dataframe(frame):
@@ -176,7 +174,11 @@ class _PandasTable(Table):
         if not isinstance(differs, np.ndarray):
             differs = differs.to_numpy(bool, na_value=True)
         heads = np.append(0, np.flatnonzero(differs) + 1)
-        return heads, np.asarray(values[heads]), frame_type
+        ids = np.asarray(values[heads])
+        if isinstance(ids[0], UUID):
+            ids = np.array([str(each) if isinstance(each, UUID) else each for each in ids], object)
+            frame_type = FrameType()
+        return heads, ids, frame_type
 
     def head(self, labels: list[Hashable], n_rows: int) -> list[tuple[Hashable, pd.Series]]:
         start = self.frame[:n_rows].reset_index(level=self._levels)
@@ -185,7 +187,10 @@ class _PandasTable(Table):
     def _read(self, label: Hashable) -> pd.Series:
         if label in self._levels:
             return pd.Series(self.frame.index.get_level_values(label))
-        return self.frame[label].copy(deep=False)
+        values = self.frame[label]
+        if isinstance(values.dtype, pd.ArrowDtype):
+            return pd.Series(pd.arrays.ArrowExtensionArray(plain_values(pa.array(values))))
+        return values.copy(deep=False)
 
 
 def _pandas_type_name(dtype: Any) -> str | None:
@@ -250,15 +255,6 @@ class _NarwhalsTable(Table):
         if types.is_date(kind) or (types.is_timestamp(kind) and kind.tz):
             return values.to_pandas(date_as_object=False)
         return pd.Series(values.to_numpy(), copy=False)
-
-
-def _without_views(table: pa.Table) -> pa.Table:
-    """Arrow can neither take nor filter the rows of its view types."""
-    plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-    for at, field in enumerate(table.schema):
-        if pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type):
-            table = table.set_column(at, field.name, table[at].cast(plain[field.type]))
-    return table
 
 
 def _in_arrow(series: Any) -> pa.ChunkedArray:

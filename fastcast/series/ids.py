@@ -1,7 +1,10 @@
 """Which series each row belongs to, and matching the ids of two tables."""
 
+import re
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +16,8 @@ from fastcast.support.indexing import slices
 
 # A block of so many rows, and what is computed from it, stays in the processor's cache.
 _BLOCK_ROWS = 2**15
+# A code with leading zeros, such as 007, is never read as a number.
+_spells_number = re.compile(r"(?!0\d+$)[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?").fullmatch
 
 
 @dataclass(frozen=True)
@@ -77,10 +82,28 @@ class Grouping:
 def match_ids(known: Array, asked: Array) -> Array:
     """Where each asked id is among the known ones, or -1. Files do not tell 7 from "7"."""
     if not are_comparable(known, asked):
-        known, asked = known.astype(str), asked.astype(str)
+        return _match_spellings(known.astype(str), asked.astype(str))
     if np.array_equal(known, asked):
         return np.arange(len(known))
     return pd.Index(known).get_indexer(asked)
+
+
+def _match_spellings(known: Array, asked: Array) -> Array:
+    """For ids that were once read as numbers. "1.10" is then 1.1, unless "1.1" is there too."""
+    position = pd.Index(known).get_indexer(asked)
+    if (position < 0).any():
+        taken = np.isin(np.arange(len(known)), position)
+        free = _by_value(known, np.flatnonzero(~taken))
+        for value, at in _by_value(asked, np.flatnonzero(position < 0)).items():
+            position[at] = free.get(value, -1)
+    return position
+
+
+def _by_value(ids: Array, positions: Array) -> dict[Decimal, int]:
+    """The positions of the ids that spell a number which no other one does."""
+    pairs = [(Decimal(ids[at]), at) for at in positions if _spells_number(ids[at])]
+    counts = Counter(value for value, _ in pairs)
+    return {value: at for value, at in pairs if counts[value] == 1}
 
 
 def are_comparable(ids: Array, others: Array) -> bool:

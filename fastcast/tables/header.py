@@ -24,40 +24,66 @@ class Header(NamedTuple):
     body: int
 
 
-def find_header(rows: list[Row]) -> Header:
+def find_header(rows: list[Row], is_first: bool = False) -> Header:
     """Infers each column's type from the later rows, and looks for names above the first row that
-    fits those types. `rows` are the first of a table, trimmed and of equal length."""
+    fits those types. `rows` are the first of a table, trimmed and of equal length.
+
+    Args:
+        is_first: The first row is known to be the header.
+    """
     used = [at for at, row in enumerate(rows) if any(row)]
     later = [rows[at] for at in used[len(used) // 2 :]]
     later = later[:: 1 + len(later) // _KIND_SAMPLE]
     kinds = [_usual_kind(cells) for cells in zip(*later, strict=True)]
-    first_data = next((at for at in used if _fits(rows[at], kinds)), None)
-    if first_data is None:
-        usual = sorted(_filled(rows[at]) for at in used)[len(used) // 2]
-        row = next(at for at in used if _filled(rows[at]) > usual / 2)
-        return Header(row, row + 1)
-
-    def names_in(at: int) -> int:
-        return sum(bool(cell) for cell, kind in zip(rows[at], kinds, strict=True) if kind)
-
-    above = [at for at in used if at < first_data and names_in(at) > _filled(kinds) / 2]
-    if not above:
-        # Years or meter numbers can name columns, but then the first name is still a word.
-        if "date" in kinds or _kind(next(filter(None, rows[first_data]))) != "word":
-            raise ValueError("it has no header. Add a first row that names the columns")
-        return Header(first_data, first_data + 1)
-    # A row with a broken date, or with words among its numbers, is still a row of data.
-    textual = [at for at in above if not any(_type_matches(rows[at], kinds))] or above
-    most = max(map(names_in, textual))
-    fullest = [at for at in textual if names_in(at) == most]
-    last = above[-1]
-    row = last if _names_the_time(rows[last], kinds) else fullest[-1]
-    while row - 1 in fullest and _holds_units(rows[row], kinds):
-        row -= 1
+    row = 0 if is_first else _header_row(rows, used, kinds)
+    first_data = next((at for at in used if at > row and _fits(rows[at], kinds)), 0)
     body = row + 1
     while body < first_data and _is_annotation(rows[body], kinds):
         body += 1
     return Header(row, body)
+
+
+def _header_row(rows: list[Row], used: list[int], kinds: list[str]) -> int:
+    first_data = next((at for at in used if _fits(rows[at], kinds)), None)
+    if first_data is None:
+        usual = sorted(_filled(rows[at]) for at in used)[len(used) // 2]
+        return next(at for at in used if _filled(rows[at]) > usual / 2)
+
+    def names_in(at: int) -> list[str]:
+        return [cell for cell, kind in zip(rows[at], kinds, strict=True) if cell and kind]
+
+    def is_textual(at: int) -> bool:
+        # A row with a broken date, or with words among its numbers, is still a row of data.
+        return not any(_type_matches(rows[at], kinds))
+
+    # A fact such as "First day,2025-01-06" fits too, so the search goes on to the first full row.
+    first_full = next((at for at in used if _is_full(rows[at], kinds)), first_data)
+    wide = [at for at in used if at < first_full and len(names_in(at)) > _filled(kinds) / 2]
+    above = [at for at in wide if at < first_data]
+    most = max((len(names_in(at)) for at in above if is_textual(at)), default=0)
+    if any(at > first_data and is_textual(at) and len(names_in(at)) > most for at in wide):
+        above = [at for at in wide if not _fits(rows[at], kinds)]
+    if not above:
+        # Years or meter numbers can name columns, but then the first name is still a word.
+        if "date" in kinds or _kind(next(filter(None, rows[first_data]))) != "word":
+            raise ValueError(
+                "it has no header. Add a first row that names the columns or, if it has such a "
+                "row, give its line with header= (--header)"
+            )
+        return first_data
+    last = above[-1]
+    if _names_the_time(rows[last], kinds):
+        return last
+    textual = list(filter(is_textual, above)) or above
+    named = [
+        at
+        for at in textual
+        if not (
+            at - 1 in textual and _holds_units(rows[at], kinds) and _names_all(rows[at - 1], kinds)
+        )
+    ]
+    # In a header of several rows, the names are those that tell the most columns apart.
+    return max(reversed(named), key=lambda at: len(set(names_in(at))))
 
 
 def _kind(cell: str) -> str:
@@ -90,6 +116,15 @@ def _fits(row: Row, kinds: list[str]) -> bool:
         return any(_type_matches(row, kinds, ("date",))) and _filled(row) > ("number" in kinds)
     matches = _type_matches(row, kinds)
     return sum(matches) > len(matches) / 2 and _filled(row) > _filled(kinds) / 2
+
+
+def _is_full(row: Row, kinds: list[str]) -> bool:
+    matches = _type_matches(row, kinds)
+    return _fits(row, kinds) and all(matches) and _filled(row) > _filled(kinds) / 2
+
+
+def _names_all(row: Row, kinds: list[str]) -> bool:
+    return all(cell for cell, kind in zip(row, kinds, strict=True) if kind == "number")
 
 
 def _names_the_time(row: Row, kinds: list[str]) -> bool:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,44 +13,61 @@ from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import holds_dates, looks_like_date
+from fastcast.tables.escaping import unescaped
 from fastcast.tables.header import find_header
 from fastcast.tables.splitting import too_many_fields
 
 _MOST_FOOTER_ROWS = 5
 
 
-def cut_header(columns: list[Text]) -> tuple[list[str], list[Text]]:
-    """Returns the header's cells and the columns under it, without any rows of units."""
-    top = (pc.utf8_trim_whitespace(column[:SAMPLE_ROWS]).to_pylist() for column in columns)
+class Body(NamedTuple):
+    """A table of text; a mask of the rows that it kept; and the positions of its columns."""
+
+    cells: pa.Table
+    rows: Array
+    columns: tuple[int, ...]
+
+
+def cut_header(columns: list[Text], line: int | None) -> tuple[list[str], list[Text]]:
+    """Returns the header's cells and the columns under it, without any rows of units.
+
+    Args:
+        line: The header's line, if the user stated it. The columns then start there.
+    """
+    top = ([cell.strip() for cell in column[:SAMPLE_ROWS].to_pylist()] for column in columns)
     rows = list(map(list, zip(*top, strict=True)))
+    if line and not (rows and any(rows[0])):
+        raise ValueError(f"line {line} names no columns. header= (--header) counts lines from 1")
     if not any(map(any, rows)):
         raise ValueError("it is empty")
-    header = find_header(rows)
+    header = find_header(rows, is_first=bool(line))
     for row in filter(any, rows[header.row + 1 : header.body]):
         note(f"Left out a row under the header, which has no values: {list(filter(None, row))}.")
     return rows[header.row], [column[header.body :] for column in columns]
 
 
-def as_table(header: list[str], columns: list[Text]) -> pa.Table:
-    """Builds a table of text, without empty rows, repeated headers or unnamed empty columns."""
+def as_table(header: list[str], columns: list[Text]) -> Body:
+    """Leaves out empty rows, repeated headers and unnamed empty columns."""
+    trimmed = map(pc.utf8_trim_whitespace, columns)
     named = [
-        (name, text, pc.binary_length(text).to_numpy() > 0)
-        for name, text in zip_longest(
-            header[: len(columns)], map(pc.utf8_trim_whitespace, columns), fillvalue=""
+        (name, text, pc.binary_length(text).to_numpy() > 0, at)
+        for at, (name, text) in enumerate(
+            zip_longest(header[: len(columns)], trimmed, fillvalue="")
         )
     ]
-    names, texts, is_filled = zip(
+    names, texts, is_filled, positions = zip(
         *(each for each in named if each[0] or each[2].any()), strict=True
     )
     kept = np.any(is_filled, axis=0)
     if len(names) == 1:  # an empty line is then a missing value, unless it trails
         kept = np.logical_or.accumulate(kept[::-1])[::-1]
     kept[_rows_equal_to(texts, names)] = False
-    table = pa.table(texts, [name or f"column {at + 1}" for at, name in enumerate(names)])
+    labels = unescaped(pa.array([name or f"column {at + 1}" for at, name in enumerate(names)]))
+    table = pa.table(texts, labels.to_pylist())
     if len(names) > 1 and not names[-1]:
         spilled = int(np.argmax(is_filled[-1]))
         raise ValueError(too_many_fields([text[spilled].as_py() for text in texts]))
-    return table if kept.all() else table.filter(kept)
+    return Body(table if kept.all() else table.filter(kept), kept, positions)
 
 
 def without_footer(table: pa.Table) -> pa.Table:

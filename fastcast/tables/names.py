@@ -4,15 +4,21 @@ import unicodedata
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 
+_HOURS_IN_A_DAY = 24
+
 
 def plain(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def same_name(one: object, other: object) -> bool:
+    return _loose(one) == _loose(other)
+
+
 def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the table") -> Hashable:
     """Returns the label that equals `name`, or else differs only in case and spacing."""
     columns = list(columns)
-    for spelling in (lambda label: label, plain, lambda label: plain(label).replace("_", " ")):
+    for spelling in (lambda label: label, plain, _loose):
         found = [column for column in columns if spelling(column) == spelling(name)]
         if len(found) > 1:
             raise ValueError(f"Several columns of {where} match {name!r}: {found}. Rename one.")
@@ -22,4 +28,22 @@ def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the t
     close = get_close_matches(plain(name), labels, n=1)
     hint = f"Did you mean {labels[close[0]]!r}? " if close else ""
     listed = ", ".join(map(repr, columns[:30])) + ", ..." * (len(columns) > 30)
-    raise ValueError(f"There is no column {name!r} in {where}. {hint}Its columns are {listed}.")
+    advice = "" if close else _layout_advice(columns)
+    if not all(str(each).isascii() for each in columns):
+        advice = f" If they are garbled, read the file with encoding= (--encoding).{advice}"
+    raise ValueError(
+        f"There is no column {name!r} in {where}. {hint}Its columns are {listed}.{advice}"
+    )
+
+
+def _loose(name: object) -> str:
+    return plain(name).replace("_", " ")
+
+
+def _layout_advice(columns: list[Hashable]) -> str:
+    if sum(any(map(str.isdigit, str(each))) for each in columns) >= _HOURS_IN_A_DAY:
+        return " If they are times of day or series, read the file with wide= (--wide)."
+    return (
+        " If they are series, read the file with wide='series' (--wide series). If they are not "
+        "its names, give their line with header= (--header)."
+    )

@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from functools import cache, cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastcast.support.checks import Array, one_of
+from fastcast.support.checks import Array
 from fastcast.tables.cells import (
     MISSING_NUMBER,
     PROBE_CELLS,
     SAMPLE_ROWS,
     Text,
+    as_text,
     cast_if_possible,
     flags,
     matching,
@@ -23,7 +25,7 @@ from fastcast.tables.cells import (
     without_missing,
 )
 
-_MINUS = "\u2212"
+_MINUS = "\u2212\u2010\u2011\u2012\u2013\uff0d-"
 _SPACERS = " '\u00a0\u202f\u2019"
 _SPACES = r"\s\pZ"
 _GROUPING = {".": ",", ",": "."}
@@ -31,13 +33,18 @@ _GROUPING = {".": ",", ",": "."}
 
 @cache
 def _pattern(mark: str) -> str:
+    """Accounts write -2.6 as 2.6- or (2.6). In a price such as 5,- the dash stands for no cents."""
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{_GROUPING[mark]}{_SPACERS}]\d{{3}})+)"
-    return rf"[+{_MINUS}-]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    size = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][+-]?\d+)?"
+    return rf"(?:(?:[+{_MINUS}] ?)?{size}|{size} ?[{_MINUS}]|\({size}\))"
 
 
 _ANY_NUMBER = "|".join(map(_pattern, _GROUPING))
 _is_number = re.compile(_ANY_NUMBER, re.ASCII).fullmatch
-_with_unit = re.compile(rf"[+{_MINUS}-]?([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?([^\d\s.,]\D*|)").fullmatch
+# What may be a sign is no unit: a dash at either end, or the CR and DR of credits and debits.
+_UNIT = rf"(?![CD][RrB]\b)(?<![{_MINUS}](?=\w))[^\d\s.,{_MINUS}]\D*(?<![{_MINUS}])"
+_with_unit = re.compile(rf"[+{_MINUS}]?([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?({_UNIT}|)").fullmatch
+_in_brackets = re.compile(r"\((.*)\)").fullmatch
 
 
 def looks_like_number(cell: str) -> bool:
@@ -61,7 +68,7 @@ class NumberFormat:
     def __init__(
         self, columns: Sequence[Text] = (), decimal: str | None = None, has_semicolons: bool = False
     ) -> None:
-        self._marks = one_of(decimal, "decimal", (None, ".", ",")) or ".,"
+        self._marks = decimal or ".,"
         self._columns, self._has_semicolons = {id(each): each for each in columns}, has_semicolons
         self._converted: dict[int, dict[str, Array]] = {}
 
@@ -88,16 +95,25 @@ class NumberFormat:
             numbers = self.parse(name, cells, keep_codes=False)
         if numbers is not None:
             return numbers.astype(np.float64, copy=False)
-        problem = "mixes ways of writing them"
+        problem, advice = "mixes ways of writing them", "Correct such cells"
         if len(odd := np.flatnonzero(flags(cells.is_valid()) & ~looks_numeric(cells))):
             cell, usual = text[odd[0]].as_py(), unit_of(text)
             problem = f"has {cell!r} in row {odd[0] + 1}"
+            advice += (
+                f" or, if it means a missing value, read the file with missing={cell!r} (--missing)"
+            )
             if usual and (unit := _unit_name(_affixes(cell))) not in ("", usual):
                 raise ValueError(
                     f"Column {name!r} mixes the units {usual!r} and {unit!r}: it {problem}. "
                     "Convert the values to one unit."
                 )
-        raise ValueError(f"Column {name!r} must hold numbers, but {problem}. Correct such cells.")
+        raise ValueError(f"Column {name!r} must hold numbers, but {problem}. {advice}.")
+
+    def floats(self, values: pd.Series) -> Array:
+        """As `require`, for a column that may hold numbers already."""
+        if values.dtype.kind in "biuf":
+            return values.to_numpy(np.float64)
+        return self.require(values.name, as_text(values))
 
     def _readings(self, text: Text) -> dict[str, Array]:
         """Converts each of the table's own columns only once."""
@@ -146,7 +162,7 @@ def without_unit(text: Text) -> Text:
     if currency:
         text = pc.replace_substring_regex(text, rf"\Q{currency}\E[{_SPACES}]?", "")
     if unit:
-        text = pc.replace_substring_regex(text, rf"[{_SPACES}]?\Q{unit}\E$", "")
+        text = pc.replace_substring_regex(text, rf"[{_SPACES}]?\Q{unit}\E(\)?)$", r"\1")
     return text
 
 
@@ -167,7 +183,8 @@ def _usual_affixes(text: Text) -> tuple[str, ...]:
 
 def _affixes(cell: str) -> tuple[str, ...]:
     """The currency sign before the number, and the unit after it."""
-    return match.groups() if (match := _with_unit(cell)) else ("", "")
+    inner = match[1] if (match := _in_brackets(cell)) else cell
+    return match.groups() if (match := _with_unit(inner)) else ("", "")
 
 
 def _unit_name(affixes: tuple[str, ...]) -> str:
@@ -200,9 +217,17 @@ def _readings(text: Text, marks: str) -> dict[str, Array]:
             readings[mark] = bare
         elif matching(present(text), _pattern(mark)).all():
             cleaned = pc.replace_substring_regex(text, f"^[+]|[{_GROUPING[mark]}{_SPACERS}]", "")
-            cleaned = pc.replace_substring(pc.replace_substring(cleaned, mark, "."), _MINUS, "-")
+            cleaned = _with_plain_sign(pc.replace_substring(cleaned, mark, "."))
             readings[mark] = _integers_if_exact(cleaned, cast_if_possible(cleaned, pa.float64()))
     return readings
+
+
+def _with_plain_sign(text: Text) -> Text:
+    if not flags(pc.match_substring_regex(text, r"^[^\d.-]|\D$")).any():
+        return text
+    text = pc.replace_substring_regex(text, rf"\.[{_MINUS}]$", "")
+    negative = rf"^[({_MINUS}](.*?)\)?$|^(.*)[{_MINUS}]$"
+    return pc.replace_substring_regex(text, negative, r"-\1\2")
 
 
 def _bare_numbers(text: Text) -> Array | None:
@@ -219,6 +244,11 @@ def _integers_if_exact(text: Text, floats: Array | None) -> Array:
         return floats
     whole = cast_if_possible(pc.ascii_ltrim(text, "+"), pa.int64())
     return floats if whole is None else whole
+
+
+def integers_if_whole(floats: Array) -> Array:
+    is_whole = (floats == np.rint(floats)).all() and (np.abs(floats) < 2**53).all()
+    return floats.astype(np.int64) if is_whole else floats
 
 
 def _is_identifier(text: Text, numbers: Array) -> bool:

@@ -84,7 +84,7 @@ class Dialect(NamedTuple):
         if last_line.strip() and len(next(_rows(last_line, self.separator))) < self.width:
             note(f"Left out the last line, which is cut short: {last_line[:80]!r}.")
             cells = cells[:-1]
-        return columns_of(cells)
+        return [pa.array(column, pa.string()).fill_null("") for _, column in cells.items()]
 
     def _explain(self, complaint: str, text: str) -> str:
         if "EOF inside string" in complaint:
@@ -107,14 +107,10 @@ class Dialect(NamedTuple):
                     )
 
 
-def columns_of(cells: pd.DataFrame) -> list[Text]:
-    return [pa.array(column, pa.string()).fill_null("") for _, column in cells.items()]
-
-
 def too_many_fields(row: list[str]) -> str:
     return (
         f"the row {row} has more fields than the header. Name the last column, or quote values "
-        "that contain the separator"
+        "that contain the separator. If the header is another line, give it with header= (--header)"
     )
 
 

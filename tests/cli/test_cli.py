@@ -6,27 +6,11 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from fastcast.cli import main
 from fastcast.cli.output import print_facts
 from tests.support import driven_plant, load_table, run_python, tiny_transformer
 
 COLUMNS = "--target Load --known temperature --horizon 6"
 LINEAR = f"{COLUMNS} --model linear"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    load_table(500).to_csv("load.csv", index=False)
-
-    def command(line, code=0):
-        with pytest.raises(SystemExit) as stopped:
-            main(line.split())
-        out, err = capsys.readouterr()
-        assert stopped.value.code == code, err
-        return err if code else out
-
-    return command
 
 
 def test_demo(run, tmp_path):

@@ -5,6 +5,7 @@ import xlsxwriter
 
 import fastcast as fc
 from fastcast.tables import write_table
+from tests.tables.samples import read
 
 TABLE = pd.DataFrame(
     {
@@ -63,12 +64,6 @@ FORMS = {
     "no last newline": CLEAN.rstrip(),
     **{encoding: CLEAN.encode(encoding) for encoding in ("utf-8-sig", "cp1252", "utf-16")},
 }
-
-
-def read(tmp_path, content, **options):
-    path = tmp_path / "table.csv"
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return fc.read_table(path, **options)
 
 
 @pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)

@@ -1,0 +1,49 @@
+"""Reading the files that a forecaster is given."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastcast.series.schema import Schema
+from fastcast.support.notices import held_notes, note
+from fastcast.tables.names import find_column
+from fastcast.tables.options import ReadOptions
+from fastcast.tables.reading import read_file
+
+
+def with_roles(
+    options: ReadOptions, id: Any, targets: Sequence[Any], others: Iterable[Any]
+) -> ReadOptions:
+    """Tells the reader which column is the id, and what a wide table is to become."""
+    if options.wide and len(targets) > 1:
+        raise ValueError(f"wide= (--wide) gives one target, not {list(targets)}.")
+    if options.wide == "series" and id is None:
+        raise ValueError("wide='series' (--wide series) needs a model that was fitted with an id.")
+    shared = tuple(str(name) for name in others if name is not None)
+    return replace(options, id=id, target=targets[0], shared=shared)
+
+
+def for_schema(options: ReadOptions, schema: Schema) -> ReadOptions:
+    covariates = [each.name for each in (*schema.observed, *schema.known)]
+    return with_roles(options, schema.id, schema.targets, [*schema.time, *covariates])
+
+
+def read_future(path: Path, options: ReadOptions, schema: Schema) -> pd.DataFrame:
+    """A table of the future is long. It may be laid out as the history is, or as fastcast writes
+    it, so the stated layout is used only if it gives the known covariates."""
+    stated, failures = replace(options, wide=None), []
+    for attempt in dict.fromkeys([stated, stated.without_layout()]):
+        try:
+            with held_notes() as held:
+                table = read_file(path, attempt)
+            for each in schema.known:
+                find_column(table.columns, each.name, str(path))
+        except ValueError as error:
+            failures.append(error)
+        else:
+            list(map(note, held))
+            return table
+    raise failures[0]

@@ -1,0 +1,69 @@
+"""What a user can say about a table's file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import pandas as pd
+
+from fastcast.support.checks import one_of, whole_number
+from fastcast.tables.names import same_name
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The options of `read_table`, which describes them, and of all else that reads a file."""
+
+    encoding: str | None = None
+    sheet: str | int | None = None
+    header: int | None = None
+    date_format: str | None = None
+    dayfirst: bool | None = None
+    decimal: str | None = None
+    missing: tuple[str, ...] = ()
+    id: str | None = None
+    wide: str | None = None
+    target: str | None = None
+    shared: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, **given: Any) -> "ReadOptions":
+        """Checks a user's keywords. A single code or name stands for a list of one."""
+        names = [each.name for each in fields(cls)]
+        if unknown := [name for name in given if name not in names]:
+            raise TypeError(f"There is no option {unknown[0]!r}. Those for reading are {names}.")
+        lists: dict[str, Any] = {name: _texts(given.get(name)) for name in ("missing", "shared")}
+        options = cls(**given | lists)
+        one_of(options.decimal, "decimal", (None, ".", ","))
+        one_of(options.wide, "wide", (None, "times", "series"))
+        if options.header is not None:
+            whole_number(options.header, "header, which counts lines from 1,")
+        if options.encoding is not None:
+            _require_encoding(options.encoding)
+        return options
+
+    def is_id(self, name: object) -> bool:
+        return self.id is not None and same_name(name, self.id)
+
+    def without_layout(self) -> "ReadOptions":
+        """Only what is likely to hold for another file of the same user."""
+        return ReadOptions(
+            dayfirst=self.dayfirst, decimal=self.decimal, missing=self.missing, id=self.id
+        )
+
+
+def _texts(values: Any) -> tuple[str, ...]:
+    if values is None:
+        return ()
+    listed: Iterable[Any] = values if pd.api.types.is_list_like(values) else [values]
+    return tuple(str(each).strip() for each in listed)
+
+
+def _require_encoding(name: str) -> None:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise ValueError(
+            f"There is no encoding {name!r}. Give encoding= (--encoding) a name such as utf-8, "
+            "cp1250, shift_jis or gbk."
+        ) from None
