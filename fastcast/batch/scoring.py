@@ -62,7 +62,7 @@ def score_files(
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
         level, quantiles: As in a Forecaster's `predict`.
         skip_bad: Leave out the series that are malformed, and list them in _skipped.csv.
-        read_options: As in `read_table`. A Forecaster supplies id, target and shared itself.
+        read_options: As in `read_table`. A Forecaster supplies those that name columns.
     """
     if workers is not None and scheduler:
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")

@@ -48,9 +48,6 @@ class TextFile:
         first = Columns(self._first, self.options, measured)
         first.require_date_format()
         places = {name: self.names.index(name) for name in labels}
-        if self._first.next is None:
-            yield pa.table({name: _whole_column(first, at) for name, at in places.items()})
-            return
         numeric = {at for at in places.values() if first.numbers(at) is not None}
         whole = {
             at for at in numeric if self.names[at] not in measured and _is_whole(first.text(at))
@@ -65,6 +62,8 @@ class TextFile:
                 return columns.text(at).cast(pa.int64())
             if at in numeric - whole:
                 return pa.array(columns.required_numbers(at), from_pandas=True)
+            if self._first.next is None:
+                return _whole_column(columns, at)
             return in_utc(columns.dates(at)) if at in dated else columns.text(at)
 
         row = 0

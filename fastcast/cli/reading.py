@@ -59,8 +59,8 @@ def read_to_fit(path: Path, reading: Any, forecaster: Any) -> Any:
     if reading.wide == "series" and forecaster.id is None:
         forecaster.id = SERIES
     time = list(forecaster.time or ())
-    others = [*time, *forecaster.observed, *forecaster.known]
-    table = read_file(path, with_roles(reading, forecaster.id, forecaster.target, others))
+    covariates = [*forecaster.observed, *forecaster.known]
+    table = read_file(path, with_roles(reading, forecaster.id, time, forecaster.target, covariates))
     if reading.wide == "times" and table.columns[-2] == PERIOD and len(time) < 2:
         forecaster.time = [
             (time or table.select_dtypes(["datetime", "datetimetz"]).columns)[0],

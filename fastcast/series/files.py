@@ -15,20 +15,23 @@ from fastcast.tables.reading import read_file
 
 
 def with_roles(
-    options: ReadOptions, id: Any, targets: Sequence[Any], others: Iterable[Any]
+    options: ReadOptions,
+    id: Any,
+    time: Iterable[Any],
+    targets: Sequence[Any],
+    covariates: Iterable[Any],
 ) -> ReadOptions:
-    """Tells the reader which column is the id, and what a wide table is to become."""
+    """Tells the reader which columns are keys, and what a wide table is to become."""
     if options.wide and len(targets) > 1:
         raise ValueError(f"wide= (--wide) gives one target, not {list(targets)}.")
     if options.wide == "series" and id is None:
         raise ValueError("wide='series' (--wide series) needs a model that was fitted with an id.")
-    shared = tuple(str(name) for name in others if name is not None)
-    return replace(options, id=id, target=targets[0], shared=shared)
+    return replace(options, id=id, time=tuple(time), target=targets[0], shared=tuple(covariates))
 
 
 def for_schema(options: ReadOptions, schema: Schema) -> ReadOptions:
     covariates = [each.name for each in (*schema.observed, *schema.known)]
-    return with_roles(options, schema.id, schema.targets, [*schema.time, *covariates])
+    return with_roles(options, schema.id, schema.time, schema.targets, covariates)
 
 
 def read_future(path: Path, options: ReadOptions, schema: Schema) -> pd.DataFrame:

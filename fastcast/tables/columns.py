@@ -51,7 +51,7 @@ class Columns:
         self._codes = MissingCodes(options.missing)
         self._typed = piece.typed or [None] * len(self.names)
         self._cells = [
-            text if options.is_id(name) else self._codes.blank_text(text)
+            text if options.is_key(name) else self._codes.blank_text(text)
             for name, text in zip(self.names, piece.cells.columns, strict=True)
         ]
         self._untyped = [
@@ -99,26 +99,29 @@ class Columns:
         name, text, typed = self.names[at], self._untyped[at], self._typed[at]
         if self._options.is_id(name) or self._has_date_format[at] or _is_time(typed):
             return None
-        is_key = name not in self._measured
-        numbers = self._format.parse(name, text, keep_codes=is_key)
+        may_be_label = name not in self._measured
+        numbers = self._format.parse(name, text, keep_codes=may_be_label)
         if numbers is None:
             return None
         if typed is not None:
             stored = typed.to_numpy(zero_copy_only=False)
             numbers = integers_if_whole(np.where(np.isnan(stored), numbers, stored))
-        elif is_key and self._stores_numbers and _are_labels(text, numbers):
+        elif may_be_label and self._stores_numbers and _are_labels(text, numbers):
             return None
-        return self._codes.blank_numbers(numbers)
+        return self._without_codes(name, numbers)
 
     def required_numbers(self, at: int) -> Array:
         """Parses to float64, and raises if a cell is not a number."""
-        return self._codes.blank_numbers(self._format.require(self.names[at], self._cells[at]))
+        name = self.names[at]
+        if self._typed[at] is not None and (numbers := self.numbers(at)) is not None:
+            return numbers.astype(np.float64)
+        return self._without_codes(name, self._format.require(name, self._cells[at]))
 
     def holds_dates(self, at: int) -> bool:
         if self._options.is_id(self.names[at]):
             return False
-        text = without_missing(self._cells[at][:1000], MISSING_ANYWHERE)
-        return self._has_date_format[at] or holds_dates(present(text) or self._cells[at])
+        start = present(without_missing(self._cells[at], MISSING_ANYWHERE))[:PROBE_CELLS]
+        return self._has_date_format[at] or holds_dates(start)
 
     def dates(self, at: int) -> pd.DatetimeIndex:
         name, typed, dayfirst = self.names[at], self._typed[at], self._options.dayfirst
@@ -134,7 +137,7 @@ class Columns:
     def text(self, at: int) -> Text:
         """The cells as they are written, with null for those that are empty or a stated code."""
         text = without_missing(self._cells[at], ("",))
-        if self._codes.numbers and not self._options.is_id(self.names[at]):
+        if self._codes.numbers and not self._options.is_key(self.names[at]):
             with suppress(ValueError):  # Numbers with a unit stay text, as in "-999 kW".
                 text = pc.if_else(np.isnan(self.required_numbers(at)), None, text)
         return unescaped(text) if self._piece.typed is None else text
@@ -147,6 +150,9 @@ class Columns:
                 f"No column has dates in the form {form!r}. The first row starts with {row}. "
                 "Write date_format= (--date-format) like '%d.%m.%Y %H:%M', or leave it out."
             )
+
+    def _without_codes(self, name: str, numbers: Array) -> Array:
+        return numbers if self._options.is_key(name) else self._codes.blank_numbers(numbers)
 
     def _dated_text(self, at: int) -> Text:
         """A sheet stores 31012024 as a number, which is then read as text like any other."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
-from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
+from fastcast.tables.cells import PROBE_CELLS, SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import holds_dates, looks_like_date
 from fastcast.tables.escaping import unescaped
 from fastcast.tables.header import find_header
@@ -73,7 +73,9 @@ def as_table(header: list[str], columns: list[Text]) -> Body:
 def without_footer(table: pa.Table) -> pa.Table:
     """Drops closing rows, such as totals, that have no date where the others do."""
     body = max(0, len(table) - _MOST_FOOTER_ROWS)
-    dates = next((each for each in table.columns if holds_dates(each[: min(body, 100)])), None)
+    dates = next(
+        (each for each in table.columns if holds_dates(each[: min(body, PROBE_CELLS)])), None
+    )
     if dates is None:
         return table
     # A broken date is left in, to be reported.

@@ -43,7 +43,4 @@ def _loose(name: object) -> str:
 def _layout_advice(columns: list[Hashable]) -> str:
     if sum(any(map(str.isdigit, str(each))) for each in columns) >= _HOURS_IN_A_DAY:
         return " If they are times of day or series, read the file with wide= (--wide)."
-    return (
-        " If they are series, read the file with wide='series' (--wide series). If they are not "
-        "its names, give their line with header= (--header)."
-    )
+    return " If they are not the file's header, give its line with header= (--header)."

@@ -1,13 +1,15 @@
 """What a user can say about a table's file."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import pandas as pd
 
 from fastcast.support.checks import one_of, whole_number
 from fastcast.tables.names import same_name
+
+_LISTS = ("missing", "time", "shared")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class ReadOptions:
     decimal: str | None = None
     missing: tuple[str, ...] = ()
     id: str | None = None
+    time: tuple[str, ...] = ()
     wide: str | None = None
     target: str | None = None
     shared: tuple[str, ...] = ()
@@ -32,7 +35,7 @@ class ReadOptions:
         names = [each.name for each in fields(cls)]
         if unknown := [name for name in given if name not in names]:
             raise TypeError(f"There is no option {unknown[0]!r}. Those for reading are {names}.")
-        lists: dict[str, Any] = {name: _texts(given.get(name)) for name in ("missing", "shared")}
+        lists: dict[str, Any] = {name: _texts(given.get(name)) for name in _LISTS}
         options = cls(**given | lists)
         one_of(options.decimal, "decimal", (None, ".", ","))
         one_of(options.wide, "wide", (None, "times", "series"))
@@ -45,11 +48,13 @@ class ReadOptions:
     def is_id(self, name: object) -> bool:
         return self.id is not None and same_name(name, self.id)
 
+    def is_key(self, name: object) -> bool:
+        """A code such as 0 is an ordinary value in the id and the time."""
+        return self.is_id(name) or any(same_name(name, each) for each in self.time)
+
     def without_layout(self) -> "ReadOptions":
         """Only what is likely to hold for another file of the same user."""
-        return ReadOptions(
-            dayfirst=self.dayfirst, decimal=self.decimal, missing=self.missing, id=self.id
-        )
+        return replace(self, encoding=None, sheet=None, header=None, date_format=None, wide=None)
 
 
 def _texts(values: Any) -> tuple[str, ...]:

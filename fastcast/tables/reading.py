@@ -21,6 +21,7 @@ def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
 
     Keyword Args:
         id: The column that tells series apart. It stays text, so that 1.10 is not 1.1.
+        time: The time columns, if one holds numbers. They are then no series, and have no codes.
         missing: A code or several that mean a missing value, such as -999 or "Bad".
         encoding: Needed only if text is not UTF-8 or Windows-1252, and has no byte-order mark.
         sheet: A sheet's name, or its number from 1. By default the first that has a table.
@@ -67,7 +68,7 @@ def in_utc(times: pd.DatetimeIndex) -> pa.Array:
 def _without_codes(table: pa.Table, options: ReadOptions) -> pa.Table:
     codes = MissingCodes(options.missing)
     for at, name in enumerate(table.column_names if options.missing else ()):
-        if not options.is_id(name):
+        if not options.is_key(name):
             table = table.set_column(at, name, codes.blank_stored(table[at]))
     return table
 

@@ -47,7 +47,7 @@ def _by_series(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     series = [
         at
         for at, (name, values) in enumerate(table.items())
-        if name not in shared and _holds_numbers(values)
+        if name not in shared and not options.is_key(name) and _holds_numbers(values)
     ]
     if not series:
         raise ValueError("With wide='series' (--wide series), the table needs columns of numbers.")
@@ -115,7 +115,7 @@ def _day_column(table: pd.DataFrame, options: ReadOptions) -> int:
             "With wide='times' (--wide times), the table needs a column of dates. If it has one, "
             "give its form with date_format= (--date-format), such as '%Y%m%d'."
         )
-    named = (at for name in options.shared for at in dated if same_name(table.columns[at], name))
+    named = (at for name in options.time for at in dated if same_name(table.columns[at], name))
     return next(named, dated[0])
 
 

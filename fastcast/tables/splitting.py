@@ -19,6 +19,9 @@ from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import looks_like_date
 from fastcast.tables.numbers import looks_like_number
 
+# Arrow gives each thread a block of this size, so threads only slow a shorter text down.
+_BLOCK_BYTES = 2**22
+
 
 class Dialect(NamedTuple):
     """The separator, and the usual and the largest number of fields."""
@@ -60,7 +63,9 @@ class Dialect(NamedTuple):
         names = list(map(str, range(self.width)))
         return pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=_BLOCK_BYTES, use_threads=len(text) > _BLOCK_BYTES
+            ),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns

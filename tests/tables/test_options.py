@@ -190,6 +190,11 @@ def test_declared_codes_are_missing_however_they_are_spelled(tmp_path):
     assert table.isna().to_numpy().tolist() == [[True] * 3, [False] * 3]
 
 
+def test_a_code_is_an_ordinary_hour(tmp_path):
+    table = read(tmp_path, "day,hour,load\n2025-01-06,0,0\n", missing=0, time=["day", "hour"])
+    np.testing.assert_array_equal(table[["hour", "load"]], [[0, np.nan]])
+
+
 @pytest.mark.parametrize(
     "options, message",
     [
