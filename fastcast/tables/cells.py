@@ -16,7 +16,18 @@ SAMPLE_ROWS = 200
 
 # "NA" and "None" mean missing among numbers, but can be names among words.
 MISSING_ANYWHERE = ("", "?", "n/a", "#n/a", "#nv", "\\n", "nan", "null", "nat")
-MISSING_NUMBER = (*MISSING_ANYWHERE, "na", "n.a.", "none", "-", "--", "\u2013", "\u2014", ".")
+MISSING_NUMBER = (
+    *MISSING_ANYWHERE,
+    "na",
+    "n.a.",
+    "n/e",
+    "none",
+    "-",
+    "--",
+    "\u2013",
+    "\u2014",
+    ".",
+)
 
 
 def as_text(values: pd.Series) -> Text:

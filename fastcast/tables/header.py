@@ -141,4 +141,5 @@ def _holds_units(row: Row, kinds: list[str]) -> bool:
 def _is_annotation(row: Row, kinds: list[str]) -> bool:
     matches = _type_matches(row, kinds)
     is_blank_row = not any(row) and _filled(kinds) > 1  # in one column, it is a missing value
-    return is_blank_row or (bool(matches) and not any(matches))
+    # With dates, a row of dashes is a row of no units rather than of missing values.
+    return is_blank_row or ((bool(matches) or "date" in kinds) and not any(matches))

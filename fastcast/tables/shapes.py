@@ -123,11 +123,9 @@ def _clocks(headings: list[_Heading]) -> Array:
     clocks = parse_clocks([each.time for each in headings])
     if np.isnat(clocks).any():
         raise ValueError(f"{headings[np.argmax(np.isnat(clocks))].time!r} is not a time of day.")
-    # A 00:00 that follows the day's other times is its end.
-    clocks = clocks.copy()
-    ending = clocks[np.argmax(clocks) :]
-    ending[ending == np.timedelta64(0, "s")] = np.timedelta64(1, "D")
-    return clocks
+    # A 00:00 that comes straight after the latest time is the end of the day.
+    is_end = np.append(False, clocks[:-1] == clocks.max()) & (clocks == np.timedelta64(0, "s"))
+    return np.where(is_end, np.timedelta64(1, "D"), clocks)
 
 
 def _periods(headings: list[_Heading]) -> Array:

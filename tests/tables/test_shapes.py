@@ -49,6 +49,12 @@ def test_numbered_columns_become_periods(tmp_path, form, count, suffix):
     np.testing.assert_array_equal(table["value"], np.arange(3 * count) + 0.5)
 
 
+def test_the_order_of_the_columns_does_not_matter(tmp_path):
+    table = read(tmp_path, by_days(HOURS).iloc[:, ::-1].to_csv(index=False), wide="times")
+    assert list(table["day"]) == list(pd.date_range(DAYS[0], periods=72, freq="h"))
+    np.testing.assert_array_equal(table["value"], np.arange(72) + 0.5)
+
+
 @pytest.mark.parametrize("extra", ["02:00", "02:00 DST", "2B:00"])
 def test_an_extra_column_follows_the_hour_that_it_repeats(tmp_path, extra):
     content = f"day,{','.join(HOURS[:5])},{extra}\n2024-03-31,0,1,,3,4,\n2024-10-27,0,1,2,3,4,2.5\n"

@@ -40,6 +40,7 @@ FORMS = {
     "24:00": CLEAN.replace("2024-02-13 00:00:00", "2024-02-12 24:00:00"),
     "question mark": csv(na_rep="?"),
     "n/a": csv(na_rep=" N/A"),
+    "not expected": csv(na_rep="n/e"),
     "title": "Load report\nExported 2024-03-01, by the grid office\n\n" + CLEAN,
     "padded title": "Load report;;;\n;;;\n" + csv(sep=";", decimal=","),
     "sep line": "sep=;\n" + csv(sep=";"),
@@ -94,7 +95,9 @@ def test_a_last_line_that_is_no_row_is_left_out_with_a_note(tmp_path, ending, me
         pd.testing.assert_frame_equal(read(tmp_path, CLEAN + ending), TABLE)
 
 
-@pytest.mark.parametrize("rows", ["UTC,MW,°C,-", "----,----,----,----", "TS,kW,Deg C,\n,Avg,Smp,"])
+@pytest.mark.parametrize(
+    "rows", ["UTC,MW,°C,-", ",-,-,", "----,----,----,----", "TS,kW,Deg C,\n,Avg,Smp,"]
+)
 def test_units_under_the_header_are_left_out_with_a_note(tmp_path, rows):
     with pytest.warns(fc.DataWarning, match="under the header"):
         table = read(tmp_path, CLEAN.replace("\n", f"\n{rows}\n", 1))
