@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-ENCODING_ADVICE = "Name its encoding with encoding= (--encoding), such as shift_jis, gbk or utf-16"
+ENCODING_ADVICE = "Name its encoding with encoding= (--encoding), such as cp1252, gbk or utf-16-le"
 # A shorter end joins the piece before it, because a footer is recognised by the rows above it.
 _SHORTEST_PIECE = 2**16
 # The search for a closing quote ends after so many lines, as a stray quote never closes.

@@ -63,7 +63,7 @@ def naming_file(path: Path) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise ValueError(
-            f"Cannot read {path}: it is not all in one encoding. {ENCODING_ADVICE}."
+            f"Cannot read {path}: its encoding changes part way. {ENCODING_ADVICE}."
         ) from error
     except (ValueError, csv.Error, CalamineError, pa.ArrowException) as error:
         raise ValueError(f"Cannot read {path}: {str(error).strip().rstrip('.')}.") from error

@@ -326,6 +326,15 @@ def test_the_first_piece_of_a_text_file_is_split_once(tmp_path, monkeypatch, enc
     assert scores[["key", "city"]].values.tolist() == table[["key", "city"]].values.tolist()
 
 
+def test_a_late_character_in_another_encoding_asks_for_it(tmp_path):
+    table = TABLE.assign(city=["Bern"] * 5999 + ["Zürich"])
+    table.to_csv(source := tmp_path / "in.csv", index=False, encoding="cp1252")
+    with pytest.raises(ValueError, match="--encoding"):
+        fc.score_files(RIDGE, source, tmp_path / "out", keep="city")
+    fc.score_files(RIDGE, source, tmp_path / "out", keep="city", encoding="cp1252")
+    assert pd.read_parquet(tmp_path / "out")["city"].iloc[-1] == "Zürich"
+
+
 def test_a_text_file_is_scored_on_a_cluster(tmp_path, cluster):
     TABLE.to_csv(tmp_path / "in.csv", index=False)
     address = cluster.scheduler.address
