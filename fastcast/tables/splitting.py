@@ -19,6 +19,9 @@ from fastcast.tables.cells import SAMPLE_ROWS, Text, flags
 from fastcast.tables.dates import looks_like_date
 from fastcast.tables.numbers import looks_like_number
 
+# Arrow gives each thread a block of this size, so threads only slow a shorter text down.
+_BLOCK_BYTES = 2**22
+
 
 class Dialect(NamedTuple):
     """The separator, and the usual and the largest number of fields."""
@@ -60,7 +63,9 @@ class Dialect(NamedTuple):
         names = list(map(str, range(self.width)))
         return pyarrow.csv.read_csv(
             pa.BufferReader(text.encode()),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=2**22),
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=_BLOCK_BYTES, use_threads=len(text) > _BLOCK_BYTES
+            ),
             pyarrow.csv.ParseOptions(delimiter=self.separator, newlines_in_values=has_quotes),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         ).columns
@@ -84,7 +89,7 @@ class Dialect(NamedTuple):
         if last_line.strip() and len(next(_rows(last_line, self.separator))) < self.width:
             note(f"Left out the last line, which is cut short: {last_line[:80]!r}.")
             cells = cells[:-1]
-        return columns_of(cells)
+        return [pa.array(column, pa.string()).fill_null("") for _, column in cells.items()]
 
     def _explain(self, complaint: str, text: str) -> str:
         if "EOF inside string" in complaint:
@@ -107,14 +112,10 @@ class Dialect(NamedTuple):
                     )
 
 
-def columns_of(cells: pd.DataFrame) -> list[Text]:
-    return [pa.array(column, pa.string()).fill_null("") for _, column in cells.items()]
-
-
 def too_many_fields(row: list[str]) -> str:
     return (
         f"the row {row} has more fields than the header. Name the last column, or quote values "
-        "that contain the separator"
+        "that contain the separator. If the header is another line, give it with header= (--header)"
     )
 
 
