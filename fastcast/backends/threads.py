@@ -13,7 +13,10 @@ from typing import Any, TypeVar
 from fastcast.support.checks import whole_number
 
 T = TypeVar("T")
+# The kernels take the count as a C int.
+_MOST_THREADS = 2**31 - 1
 _is_shared = ContextVar("fastcast_on_threads", default=False)
+_chosen: int | None = None
 _count = 0
 _limiting = threading.Lock()
 
@@ -21,8 +24,14 @@ _limiting = threading.Lock()
 def set_num_threads(n: int | None) -> None:
     """Caps the threads of every later call. None restores the default: FASTCAST_NUM_THREADS, or
     else the CPUs that this process may use."""
-    global _count
-    _count = 0 if n is None else whole_number(n, "The number of threads")
+    global _chosen, _count
+    _chosen = None if n is None else _checked_count(n, "The number of threads")
+    _count = _chosen or 0
+
+
+def chosen_num_threads() -> int | None:
+    """What `set_num_threads` was last given."""
+    return _chosen
 
 
 def get_num_threads() -> int:
@@ -35,8 +44,12 @@ def get_num_threads() -> int:
 
 def _default_count() -> int:
     if text := os.environ.get("FASTCAST_NUM_THREADS", "").strip():
-        return whole_number(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
+        return _checked_count(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
     return usable_cpus()
+
+
+def _checked_count(n: Any, name: str) -> int:
+    return whole_number(n, name, most=_MOST_THREADS)
 
 
 def usable_cpus() -> int:

@@ -1,9 +1,9 @@
 """Fitting a FeatureRidge to Dask data."""
 
-import operator
+import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from fastcast.ridge.rows import Moments, Rows
 from fastcast.ridge.solving import alpha_candidates
 from fastcast.support.checks import as_numbers, import_extra
 
+# Dask's tasks that deliver rows in the order in which they happen to arrive.
+_UNORDERED_TASKS = re.compile("diskshuffle|p2pshuffle|hashjoinp2p")
+
 
 def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
     """Fits `model` in place to Dask arrays or data frames, as `model.fit` would on one machine.
@@ -33,16 +36,24 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
     if hasattr(X, "chunks") and hasattr(y, "chunks") and not np.isnan(X.shape[0]):
         y = y.rechunk({0: X.chunks[0]})
     xs, ys = _partitions(X), _partitions(y)
+    if _shuffles(xs) != _shuffles(ys):
+        raise ValueError(
+            "X and y come from separate shuffles, merges or sorts, so their rows may be in "
+            "different orders. Pass columns of one data frame, or slices of one array."
+        )
     if len(xs) != len(ys):
         raise ValueError(f"X has {len(xs)} partitions and y {len(ys)}. Partition them alike.")
-    run = _task_runner()
+    client = _current_client()
+    run = cluster.TaskRunner.like_caller(client).run
 
     def in_a_tree(leaf: Callable[..., Any], merge: Callable[..., Any], given: Any) -> Any:
         task = dask.delayed(run)
         level = [task(_on_rows, leaf, given, *pair) for pair in zip(xs, ys, strict=True)]
         while len(level) > 1:
             level = [task(_merged, merge, *level[i : i + 2]) for i in range(0, len(level), 2)]
-        if (result := level[0].compute()) is None:
+        with cluster.reporting_losses() if client else nullcontext():
+            result = level[0].compute()
+        if result is None:
             raise ValueError("X has no rows.")
         return result
 
@@ -56,18 +67,29 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
 
 
 def _partitions(data: Any) -> Any:
-    """Returns the delayed partitions, rechunked so that each holds whole rows."""
+    """Returns the delayed partitions, rechunked so that each holds whole rows.
+
+    Unoptimised, X and y share the tasks that make their rows. Dask would otherwise give each its
+    own read or shuffle of only its columns, with other partitions or another order of rows.
+    """
     is_matrix = hasattr(data, "chunks") and data.ndim == 2
-    return np.ravel((data.rechunk({1: -1}) if is_matrix else data).to_delayed())
+    whole_rows = data.rechunk({1: -1}) if is_matrix else data
+    return np.ravel(whole_rows.to_delayed(optimize_graph=False))
 
 
-def _task_runner() -> Callable[..., Any]:
+def _shuffles(partitions: Any) -> set[str]:
+    """The names of the tasks behind these partitions that leave rows in no fixed order."""
+    names = {key[0] if isinstance(key, tuple) else key for key in partitions[0].dask}
+    return {name for name in map(str, names) if _UNORDERED_TASKS.search(name)}
+
+
+def _current_client() -> Any:
     try:
         from distributed import default_client
 
-        return partial(cluster.with_share_of_cpus, cluster.tasks_per_host(default_client()))
+        return default_client()
     except (ImportError, ValueError):
-        return operator.call
+        return None
 
 
 def _on_rows(leaf: Callable[..., Any], given: Any, X: Any, y: Any) -> Any:

@@ -5,13 +5,17 @@ import json
 import os
 import re
 import shutil
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from fastcast.support.overwriting import Kind, require_replaceable
 
 RECEIPT = b"fastcast"
 _OUR_FILES = re.compile(r"part-\d{6}\.parquet|_skipped\.csv|_draft-.*")
@@ -37,11 +41,12 @@ class Output:
     def _previous(self) -> Path:
         return self.path.with_name(f"_{self.path.name}.previous")
 
-    def require_safe(self, inputs: list[Path]) -> None:
-        """Refuses to overwrite an input, or anything but earlier scores."""
+    def require_safe(self, inputs: list[Path], force: bool) -> None:
+        """Refuses to overwrite an input, or anything but earlier scores. `force` allows it for a
+        single file, and never for a folder or a file inside an input folder."""
         for source in inputs:
-            overlaps = self.path.is_relative_to(source) or source.is_relative_to(self.path)
-            if overlaps or (self.path.exists() and self.path.samefile(source)):
+            is_nested = self.path in source.parents or source in self.path.parents
+            if is_nested or (self.path.is_dir() and self.path.samefile(source)):
                 raise ValueError(
                     f"The output {self.path} overlaps the input {source}. Choose another."
                 )
@@ -51,10 +56,8 @@ class Output:
             raise ValueError(
                 f"Scores are written as Parquet. Choose another name than {self.path.name}."
             )
-        if self.path.is_file() and self.path.stat().st_size and not _is_parquet(self.path):
-            raise ValueError(
-                f"{self.path} exists and is not Parquet. Remove it, or choose another name."
-            )
+        if not self.path.is_dir():
+            require_replaceable(self.path, Kind.parquet, inputs, force)
         for path in self.path.iterdir() if self.path.is_dir() else ():
             is_part = path.name.startswith("part-")
             if not _OUR_FILES.fullmatch(path.name) or (is_part and _is_foreign(path)):
@@ -62,6 +65,27 @@ class Output:
                     f"The folder {self.path} holds {path.name}, which fastcast did not write and "
                     "will not replace. Choose a new or empty folder."
                 )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keeps other runs away from the output and its staging folder. The operating system frees
+        the lock of a run that is killed."""
+        path = self.path.with_name(f"_{self.path.name}.lock")
+        lock = FileLock(path)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            raise RuntimeError(
+                f"Another run is writing {self.path}. Wait for it, or choose another output."
+            ) from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # A folder that holds parts stays, for the next run to resume.
+                self.staging.rmdir()
+            with suppress(OSError):  # Windows removes it on release instead.
+                path.unlink()
+            lock.release()
 
     def part_path(self, index: int) -> Path:
         return self.staging / f"part-{index:06d}.parquet"
@@ -83,6 +107,19 @@ class Output:
                     os.link(published, path)
         return [index for index, path in enumerate(wanted) if not path.exists()]
 
+    def receipts(self, fingerprints: list[str]) -> list[dict[str, Any]]:
+        """Of the staged parts, which must all be this run's. A lock does not stop the workers of a
+        killed run, and some network file systems ignore it."""
+        receipts = [receipt_of(self.part_path(index)) for index in range(len(fingerprints))]
+        for index, receipt in enumerate(receipts):
+            if receipt.get("fingerprint") != fingerprints[index]:
+                raise RuntimeError(
+                    f"{self.part_path(index)} is missing or comes from another run, so nothing was "
+                    "published. Run again, with no other run on this output and with workers that "
+                    "see its folder."
+                )
+        return receipts
+
     def publish(self, as_file: bool) -> None:
         for draft in self.staging.glob("_draft-*"):
             draft.unlink()
@@ -95,15 +132,6 @@ class Output:
             self.path.rename(self._previous)
         self.staging.rename(self.path)
         _remove(self._previous)
-
-    def discard_if_empty(self) -> None:
-        with suppress(OSError):
-            self.staging.rmdir()
-
-
-def _is_parquet(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(4) == b"PAR1"
 
 
 def _is_foreign(part: Path) -> bool:

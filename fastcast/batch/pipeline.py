@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
@@ -32,11 +34,13 @@ class Scorer(Protocol):
 
 
 def prefetched(items: Iterator[T]) -> Iterator[T]:
-    """Produces the next item on another thread while the caller uses this one."""
+    """Produces the next item on another thread, with the caller's back end, while the caller uses
+    this one."""
+    following = partial(copy_context().run, lambda: next(items, None))
     with ThreadPoolExecutor(1) as pool:
-        coming: Future[T | None] = pool.submit(lambda: next(items, None))
+        coming: Future[T | None] = pool.submit(following)
         while (item := coming.result()) is not None:
-            coming = pool.submit(lambda: next(items, None))
+            coming = pool.submit(following)
             yield item
 
 
@@ -71,7 +75,8 @@ def score_part(
             if len(result):
                 yield result
 
-    with replacing(path) as draft:
+    # The staging folder may hold very many parts, and is cleared of drafts when a run ends.
+    with replacing(path, tidy=False) as draft:
         results = prefetched(scored())
         first = next(results, pa.table({}))
         with open_writer(draft, first.schema) as writer:

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow.parquet as pq
 
 from fastcast.batch import cluster
-from fastcast.batch.output import Output, receipt_of
+from fastcast.batch.output import Output
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Scorer, score_part
 from fastcast.batch.row_scorer import RowPredictor, RowScorer
@@ -45,6 +45,7 @@ def score_files(
     scheduler: str | None = None,
     level: Numbers = (),
     quantiles: Numbers = (),
+    force: bool = False,
     skip_bad: bool = False,
     dayfirst: bool | None = None,
     decimal: str | None = None,
@@ -52,40 +53,41 @@ def score_files(
     """Scores CSV, Parquet or a folder of Parquet in bounded memory, and writes Parquet.
 
     The output is one file for a small input file, and else a folder of parts. It appears whole or
-    not at all, and a rerun scores only the parts that are missing or out of date.
+    not at all, and a rerun scores only the parts that are missing or out of date. While one run
+    writes an output, another is refused.
 
     Args:
         model: A FeatureRidge or Forecaster, or the path of a saved one.
         future: A table of a Forecaster's known covariates.
-        keep: Columns to carry into the output. For a Forecaster, from each series' last row.
+        keep: Columns to carry into the output. For a Forecaster, from each series' newest row.
         workers: Start a local Dask cluster of so many processes.
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
         level, quantiles: As in a Forecaster's `predict`.
+        force: Replace an output file that is an input, or is not Parquet.
         skip_bad: Leave out the series that are malformed, and list them in _skipped.csv.
         dayfirst, decimal: For text files, as in `read_table`.
     """
     if workers is not None and scheduler:
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")
+    workers = None if workers is None else cluster.checked_workers(workers)
     source, target = Path(source).resolve(), Output(Path(output).resolve())
     future = Path(future).resolve() if future else None
     files, keep = whole_files(source), [keep] if isinstance(keep, str) else list(keep)
     future_files = whole_files(future) if future else []
     paths = [source, future, None if isinstance(model, Saveable) else Path(model).resolve()]
     paths += [each.path.resolve() for each in files + future_files]
-    target.require_safe(list(filter(None, paths)))
+    target.require_safe(list(filter(None, paths)), force)
     loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     options = {"future": future, "outputs": Outputs.of(level, quantiles), "skip_bad": skip_bad}
     scorer, parts = _plan(loaded, files, keep, Spelling(dayfirst, decimal), options)
     common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
     common += [str(scorer.reader.schema), dayfirst, decimal, getattr(scorer, "newest", None)]
     fingerprints = [_digest(common, [span.identity() for span in part]) for part in parts]
-    missing = target.resume(fingerprints)
-    jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
-    try:
+    with target.locked():
+        missing = target.resume(fingerprints)
+        jobs = [(parts[index], target.part_path(index), fingerprints[index]) for index in missing]
         _run(scorer, jobs, workers, scheduler)
-        return _finish(target, len(parts), len(parts) - len(missing), source.is_file())
-    finally:
-        target.discard_if_empty()
+        return _finish(target, fingerprints, len(parts) - len(missing), source.is_file())
 
 
 def _opened(path: PathLike) -> tuple[RowPredictor | FittedForecaster, str]:
@@ -150,14 +152,14 @@ def _run(
             for job in jobs:
                 score_part(scorer, *job, advance)
         elif jobs:
-            with cluster.connect(workers, scheduler) as client:
+            with cluster.connect(workers and min(workers, len(jobs)), scheduler) as client:
                 for rows in cluster.run_all(client, score_part, scorer, jobs):
                     advance(rows)
 
 
-def _finish(target: Output, count: int, resumed: int, from_one_file: bool) -> Summary:
+def _finish(target: Output, fingerprints: list[str], resumed: int, from_one_file: bool) -> Summary:
+    count, receipts = len(fingerprints), target.receipts(fingerprints)
     paths = [target.part_path(index) for index in range(count)]
-    receipts = [receipt_of(path) for path in paths]
     written = [pq.read_metadata(path).num_rows for path in paths]
     skipped = {label: reason for each in receipts for label, reason in each["skipped"].items()}
     note_sums([message for each in receipts for message in each.get("notes", ())])

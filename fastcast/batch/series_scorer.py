@@ -6,7 +6,6 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
@@ -19,6 +18,8 @@ from fastcast.batch.text import Spelling
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.problems import MissingFuture
+from fastcast.series.frames import open_table
+from fastcast.series.newest import newest_rows
 from fastcast.support.notices import held_notes, note
 from fastcast.tables import read_table
 from fastcast.tables.names import find_column
@@ -96,18 +97,19 @@ class SeriesScorer:
         if not (forecasts := self._forecasts(table, self._future_for(table), skipped)):
             return pa.table({})
         result = pa.concat_tables(forecasts)
-        for name in self.keep:
-            if name not in result.column_names:
-                result = result.append_column(name, self._latest(table, name, result))
+        if kept := [name for name in dict.fromkeys(self.keep) if name not in result.column_names]:
+            newest = self._newest_rows(table, result)
+            for name in kept:
+                result = result.append_column(name, newest[name])
         return result
 
-    def _latest(self, history: pa.Table, name: str, result: pa.Table) -> pa.ChunkedArray:
-        """For each row of the result, the last value that its series has in this column."""
-        has_value = pc.invert(history[name].is_null(nan_is_null=True))
-        rows = pa.table({"id": self._ids(history), "row": np.arange(len(history))})
-        last = rows.filter(has_value).group_by("id").aggregate([("row", "max")])
-        series = pc.index_in(self._ids(result), last["id"].combine_chunks())
-        return history[name].take(last["row_max"].take(series))
+    def _newest_rows(self, history: pa.Table, result: pa.Table) -> pa.Table:
+        """For each row of the result, the newest row of its series."""
+        # A series that was skipped may have times that cannot be read.
+        history = history.filter(pc.is_in(self._ids(history), self._ids(result).unique()))
+        with held_notes():  # The forecast has read these times, with their notes.
+            newest = history.take(newest_rows(self.model.schema, open_table(history)))
+        return newest.take(pc.index_in(self._ids(result), self._ids(newest).unique()))
 
     def _ids(self, table: pa.Table) -> Any:
         return pa.repeat(0, len(table)) if self._id is None else table[str(self._id)]

@@ -2,7 +2,7 @@
 
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -49,5 +49,13 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="fastcast")
         except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            raise SystemExit(1) from None
+            _fail(str(error))
+        except OverflowError as error:
+            _fail(f"A number is too large ({error}). Check the sizes and steps in the options.")
+        except MemoryError:
+            _fail("There is not enough memory. Use a smaller table, horizon or model.")
+
+
+def _fail(message: str) -> NoReturn:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    raise SystemExit(1) from None

@@ -27,11 +27,12 @@ _DEMO_PLOT = Path("fastcast-demo.png")
 def demo(
     plot: Annotated[Path, Option("--plot", "--output", "-o", help="The plot's file.")] = _DEMO_PLOT,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Backtest two years of made-up load and weather, and save a plot."""
     from fastcast.forecast.demo import demo_table
 
-    check_outputs(inputs=[], plot=plot)
+    check_outputs(inputs=[], plot=plot, force=force)
     forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"])
     _report(fc.backtest(forecaster, demo_table(), level=(80, 95)), [], plot, as_json)
 
@@ -46,10 +47,14 @@ def fit(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
+    trainable: o.Trainable = True,
 ) -> None:
     """Fit a forecaster to a table, save it, and show what it chose."""
-    check_outputs(inputs=[data], other=output)
-    forecaster.fit(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
+    check_outputs(inputs=[data], model=output, force=force)
+    forecaster.fit(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(
+        output, trainable=trainable
+    )
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -64,6 +69,7 @@ def check(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """List the faults and the missing values that a fit, or a saved model, would repair."""
     from fastcast.tables.writing import write_table
@@ -71,7 +77,7 @@ def check(
     *models, data = files
     if len(models) + bool(forecaster.target) != 1:
         raise BadParameter("Give either a saved model and a table, or a table and its --target.")
-    check_outputs(inputs=[*files], table=output)
+    check_outputs(inputs=[*files], table=output, force=force)
     forecaster = _forecaster_file(models[0], "check").decode() if models else forecaster
     findings = forecaster.check(fc.read_table(data, dayfirst=dayfirst, decimal=decimal))
     if forecaster.id is None:
@@ -95,12 +101,16 @@ def update(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
+    trainable: o.Trainable = True,
 ) -> None:
     """Teach a saved forecaster newer rows, without fitting it again."""
     file, output = _forecaster_file(model, "update"), output or model
-    check_outputs(inputs=[data], other=output)
+    check_outputs(inputs=[data], model=output, force=force)
     forecaster = file.decode()
-    forecaster.update(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(output)
+    forecaster.update(fc.read_table(data, dayfirst=dayfirst, decimal=decimal)).save(
+        output, trainable=trainable
+    )
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -119,13 +129,14 @@ def predict(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
     from fastcast.forecast.fitted import FittedForecaster
     from fastcast.forecast.outputs import Outputs
     from fastcast.tables.writing import as_csv, write_table
 
-    check_outputs(inputs=[model, data, history, future], table=output, plot=plot)
+    check_outputs(inputs=[model, data, history, future], table=output, plot=plot, force=force)
     outputs = Outputs.of(level, o.probabilities(quantiles))
     fitted = FittedForecaster.read(_forecaster_file(model, "predict"))
     past, ahead = (
@@ -183,12 +194,13 @@ def backtest(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
     from fastcast.tables import write_table
     from fastcast.tables.dates import parse_date
 
-    check_outputs(inputs=[data], table=output, plot=plot)
+    check_outputs(inputs=[data], table=output, plot=plot, force=force)
     asked = o.probabilities(quantiles)
     table = fc.read_table(data, dayfirst=dayfirst, decimal=decimal)
     first = o.typed(start)

@@ -8,7 +8,7 @@ from typer import Argument, BadParameter, Option
 import fastcast as fc
 from fastcast.cli import options as o
 from fastcast.cli.output import print_facts
-from fastcast.support.atomic import require_distinct
+from fastcast.support.overwriting import Kind, require_replaceable
 
 
 def score(
@@ -31,6 +31,7 @@ def score(
     dayfirst: o.Dayfirst = None,
     decimal: o.Decimal = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Stream a large input through a saved model. A rerun resumes where the last one stopped."""
     summary = fc.score_files(
@@ -41,6 +42,7 @@ def score(
         keep=keep or (),
         level=level or (),
         quantiles=o.probabilities(quantiles),
+        force=force,
         skip_bad=skip_bad,
         workers=workers,
         scheduler=scheduler,
@@ -59,15 +61,22 @@ def export(
     name: Annotated[str, Option(help="The prefix of the C files and functions.")] = "model",
     dtype: Annotated[str, Option(help="double or float, for C.")] = "double",
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Write a NARX as C99 source, or a Transformer as ONNX."""
+    from fastcast.control.export.c import exported_files
+
     if (output := output or folder) is None:
         raise BadParameter("Say where to write.", param_hint="--output")
-    require_distinct(output, model)
     loaded, written = fc.load(model), [output]
     if hasattr(loaded, "export_onnx"):
+        require_replaceable(output, Kind.onnx, [model], force)
         loaded.export_onnx(output)
+    elif output.is_file():
+        raise ValueError(f"{output} is a file, but C is exported to a folder. Name a folder.")
     else:
+        for file in exported_files(name) if output.is_dir() else ():
+            require_replaceable(output / file, Kind.c_export, [model], force)
         written = fc.export_c(loaded, output, name, dtype=dtype)
     print_facts({"written": list(map(str, written))}, as_json)
 

@@ -88,6 +88,12 @@ TableOutput = Annotated[
     Option("--output", "-o", help="Save the forecasts here: .csv, .tsv, .parquet or .xlsx."),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Force = Annotated[
+    bool, Option("--force", help="Let an output replace an input, or a file of another kind.")
+]
+Trainable = Annotated[
+    bool, Option(help="Save what update needs. Without it, the file holds less of your data.")
+]
 
 
 def typed(text: str) -> Any:

@@ -6,7 +6,8 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from fastcast.support.atomic import replacing, require_distinct, require_writable
+from fastcast.support.atomic import replacing
+from fastcast.support.overwriting import Kind, require_replaceable
 
 
 def check_outputs(
@@ -14,19 +15,20 @@ def check_outputs(
     inputs: list[Path | None],
     table: Path | None = None,
     plot: Path | None = None,
-    other: Path | None = None,
+    model: Path | None = None,
+    force: bool,
 ) -> None:
-    """Before the work, so that a slip in a name loses neither the work nor an input."""
-    outputs = [path for path in (table, plot, other) if path]
-    for path in outputs:
-        require_writable(path)
-        require_distinct(path, *inputs)
+    """Before the work, so that a slip in a name loses neither the work nor another file."""
+    if model:
+        require_replaceable(model, Kind.model, inputs, force)
     if table:
-        from fastcast.tables.writing import require_table_name
+        from fastcast.tables.writing import table_kind
 
-        require_table_name(table)
+        require_replaceable(table, table_kind(table), inputs, force)
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf", ".jpg", ".jpeg"):
         raise ValueError(f"Cannot write {plot}: end its name in .png, .svg or .pdf.")
+    if plot:
+        require_replaceable(plot, Kind.plot, inputs, force)
 
 
 def save_plot(figure: Any, path: Path) -> None:

@@ -11,8 +11,9 @@ from fastcast.control import simulation
 from fastcast.control.derivatives import Jacobian
 from fastcast.control.engines import make_engine, regressors
 from fastcast.modelfile.file import ModelFile
+from fastcast.modelfile.registry import cannot_learn
 from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.factor import Factor
+from fastcast.plans.factor import Factor, RlsStart
 from fastcast.support import checks
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
@@ -29,17 +30,19 @@ class Stepper:
     def __init__(
         self,
         plan: DynamicsPlan,
-        factor: Factor,
+        factor: Factor | None,
         alpha: float,
         names: tuple[list[str], list[str]],
         y_past: Any,
         u_past: Any = None,
         forgetting: float = 1.0,
     ) -> None:
-        factor.expect_fit(plan.row)
+        if factor is not None:
+            factor.expect_fit(plan.row)
         forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
-        self._plan, self._names = plan, names
-        self._attach(make_engine(current_backend(), plan, factor.rls_start(alpha, forgetting)))
+        self._plan, self._names, self._can_learn = plan, names, factor is not None
+        start = factor.rls_start(alpha, forgetting) if factor else RlsStart.unused(plan.row)
+        self._attach(make_engine(current_backend(), plan, start))
         self.reset(y_past, u_past)
 
     @classmethod
@@ -73,6 +76,8 @@ class Stepper:
 
     def learn(self, y: Any, u: Any = None) -> None:
         """Updates the weights by recursive least squares, then observes."""
+        if not self._can_learn:
+            raise cannot_learn("learn")
         if not (self._learn(y, u) or self._learn(self._output(y), self._input(u))):
             _refuse_measurement()
 
@@ -115,7 +120,7 @@ class Stepper:
     def copy(self) -> Self:
         """An independent stepper with the same state and weights."""
         twin = object.__new__(type(self))
-        twin._plan, twin._names = self._plan, self._names
+        twin._plan, twin._names, twin._can_learn = self._plan, self._names, self._can_learn
         twin._attach(self._engine.copy())
         return twin
 

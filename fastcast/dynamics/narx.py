@@ -55,7 +55,7 @@ class NARX(Estimator):
         "example_",
     )
     plan_: DynamicsPlan
-    factor_: Factor
+    factor_: Factor | None
 
     def __init__(
         self,
@@ -242,8 +242,20 @@ class NARX(Estimator):
         # A file cannot hold a scikit-learn object, so the reducer is saved as its fitted maps.
         return super()._saved_params() | {"reducer": self.plan_.reduction}
 
+    def _saved_attributes(self, trainable: bool) -> dict[str, Any]:
+        attributes = super()._saved_attributes(trainable)
+        if not trainable and self.factor_ is not None:
+            # The self-test of a C export needs rows of the right size, but not real ones.
+            rng = np.random.default_rng(0)
+            attributes["example_"] = tuple(
+                rng.normal(rows.mean(axis=0), rows.std(axis=0), rows.shape)
+                for rows in self.example_
+            )
+        return attributes
+
     def _restore(self) -> None:
-        self.factor_.expect_fit(self.plan_.row)
+        if self.factor_ is not None:
+            self.factor_.expect_fit(self.plan_.row)
         checks.real_number(self.alpha_, "alpha_", least=0)
         y, u = self.example_
         expect_array(y, "the example", None, self.plan_.full_channels)

@@ -97,6 +97,9 @@ class Ensemble:
     most_widening: float = 3.0
     imputes: bool = True
 
+    def as_saved(self, trainable: bool) -> "Ensemble":
+        return self if trainable else replace(self, can_update=False)
+
     def kept_rows(self, panel: Panel, task: Task) -> int:
         """How many last rows of each series a fitted model must keep."""
         replay = (
@@ -131,8 +134,9 @@ class Ensemble:
         """The members learn from the last `fresh` rows of each series. Their weights stay."""
         if not self.can_update:
             raise ValueError(
-                "This model was saved by an earlier fastcast, and lacks what update needs. Fit it "
-                "again; or pass newer rows to predict as the history."
+                "This model was saved with trainable=False (--no-trainable) or by an earlier "
+                "fastcast, and lacks what update needs. Fit it again; or pass newer rows to "
+                "predict as the history."
             )
         plain = without_events(panel, self.events)
         members = [

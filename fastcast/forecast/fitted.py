@@ -87,6 +87,11 @@ class FittedForecaster:
             fitted.check()
         return fitted
 
+    def as_saved(self, trainable: bool) -> "FittedForecaster":
+        if trainable:
+            return self
+        return replace(self, history=extended(self.history, self.ensemble.span))
+
     def check(self) -> None:
         """Raises ValueError if the parts of a loaded file do not fit one another."""
         schema, history = self.schema, self.history

@@ -4,8 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.members.protocol import TooFewRows
@@ -188,11 +186,7 @@ class Forecaster(Estimator):
 
     @property
     def _cleans(self) -> bool:
-        return one_of(
-            bool(self.clean) if isinstance(self.clean, np.bool_) else self.clean,
-            "clean",
-            (True, False),
-        )
+        return one_of(self.clean, "clean", (True, False))
 
     def _calendar(self, schema: Schema, panel: Panel, options: ModelOptions) -> Calendar:
         season = find_season(panel, schema.axis)

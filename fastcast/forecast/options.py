@@ -1,5 +1,6 @@
 """What the Forecaster's `model` parameter, and the names in it, stand for."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -48,7 +49,7 @@ class ModelOptions:
     """
 
     def __init__(self, model: Any, lookback: Any, transform: Any, random_state: Any) -> None:
-        seed = whole_number(random_state, "random_state", least=0)
+        seed = whole_number(random_state, "random_state", least=0, most=math.inf)
         transform = one_of(transform or "none", "transform", ("auto", *TRANSFORMS))
         self.transform = None if transform == "auto" else transform
         self.settings = Settings(

@@ -17,7 +17,7 @@ import safetensors.numpy
 from fastcast.modelfile.migrations import migrate
 from fastcast.modelfile.registry import MODEL_TAGS, MODEL_TYPES, RECORD_TAGS, RECORD_TYPES, expect
 from fastcast.support.atomic import PathLike, replacing
-from fastcast.support.checks import Array
+from fastcast.support.checks import Array, one_of
 
 FORMAT_VERSION = 3
 
@@ -27,11 +27,14 @@ class Saveable:
 
     _saved: ClassVar[tuple[str, ...]]
 
-    def save(self, path: PathLike) -> None:
-        """Writes the fitted model to one file, which `fastcast.load` opens."""
+    def save(self, path: PathLike, *, trainable: bool = True) -> None:
+        """Writes the fitted model to one file, which `fastcast.load` opens. Any file there is
+        replaced. With `trainable=False` it gives the same answers, but cannot learn from more rows.
+        """
         self._require_fitted()
         arrays: dict[str, Array] = {}
-        tree = json.dumps(_encode(self, "model", arrays))
+        trainable = one_of(trainable, "trainable", (True, False))
+        tree = json.dumps(_encode(self, "model", arrays, trainable))
         metadata = {
             "format": "fastcast",
             "format_version": str(FORMAT_VERSION),
@@ -49,6 +52,9 @@ class Saveable:
 
     def _saved_params(self) -> dict[str, Any]:
         return self.get_params(deep=False)  # type: ignore[attr-defined]
+
+    def _saved_attributes(self, trainable: bool) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in self._saved if hasattr(self, key)}
 
     def _restore(self) -> None:
         """Checks the loaded attributes against one another, and derives the rest."""
@@ -180,17 +186,19 @@ def _checksum(tree: str, arrays: dict[str, Array]) -> str:
     return f"{crc:08x}"
 
 
-def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
-    def each(items: dict[str, Any]) -> dict[str, Any]:
-        return {key: _encode(item, f"{name}.{key}", arrays) for key, item in items.items()}
+def _encode(value: Any, name: str, arrays: dict[str, Array], trainable: bool = True) -> Any:
+    def each(items: dict[Any, Any]) -> dict[Any, Any]:
+        return {key: _encode(it, f"{name}.{key}", arrays, trainable) for key, it in items.items()}
 
+    if type(value) in RECORD_TAGS and hasattr(value, "as_saved"):
+        value = value.as_saved(trainable)
     match value:
         case np.generic():
             return _encode(value.item(), name, arrays)
         case None | bool() | int() | float() | str():
             return value
         case list() | tuple() | range():
-            items = [_encode(item, f"{name}.{i}", arrays) for i, item in enumerate(value)]
+            items = list(each(dict(enumerate(value))).values())
             return {"tuple": items} if isinstance(value, tuple) else items
         case dict():
             return {"dict": each(value)}
@@ -202,7 +210,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
             arrays[name] = np.ascontiguousarray(value)
             return {"array": name}
         case Saveable() if tag := MODEL_TAGS.get(type(value).__name__):
-            fitted = {key: getattr(value, key) for key in value._saved if hasattr(value, key)}
+            fitted = value._saved_attributes(trainable)
             return {"model": tag, "params": each(value._saved_params()), "fitted": each(fitted)}
         case _ if tag := RECORD_TAGS.get(type(value)):
             parts = {field.name: getattr(value, field.name) for field in fields(value)}

@@ -32,7 +32,11 @@ RECORD_TAGS: dict[type, str] = {}
 
 @dataclass_transform(frozen_default=True)
 def record(tag: str) -> Callable[[type[T]], type[T]]:
-    """Makes a class a frozen dataclass that a model file stores under `tag`."""
+    """Makes a class a frozen dataclass that a model file stores under `tag`.
+
+    If it has a method `as_saved(trainable)`, the file stores what that returns. A record leaves out
+    there what only learning needs. The records inside it are asked in their turn.
+    """
     if not (isinstance(tag, str) and re.fullmatch(r"[a-z][a-z0-9_]*", tag)):
         raise ValueError(
             f'A record needs a snake_case tag, as in @record("row_plan"), not {tag!r}.'
@@ -46,6 +50,14 @@ def record(tag: str) -> Callable[[type[T]], type[T]]:
         return frozen
 
     return register
+
+
+def cannot_learn(call: str) -> ValueError:
+    """The error for a model whose file left out what only learning needs."""
+    return ValueError(
+        f"This model was saved with trainable=False (--no-trainable), and lacks what {call} needs. "
+        "Load a file that was saved without that option, or fit again."
+    )
 
 
 def expect(holds: Any, what: str) -> None:

@@ -1,6 +1,7 @@
 """The sufficient statistics of a ridge regression, as a triangular factor."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,12 @@ class RlsStart(NamedTuple):
     mean: Array
     forgetting: float
     floor_rows: int
+
+    @classmethod
+    def unused(cls, plan: RowPlan) -> "RlsStart":
+        """For an engine that will never be asked to learn."""
+        n, columns = plan.expansion.n_features, plan.expansion.n_features + plan.n_outputs
+        return Factor(np.zeros((1, columns)), np.zeros(columns), 1.0, 1.0, n).rls_start(1.0, 1.0)
 
 
 @record("least_squares_factor")
@@ -56,6 +63,23 @@ class Factor:
         sizes = plan.expansion.n_features, plan.expansion.n_features + plan.n_outputs
         expect(sizes == (self.n_features, len(self.mean)), "the factor does not fit the plan")
 
+    def as_saved(self, trainable: bool) -> "Factor | None":
+        return self.rotated() if trainable else None
+
+    def rotated(self) -> "Factor":
+        """A short factor is the training rows themselves. Its QR factor has the same Gram matrix,
+        and tells no more than that does. Learning goes on from this form, so that a model gives the
+        same bits whether or not it has been saved."""
+        if len(self.triangle) == len(self.mean):
+            return self
+        # QR passes over a column of zeros, which would leave a row as it is.
+        varies = self.triangle.any(axis=0)
+        if not np.tril(rows := self.triangle[:, varies], -1).any():
+            return self
+        triangle = np.zeros(self.triangle.shape)
+        triangle[: min(rows.shape), varies] = np.linalg.qr(rows, "r")
+        return replace(self, triangle=triangle)
+
     def mean_row(self) -> Array:
         """The row to append to the factor to undo the centring."""
         return np.sqrt(self.weight) * self.mean
@@ -68,10 +92,11 @@ class Factor:
     def rls_start(self, alpha: float, forgetting: float) -> RlsStart:
         n, terms = self.n_features, self.n_features + 1
         require_memory(48 * n * n, f"A stepper on {n:,} features", "Use fewer.")
-        norms = np.linalg.norm(self.triangle[:, :n], axis=0)
+        known = self.rotated().triangle
+        norms = np.linalg.norm(known[:, :n], axis=0)
         # A minimal penalty keeps the factor invertible if a column is constant or duplicated.
         penalty = np.maximum(np.sqrt(alpha), np.where(norms > 0, 1e-11 * norms, alpha == 0))
-        rows = np.vstack([self.triangle, np.eye(n, len(self.mean)) * penalty[:, None]])
+        rows = np.vstack([known, np.eye(n, len(self.mean)) * penalty[:, None]])
         triangle = np.zeros((terms, len(self.mean) + 1))
         triangle[0, 0], triangle[1:, 1:] = np.sqrt(self.weight), np.linalg.qr(rows, "r")[:n]
         count = math.ceil(terms * (1 - forgetting))

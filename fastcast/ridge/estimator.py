@@ -11,7 +11,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from fastcast.backends import RowEvaluator, use_backend
 from fastcast.features.base import FeatureMap, expansion_of
 from fastcast.modelfile.estimator import RowEstimator
-from fastcast.modelfile.registry import expect
+from fastcast.modelfile.registry import cannot_learn, expect
 from fastcast.plans.factor import Factor
 from fastcast.plans.rows import Readout, RowPlan
 from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
@@ -37,7 +37,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
     _saved = ("plan_", "factor_", "alpha_", "flat_output_", "target_names_", *RowEstimator._saved)
     _frozen: RowPlan | None = None
     plan_: RowPlan
-    factor_: Factor
+    factor_: Factor | None
     flat_output_: bool
     target_names_: list[str]
 
@@ -76,7 +76,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         if self._frozen is not None:
             self._compare_column_names(X)
             checks.require_matrix(matrix, "FeatureRidge", self._frozen.n_inputs)
-        factor = getattr(self, "factor_", None)
+        factor = self._factor_for("partial_fit") if hasattr(self, "plan_") else None
         names = _target_names(y, rows.n_targets)
         if factor is not None:
             self._require_outputs(rows.n_targets, "y")
@@ -119,7 +119,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
                     "spawn() from one fitted model and train it with partial_fit, or give all the "
                     "same features and standardize=False."
                 )
-        factor = merge_factors(self.factor_, other.factor_)
+        factor = merge_factors(self._factor_for("merge"), other._factor_for("merge"))
         fit = solve_factor(self.plan_, factor, alpha_candidates(self.alpha), self.fit_intercept)
         return self._adopt(fit, self.flat_output_, self.target_names_)
 
@@ -156,6 +156,11 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         assert self.plan_.readout is not None
         return self.plan_.readout
 
+    def _factor_for(self, call: str) -> Factor:
+        if self.factor_ is None:
+            raise cannot_learn(call)
+        return self.factor_.rotated()
+
     def _feature_plan(self, rows: Rows, n_inputs: int) -> RowPlan:
         plan = RowPlan(expansion_of(self.features, n_inputs))
         require_room(plan, rows)
@@ -178,7 +183,8 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         plan = self.plan_
         expect(plan.readout and self.n_features_in_ == plan.n_inputs, "the plan is incomplete")
         expect(not self.flat_output_ or plan.n_outputs == 1, "too many outputs")
-        self.factor_.expect_fit(plan)
+        if self.factor_ is not None:
+            self.factor_.expect_fit(plan)
         self._frozen, self._evaluator = (
             replace(plan, readout=None),
             RowEvaluator(plan, "FeatureRidge"),

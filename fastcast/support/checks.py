@@ -16,6 +16,8 @@ Array = NDArray[Any]
 SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 OVERLAP = "out overlaps X in memory. Pass a separate array, or leave out unset."
 _DLPACK_CUDA, _DLPACK_CUDA_MANAGED = 2, 13
+# Counts and sizes end up in int64 arrays.
+_LARGEST_COUNT = 2**63 - 1
 
 
 def is_on_gpu(values: Any) -> bool:
@@ -141,11 +143,13 @@ def require_same_order(given: Any, names: list[str]) -> None:
         )
 
 
-def whole_number(value: Any, name: str, least: int = 1) -> int:
+def whole_number(value: Any, name: str, least: int = 1, most: float = _LARGEST_COUNT) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < least:
         raise ValueError(f"{name} must be at least {least}, not {value}.")
+    if int(value) > most:
+        raise ValueError(f"{name} must be at most {most:,}, not {value}.")
     return int(value)
 
 
@@ -160,6 +164,8 @@ def real_number(value: Any, name: str, least: float = -math.inf, most: float = m
 
 
 def one_of(value: Any, name: str, choices: Collection[Any]) -> Any:
+    """Returns the choice. A NumPy scalar, as from a grid search, counts as its Python value."""
+    value = value.item() if isinstance(value, np.generic) else value
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value

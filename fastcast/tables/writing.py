@@ -1,29 +1,33 @@
 """Writing a table to a file."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from fastcast.support.atomic import PathLike, replacing
+from fastcast.support.overwriting import Kind
 from fastcast.tables.reading import PARQUET
 
 _SHEET_ROWS = 2**20 - 1
+_KINDS = dict.fromkeys(PARQUET, Kind.parquet) | {".xlsx": Kind.workbook}
+_KINDS |= dict.fromkeys((".csv", ".tsv", ".txt"), Kind.text)
 
 
-def require_table_name(path: PathLike) -> None:
-    if Path(path).suffix.lower() not in (*PARQUET, ".xlsx", ".csv", ".tsv", ".txt"):
+def table_kind(path: PathLike) -> Kind:
+    if (kind := _KINDS.get(Path(path).suffix.lower())) is None:
         raise ValueError(f"Cannot write {path}: end its name in .csv, .tsv, .parquet or .xlsx.")
+    return kind
 
 
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Writes CSV, TSV, Parquet or Excel, by the name's ending. The file appears whole."""
-    require_table_name(path)
-    suffix = Path(path).suffix.lower()
+    kind, suffix = table_kind(path), Path(path).suffix.lower()
     with replacing(path) as draft:
-        if suffix in PARQUET:
+        if kind == Kind.parquet:
             table.to_parquet(draft, index=False)
-        elif suffix == ".xlsx":
+        elif kind == Kind.workbook:
             _write_sheet(table, draft)
         else:
             text = as_csv(table, "\t" if suffix == ".tsv" else ",")
@@ -49,11 +53,14 @@ def _write_sheet(table: pd.DataFrame, path: Path) -> None:
         raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Use .parquet.")
     # Excel has no time zones, so aware times are written as text with their offset.
     zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
-    with pd.ExcelWriter(path, engine="xlsxwriter") as writer:
+    # On a full disk, XlsxWriter raises an error of its own and leaves its archive open.
+    book, options = BytesIO(), {"options": {"in_memory": True}}
+    with pd.ExcelWriter(book, engine="xlsxwriter", engine_kwargs=options) as writer:
         sheet = writer.book.add_worksheet("Sheet1")
         sheet.add_write_handler(str, _write_as_text)
         table.astype(zoned).to_excel(writer, index=False)
         sheet.set_column(0, table.shape[1], 20)
+    path.write_bytes(book.getbuffer())
 
 
 def _write_as_text(sheet: Any, row: int, column: int, text: str, *style: Any) -> int | None:

@@ -37,7 +37,7 @@ class Recipe:
         real_number(self.dropout, "dropout", 0, 0.99)
         real_number(self.learning_rate, "learning_rate", 0)
         real_number(self.weight_decay, "weight_decay", 0)
-        whole_number(self.random_state, "random_state", least=0)
+        whole_number(self.random_state, "random_state", least=0, most=2**64 - 1)
         for name in ("epochs", "batch_size", "halve_every", "patience"):
             if getattr(self, name) is not None or name in ("epochs", "batch_size"):
                 whole_number(getattr(self, name), name)

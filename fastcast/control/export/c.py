@@ -60,13 +60,18 @@ def export_c(
         "output_names": _comment(model.output_names_),
         "input_names": _comment(model.input_names_),
     }
-    templates = {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
+    templates = exported_files(name)
     Path(folder).mkdir(parents=True, exist_ok=True)
     for target, source in templates.items():
         template = files(__package__).joinpath("templates", source).read_text("ascii")
         with replacing(Path(folder, target)) as draft:
             draft.write_text(Template(template).substitute(fields), "ascii")
     return [Path(folder, target) for target in templates]
+
+
+def exported_files(name: str) -> dict[str, str]:
+    """The name of each file that an export writes, and of its template."""
+    return {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
 
 
 def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:

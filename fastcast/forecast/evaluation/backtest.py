@@ -65,8 +65,7 @@ def backtest(
         level, quantiles: As in `predict`.
     """
     outputs, table = Outputs.of(level, quantiles), open_table(df)
-    refit = bool(refit) if isinstance(refit, np.bool_) else refit
-    one_of(refit, "refit", (False, True, "update"))
+    refit = one_of(refit, "refit", (False, True, "update"))
     horizon = whole_number(forecaster.horizon, "horizon")
     stride = horizon if stride is None else whole_number(stride, "stride")
     schema, keys = infer_schema(table, forecaster._schema_options())

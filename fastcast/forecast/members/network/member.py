@@ -25,7 +25,8 @@ class Network:
     """
     Attributes:
         squash: The network gives squash * arcsinh(z / squash) for a scaled target z.
-        optimizer: Adam's state, less the running mean that is the plan's weights.
+        optimizer: Adam's state, less the running mean that is the plan's weights. None if the
+            model cannot be updated.
         steps, fit_steps: Of Adam, in all and in the fit.
         rows: How many it has learned from.
     """
@@ -34,13 +35,17 @@ class Network:
     plan: NetworkPlan
     squash: float
     lookback: int
-    optimizer: Array
+    optimizer: Array | None
     steps: int
     fit_steps: int
     rows: int
 
     def __post_init__(self) -> None:
-        expect_array(self.optimizer, "the optimizer's state", 3, len(self.plan.weights))
+        if self.optimizer is not None:
+            expect_array(self.optimizer, "the optimizer's state", 3, len(self.plan.weights))
+
+    def as_saved(self, trainable: bool) -> "Network":
+        return self if trainable else replace(self, optimizer=None)
 
     @property
     def span(self) -> int:
@@ -77,6 +82,7 @@ class Network:
         return widened.trained(data, steps, rng)
 
     def trained(self, data: TrainingSet, steps: int, rng: np.random.Generator) -> "Network":
+        assert self.optimizer is not None
         plan, optimizer = run_adam(self.plan, self.optimizer, self.steps, steps, data, rng)
         return replace(self, plan=plan, optimizer=optimizer, steps=self.steps + steps)
 

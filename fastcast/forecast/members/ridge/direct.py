@@ -85,6 +85,9 @@ class DirectRidge:
         if self.gram is not None:
             expect_array(self.gram, "the Gram matrix", *self.weights.shape[1:2] * 2)
 
+    def as_saved(self, trainable: bool) -> "DirectRidge":
+        return self if trainable else replace(self, gram=None)
+
     @property
     def lookback(self) -> int:
         return self.scaler.lookback
