@@ -46,10 +46,11 @@ class Output:
         single file, and never for a folder or a file inside an input folder."""
         for source in inputs:
             is_nested = self.path in source.parents or source in self.path.parents
-            if is_nested or (self.path.is_dir() and self.path.samefile(source)):
-                raise ValueError(
-                    f"The output {self.path} overlaps the input {source}. Choose another."
-                )
+            is_same = self.path.exists() and self.path.samefile(source)
+            may_force = is_same and self.path.is_file()
+            if is_nested or (is_same and not (force and may_force)):
+                fix = "Choose another" + ", or pass --force to replace it" * may_force
+                raise ValueError(f"The output {self.path} overlaps the input {source}. {fix}.")
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"Cannot write {self.path}: create {self.path.parent} first.")
         if self.path.suffix.lower() in (".csv", ".tsv", ".xlsx"):
@@ -57,7 +58,7 @@ class Output:
                 f"Scores are written as Parquet. Choose another name than {self.path.name}."
             )
         if not self.path.is_dir():
-            require_replaceable(self.path, Kind.parquet, inputs, force)
+            require_replaceable(self.path, Kind.parquet, (), force)
         for path in self.path.iterdir() if self.path.is_dir() else ():
             is_part = path.name.startswith("part-")
             if not _OUR_FILES.fullmatch(path.name) or (is_part and _is_foreign(path)):

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
@@ -140,7 +141,10 @@ def _plan(
 
 
 def _digest(*facts: Any) -> str:
-    return hashlib.sha256(json.dumps(facts, default=str).encode()).hexdigest()
+    def spell(value: Any) -> Any:
+        return value.item() if isinstance(value, np.generic) else str(value)
+
+    return hashlib.sha256(json.dumps(facts, default=spell).encode()).hexdigest()
 
 
 def _run(

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
+from fastcast.forecast.limits import require_in_reach
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.members.protocol import TooFewRows
 from fastcast.forecast.options import ModelOptions
@@ -162,6 +163,7 @@ class Forecaster(Estimator):
         panel = build_panel(schema, rows := read_rows(schema, table, keys))
         size = 8 * horizon * len(panel.ids) * len(panel.values)
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
+        require_in_reach(panel, horizon=horizon, lookback=options.settings.lookback)
         calendar = self._calendar(schema, panel, options)
         cleaner, cleaned = (
             Cleaner.learn(panel, calendar) if self._cleans else (None, cleaned_by(None, panel))

@@ -163,9 +163,13 @@ def real_number(value: Any, name: str, least: float = -math.inf, most: float = m
     return float(value)
 
 
+def python_value(value: Any) -> Any:
+    """Unwraps a NumPy scalar, such as a grid search passes."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
 def one_of(value: Any, name: str, choices: Collection[Any]) -> Any:
-    """Returns the choice. A NumPy scalar, as from a grid search, counts as its Python value."""
-    value = value.item() if isinstance(value, np.generic) else value
+    value = python_value(value)
     if not any(type(value) is type(choice) and value == choice for choice in choices):
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
     return value

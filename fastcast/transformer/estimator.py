@@ -172,7 +172,8 @@ class Transformer(Estimator):
 
     def fit_batches(self, training: Batches, validation: Batches | None) -> Self:
         """Trains on windows that are gathered on demand."""
-        recipe = Recipe(**{field.name: getattr(self, field.name) for field in fields(Recipe)})
+        names = (field.name for field in fields(Recipe))
+        recipe = Recipe(**{name: checks.python_value(getattr(self, name)) for name in names})
         shape = self._architecture(*training.take(np.arange(1)))
         trainer = _with_torch("training", "Training a Transformer")
         self.plan_, self.history_ = trainer.train(shape, recipe, training, validation)
@@ -254,8 +255,12 @@ class Transformer(Estimator):
         tokens = shape.past_tokens + shape.future_tokens
         depth = shape.encoder_layers + shape.decoder_layers
         per_token = 16 * shape.d_model + 2 * shape.d_feedforward + 3 * shape.n_heads * tokens
+        patch_values = shape.patch * channels
         require_memory(
-            4 * depth * per_token * (self.batch_size * tokens + shape.d_model),
+            16 * patch_values * shape.d_model, f"A patch of {shape.patch:,} steps", "Shorten it."
+        )
+        require_memory(
+            4 * depth * per_token * (int(self.batch_size) * tokens + shape.d_model),
             f"Training on batches of {self.batch_size} windows of {tokens} tokens",
             "Use a larger patch, a smaller batch_size or a smaller network.",
         )

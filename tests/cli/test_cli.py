@@ -6,27 +6,11 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from fastcast.cli import main
 from fastcast.cli.output import print_facts
 from tests.support import driven_plant, load_table, run_python, tiny_transformer
 
 COLUMNS = "--target Load --known temperature --horizon 6"
 LINEAR = f"{COLUMNS} --model linear"
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    load_table(500).to_csv("load.csv", index=False)
-
-    def command(line, code=0):
-        with pytest.raises(SystemExit) as stopped:
-            main(line.split())
-        out, err = capsys.readouterr()
-        assert stopped.value.code == code, err
-        return err if code else out
-
-    return command
 
 
 def test_demo(run, tmp_path):
@@ -148,6 +132,12 @@ def test_export_and_score(run, tmp_path, rng):
         (f"backtest load.csv {COLUMNS} -o load.csv", 1, "also an input"),
         (f"fit load.csv {COLUMNS} -o load.csv", 1, "also an input"),
         (f"fit load.csv {COLUMNS} -o no/model", 1, "create the folder"),
+        (f"backtest load.csv {LINEAR} --stride {10**30}", 1, "stride must be at most"),
+        (f"backtest load.csv {LINEAR} --freq 99999999999999D", 1, "error: "),
+        (f"backtest load.csv {COLUMNS} --lookback {10**9}", 1, "Shorten the lookback"),
+        (f"backtest load.csv {COLUMNS} --model classic --set patch={10**12}", 1, "A patch of"),
+        (f"backtest load.csv {COLUMNS} --model classic --set batch_size=-1", 1, "batch_size"),
+        (f"fit load.csv --target load --horizon {10**6} -o model", 1, "Shorten the horizon"),
         ("predict load.csv", 1, "not a fastcast model"),
         (f"backtest load.csv {COLUMNS} --set depth", 2, "NAME=VALUE"),
         (f"backtest load.csv {LINEAR} --quantiles 5,95", 1, "between 0 and 1"),
