@@ -1,4 +1,4 @@
-/* Checks ${name}.c against fastcast, on rows of the training data:
+/* Checks ${name}.c against fastcast, on the model's example rows:
  *
  *     cc -std=c99 ${name}.c ${name}_selftest.c -lm && ./a.out
  */
