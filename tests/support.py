@@ -31,7 +31,7 @@ def run_python(code, *arguments, without=(), **options):
     """
     script = textwrap.dedent(blocker) + textwrap.dedent(code)
     command = [sys.executable, "-c", script, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=300, **options)
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
 

@@ -11,13 +11,13 @@ from fastcast.modelfile.registry import RECORD_TAGS, RECORD_TYPES
 
 ROOT = Path(__file__).parents[1]
 MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-PAGES = [page for page in MANUAL if "```python" in page.read_text()]
+PAGES = [page for page in MANUAL if "```python" in page.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+    code = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     try:
         exec("\n".join(code), {})
     finally:
@@ -27,13 +27,13 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
 
 
 def anchors(page):
-    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    headings = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", MANUAL, ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
-    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+    for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
         target = page.parent / name if name else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)

@@ -30,7 +30,9 @@ def set_num_threads(n: int | None) -> None:
 
 
 def chosen_num_threads() -> int | None:
-    """What `set_num_threads` was last given."""
+    """The limit that the user has set, by `set_num_threads` or FASTCAST_NUM_THREADS."""
+    if _chosen is None and (text := os.environ.get("FASTCAST_NUM_THREADS", "").strip()):
+        return _checked_count(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
     return _chosen
 
 
@@ -38,14 +40,8 @@ def get_num_threads() -> int:
     """The most threads that a call will use."""
     global _count
     if not _count:
-        _count = _default_count()
+        _count = chosen_num_threads() or usable_cpus()
     return _count
-
-
-def _default_count() -> int:
-    if text := os.environ.get("FASTCAST_NUM_THREADS", "").strip():
-        return _checked_count(int(text) if text.isdecimal() else text, "FASTCAST_NUM_THREADS")
-    return usable_cpus()
 
 
 def _checked_count(n: Any, name: str) -> int:

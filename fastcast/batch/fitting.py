@@ -21,6 +21,10 @@ from fastcast.support.checks import as_numbers, import_extra
 
 # Dask's tasks that deliver rows in the order in which they happen to arrive.
 _UNORDERED_TASKS = re.compile("diskshuffle|p2pshuffle|hashjoinp2p")
+_OUT_OF_STEP = (
+    "X and y come from separate shuffles, merges or sorts, so their rows may be in different "
+    "orders. Pass columns of one data frame, or slices of one array."
+)
 
 
 def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
@@ -37,10 +41,7 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
         y = y.rechunk({0: X.chunks[0]})
     xs, ys = _partitions(X), _partitions(y)
     if _shuffles(xs) != _shuffles(ys):
-        raise ValueError(
-            "X and y come from separate shuffles, merges or sorts, so their rows may be in "
-            "different orders. Pass columns of one data frame, or slices of one array."
-        )
+        raise ValueError(_OUT_OF_STEP)
     if len(xs) != len(ys):
         raise ValueError(f"X has {len(xs)} partitions and y {len(ys)}. Partition them alike.")
     client = _current_client()
@@ -93,7 +94,15 @@ def _current_client() -> Any:
 
 
 def _on_rows(leaf: Callable[..., Any], given: Any, X: Any, y: Any) -> Any:
+    # Frames that were persisted apart have no shuffle in their graphs, but their labels may tell.
+    labels = [each.index for each in (X, y) if hasattr(each, "index")]
+    if len(labels) == 2 and _is_reordered(*labels):
+        raise ValueError(_OUT_OF_STEP)
     return leaf(training_rows(as_numbers(X, "X"), y, None)[0], given) if len(X) else None
+
+
+def _is_reordered(first: Any, second: Any) -> bool:
+    return not first.equals(second) and first.sort_values().equals(second.sort_values())
 
 
 def _factor(rows: Rows, features: RowPlan) -> Factor:

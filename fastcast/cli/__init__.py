@@ -8,17 +8,18 @@ import typer
 
 import fastcast
 from fastcast.cli import forecasting, models
+from fastcast.cli.command import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(forecasting.demo)
-app.command()(forecasting.check)
-app.command()(forecasting.fit)
-app.command()(forecasting.update)
-app.command()(forecasting.predict)
+app.command(cls=Command)(forecasting.demo)
+app.command(cls=Command)(forecasting.check)
+app.command(cls=Command)(forecasting.fit)
+app.command(cls=Command)(forecasting.update)
+app.command(cls=Command)(forecasting.predict)
 app.command(cls=forecasting.BacktestCommand)(forecasting.backtest)
-app.command()(models.score)
-app.command()(models.export)
-app.command()(models.info)
+app.command(cls=Command)(models.score)
+app.command(cls=Command)(models.export)
+app.command(cls=Command)(models.info)
 
 
 def _print_version(wanted: bool) -> None:

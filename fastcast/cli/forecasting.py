@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
-from typer.core import TyperCommand
 
 import fastcast as fc
 from fastcast.cli import options as o
+from fastcast.cli.command import Command
 from fastcast.cli.forecaster_options import with_forecaster_options
 from fastcast.cli.output import (
     check_outputs,
@@ -160,7 +160,7 @@ class Refit(StrEnum):
     update = "update"
 
 
-class BacktestCommand(TyperCommand):
+class BacktestCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no options whose value is optional, so a bare --refit is given one here."""
         spelled = [

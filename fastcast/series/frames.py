@@ -216,7 +216,7 @@ class _NarwhalsTable(Table):
         values = _in_arrow(labels[heads])
         kind, code_type, categories = values.type, None, None
         if pa.types.is_dictionary(kind):
-            if kind.ordered:
+            if kind.ordered or labels.dtype == nw.Enum:  # Older Polars exports it unordered.
                 categories = values.combine_chunks().dictionary.to_numpy(zero_copy_only=False)
             kind, code_type = kind.value_type, str(kind.index_type)
         frame_type = FrameType(
@@ -257,7 +257,11 @@ def _without_views(table: pa.Table) -> pa.Table:
     plain = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
     for at, field in enumerate(table.schema):
         if pa.types.is_string_view(field.type) or pa.types.is_binary_view(field.type):
-            table = table.set_column(at, field.name, table[at].cast(plain[field.type]))
+            try:
+                values = table[at].cast(plain[field.type])
+            except pa.ArrowNotImplementedError:  # Arrow 17 has no casts from views.
+                values = pa.array(table[at].to_pylist(), plain[field.type])
+            table = table.set_column(at, field.name, values)
     return table
 
 

@@ -20,7 +20,8 @@ def export(plan: TransformerPlan, path: PathLike, flat_output: bool) -> None:
     module = TransformerModule.of(plan)
     if flat_output:
         module.register_forward_hook(lambda module, inputs, output: output[..., 0])
-    batch, log = torch.export.Dim("batch"), logging.getLogger("torch.onnx")
+    # Without an upper bound, torch 2.6 silently fixes the batch size.
+    batch, log = torch.export.Dim("batch", max=2**31 - 1), logging.getLogger("torch.onnx")
     level = log.level
     # The exporter logs irrelevant warnings, such as that torchvision is missing.
     log.setLevel(logging.ERROR)

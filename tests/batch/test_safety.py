@@ -166,3 +166,10 @@ def test_x_and_y_from_separate_shuffles_are_refused(client, name, on_cluster):
         for X, y in (arrays, (frame[["a", "b"]], keyed_frame()["y"])):
             with pytest.raises(ValueError, match="separate shuffles"):
                 fit_ridge(fc.FeatureRidge(), X, y)
+
+
+def test_frames_with_the_same_labels_in_another_order_are_refused():
+    X = keyed_frame()[["a", "b"]]
+    y = keyed_frame()["y"].map_partitions(lambda part: part[::-1]).persist()
+    with pytest.raises(ValueError, match="different orders"):
+        fit_ridge(fc.FeatureRidge(), X, y)

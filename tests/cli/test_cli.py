@@ -145,6 +145,7 @@ def test_export_and_score(run, tmp_path, rng):
         (f"backtest load.csv {LINEAR} --refit=sometimes", 2, "--refit"),
         ("update load.csv load.csv", 1, "not a fastcast model"),
         ("backtest load.csv --target load", 2, "horizon"),
+        ("info", 2, "Missing argument"),
     ],
 )
 def test_errors_are_one_message_and_an_exit_code(run, line, code, message):

@@ -25,10 +25,10 @@ def test_a_short_series_and_an_empty_one_get_a_status_and_are_not_skipped(tmp_pa
     pd.testing.assert_frame_equal(scores, forecaster.predict(table, quantiles=0.9))
 
 
-def test_a_kept_column_gives_its_last_value(tmp_path):
-    table = load_table(200).assign(rating=np.r_[np.arange(198.0), np.nan, np.nan], blank=np.nan)
+def test_a_kept_column_comes_from_the_newest_row(tmp_path):
+    table = load_table(200).assign(rating=np.arange(200.0), blank=np.r_[np.ones(199), np.nan])
     table.to_parquet(tmp_path / "in.parquet")
     forecaster = fc.Forecaster(2, target="load", model="seasonal_naive").fit(table)
     fc.score_files(forecaster, tmp_path / "in.parquet", tmp_path / "out", keep=["rating", "blank"])
     scores = pd.read_parquet(tmp_path / "out")
-    np.testing.assert_array_equal(scores[["rating", "blank"]], [[197, np.nan]] * 2)
+    np.testing.assert_array_equal(scores[["rating", "blank"]], [[199, np.nan]] * 2)

@@ -62,6 +62,9 @@ def test_every_kind_gives_the_same_numbers(convert, rng):
             actual["status"] = actual["status"].cat.set_categories(
                 expected["status"].cat.categories
             )
+        # A blank is an object in pandas, and typed as text elsewhere.
+        for name in expected.columns.intersection(["tariff", "event"]):
+            expected[name] = expected[name].astype(actual[name].dtype)
         pd.testing.assert_frame_equal(actual, expected)
 
 
@@ -149,7 +152,8 @@ def test_a_date_and_a_time_of_day_beside_columns_that_are_not_read():
 
 
 def test_arrow_views_are_read_as_text():
-    table = in_arrow("meter", pa.string_view())(meters(2))
+    views = pa.array(list(meters(2)["meter"]), pa.string_view())
+    table = pa.table(meters(2).drop(columns="meter")).append_column("meter", views)
     ids = fc.backtest(linear(id="meter"), table).forecasts["meter"]
     assert ids.unique().to_pylist() == ["m000", "m001"]
 

@@ -19,7 +19,7 @@ MIDNIGHT = 24 * 58
 def load(factor=1, begin=0, end=None, seed=0):
     """With 3% noise, so that a modest step's own jump does not stand out."""
     time = pd.date_range("2024-01-01", periods=24 * 66, freq="h")
-    shape = 1 + 0.2 * np.sin(2 * np.pi * time.hour / 24) - 0.1 * (time.dayofweek > 4)
+    shape = 1 + 0.2 * np.sin(2 * np.pi * time.hour / 24) - 0.1 * (time.day_of_week > 4)
     y = 100 * shape.to_numpy() * np.random.default_rng(seed).normal(1, 0.03, len(time))
     y[begin:end] *= factor
     return pd.DataFrame({"time": time, "y": y})
