@@ -216,7 +216,7 @@ class _NarwhalsTable(Table):
         values = _in_arrow(labels[heads])
         kind, code_type, categories = values.type, None, None
         if pa.types.is_dictionary(kind):
-            if kind.ordered or labels.dtype == nw.Enum:  # Older Polars exports it unordered.
+            if kind.ordered:
                 categories = values.combine_chunks().dictionary.to_numpy(zero_copy_only=False)
             kind, code_type = kind.value_type, str(kind.index_type)
         frame_type = FrameType(
@@ -267,7 +267,12 @@ def _without_views(table: pa.Table) -> pa.Table:
 
 def _in_arrow(series: Any) -> pa.ChunkedArray:
     native = series.to_native()
-    return native if isinstance(native, pa.ChunkedArray) else pa.chunked_array([series.to_arrow()])
+    if isinstance(native, pa.ChunkedArray):
+        return native
+    values = series.to_arrow()
+    if series.dtype == nw.Enum:  # Polars 1.20 exports it as unordered.
+        values = pa.DictionaryArray.from_arrays(values.indices, values.dictionary, ordered=True)
+    return pa.chunked_array([values])
 
 
 def _arrow_type_name(kind: pa.DataType) -> str | None:
