@@ -11,5 +11,5 @@ class Command(TyperCommand):
         rest = super().parse_args(ctx, args)
         for each in () if ctx.resilient_parsing else self.params:
             if each.required and ctx.params.get(each.name) is None:
-                ctx.fail(f"Missing {each.param_type_name} {each.get_error_hint(ctx)}.")
+                ctx.fail(f"Missing {each.param_type_name} '{max(each.opts, key=len)}'.")
         return rest
