@@ -2,23 +2,24 @@
 
 import sys
 import warnings
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import fastcast
 from fastcast.cli import forecasting, models
+from fastcast.cli.command import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(forecasting.demo)
-app.command()(forecasting.check)
-app.command()(forecasting.fit)
-app.command()(forecasting.update)
-app.command()(forecasting.predict)
+app.command(cls=Command)(forecasting.demo)
+app.command(cls=Command)(forecasting.check)
+app.command(cls=Command)(forecasting.fit)
+app.command(cls=Command)(forecasting.update)
+app.command(cls=Command)(forecasting.predict)
 app.command(cls=forecasting.BacktestCommand)(forecasting.backtest)
-app.command()(models.score)
-app.command()(models.export)
-app.command()(models.info)
+app.command(cls=Command)(models.score)
+app.command(cls=Command)(models.export)
+app.command(cls=Command)(models.info)
 
 
 def _print_version(wanted: bool) -> None:
@@ -49,5 +50,13 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             app(arguments, prog_name="fastcast")
         except (ValueError, TypeError, OSError, ImportError, RuntimeError) as error:
-            print(f"error: {error}", file=sys.stderr)
-            raise SystemExit(1) from None
+            _fail(str(error))
+        except OverflowError as error:
+            _fail(f"A number is too large ({error}). Check the sizes and steps in the options.")
+        except MemoryError:
+            _fail("There is not enough memory. Use a smaller table, horizon or model.")
+
+
+def _fail(message: str) -> NoReturn:
+    print("error:", *message.splitlines(), file=sys.stderr)
+    raise SystemExit(1) from None

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
-from typer.core import TyperCommand
 
 import fastcast as fc
 from fastcast.cli import options as o
+from fastcast.cli.command import Command
 from fastcast.cli.forecaster_options import with_forecaster_options
 from fastcast.cli.output import (
     check_outputs,
@@ -28,11 +28,12 @@ _DEMO_PLOT = Path("fastcast-demo.png")
 def demo(
     plot: Annotated[Path, Option("--plot", "--output", "-o", help="The plot's file.")] = _DEMO_PLOT,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Backtest two years of made-up load and weather, and save a plot."""
     from fastcast.forecast.demo import demo_table
 
-    check_outputs(inputs=[], plot=plot)
+    check_outputs(inputs=[], plot=plot, force=force)
     forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"])
     _report(fc.backtest(forecaster, demo_table(), level=(80, 95)), [], plot, as_json)
 
@@ -47,10 +48,12 @@ def fit(
     ],
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
+    trainable: o.Trainable = True,
 ) -> None:
     """Fit a forecaster to a table, save it, and show what it chose."""
-    check_outputs(inputs=[data], other=output)
-    forecaster.fit(read_to_fit(data, reading, forecaster)).save(output)
+    check_outputs(inputs=[data], model=output, force=force)
+    forecaster.fit(read_to_fit(data, reading, forecaster)).save(output, trainable=trainable)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -65,6 +68,7 @@ def check(
     output: Annotated[Path | None, Option("--output", "-o", help="Save the findings here.")] = None,
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """List the faults and the missing values that a fit, or a saved model, would repair."""
     from fastcast.tables.writing import write_table
@@ -72,7 +76,7 @@ def check(
     *models, data = files
     if len(models) + bool(forecaster.target) != 1:
         raise BadParameter("Give either a saved model and a table, or a table and its --target.")
-    check_outputs(inputs=[*files], table=output)
+    check_outputs(inputs=[*files], table=output, force=force)
     if models:
         forecaster = _forecaster_file(models[0], "check").decode()
         table = read_for(data, reading, forecaster.fitted_)
@@ -100,12 +104,14 @@ def update(
     ] = None,
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
+    trainable: o.Trainable = True,
 ) -> None:
     """Teach a saved forecaster newer rows, without fitting it again."""
     file, output = _forecaster_file(model, "update"), output or model
-    check_outputs(inputs=[data], other=output)
+    check_outputs(inputs=[data], model=output, force=force)
     forecaster = file.decode()
-    forecaster.update(read_for(data, reading, forecaster.fitted_)).save(output)
+    forecaster.update(read_for(data, reading, forecaster.fitted_)).save(output, trainable=trainable)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -124,6 +130,7 @@ def predict(
     plot: o.Plot = None,
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
     from fastcast.forecast.fitted import FittedForecaster
@@ -131,7 +138,7 @@ def predict(
     from fastcast.series.files import for_schema, read_future
     from fastcast.tables.writing import as_csv, write_table
 
-    check_outputs(inputs=[model, data, history, future], table=output, plot=plot)
+    check_outputs(inputs=[model, data, history, future], table=output, plot=plot, force=force)
     outputs = Outputs.of(level, o.probabilities(quantiles))
     fitted = FittedForecaster.read(_forecaster_file(model, "predict"))
     data, schema = data or history, fitted.schema
@@ -154,7 +161,7 @@ class Refit(StrEnum):
     update = "update"
 
 
-class BacktestCommand(TyperCommand):
+class BacktestCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no options whose value is optional, so a bare --refit is given one here."""
         spelled = [
@@ -188,12 +195,13 @@ def backtest(
     plot: o.Plot = None,
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
     from fastcast.tables import write_table
     from fastcast.tables.dates import parse_date
 
-    check_outputs(inputs=[data], table=output, plot=plot)
+    check_outputs(inputs=[data], table=output, plot=plot, force=force)
     asked = o.probabilities(quantiles)
     table = read_to_fit(data, reading, forecaster)
     first = o.typed(start)

@@ -9,7 +9,7 @@ import fastcast as fc
 from fastcast.cli import options as o
 from fastcast.cli.output import print_facts
 from fastcast.cli.reading import with_reading_options
-from fastcast.support.atomic import require_distinct
+from fastcast.support.overwriting import Kind, require_replaceable
 
 
 @with_reading_options
@@ -35,6 +35,7 @@ def score(
     ] = None,
     reading: Any = None,
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Stream a large input through a saved model. A rerun resumes where the last one stopped."""
     summary = fc.score_files(
@@ -45,6 +46,7 @@ def score(
         keep=keep or (),
         level=level or (),
         quantiles=o.probabilities(quantiles),
+        force=force,
         skip_bad=skip_bad,
         workers=workers,
         scheduler=scheduler,
@@ -62,15 +64,22 @@ def export(
     name: Annotated[str, Option(help="The prefix of the C files and functions.")] = "model",
     dtype: Annotated[str, Option(help="double or float, for C.")] = "double",
     as_json: o.Json = False,
+    force: o.Force = False,
 ) -> None:
     """Write a NARX as C99 source, or a Transformer as ONNX."""
+    from fastcast.control.export.c import exported_files
+
     if (output := output or folder) is None:
         raise BadParameter("Say where to write.", param_hint="--output")
-    require_distinct(output, model)
     loaded, written = fc.load(model), [output]
     if hasattr(loaded, "export_onnx"):
+        require_replaceable(output, Kind.onnx, [model], force)
         loaded.export_onnx(output)
+    elif output.is_file():
+        raise ValueError(f"{output} is a file, but C is exported to a folder. Name a folder.")
     else:
+        for file in exported_files(name) if output.is_dir() else ():
+            require_replaceable(output / file, Kind.c_export, [model], force)
         written = fc.export_c(loaded, output, name, dtype=dtype)
     print_facts({"written": list(map(str, written))}, as_json)
 

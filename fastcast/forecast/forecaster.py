@@ -4,9 +4,8 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
+from fastcast.forecast.limits import require_in_reach
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.members.protocol import TooFewRows
 from fastcast.forecast.options import ModelOptions
@@ -169,6 +168,7 @@ class Forecaster(Estimator):
         panel = build_panel(schema, rows := read_rows(schema, table, keys))
         size = 8 * horizon * len(panel.ids) * len(panel.values)
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
+        require_in_reach(panel, horizon=horizon, lookback=options.settings.lookback)
         calendar = self._calendar(schema, panel, options)
         cleaner, cleaned = (
             Cleaner.learn(panel, calendar) if self._cleans else (None, cleaned_by(None, panel))
@@ -193,11 +193,7 @@ class Forecaster(Estimator):
 
     @property
     def _cleans(self) -> bool:
-        return one_of(
-            bool(self.clean) if isinstance(self.clean, np.bool_) else self.clean,
-            "clean",
-            (True, False),
-        )
+        return one_of(self.clean, "clean", (True, False))
 
     def _calendar(self, schema: Schema, panel: Panel, options: ModelOptions) -> Calendar:
         season = find_season(panel, schema.axis)

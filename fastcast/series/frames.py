@@ -259,7 +259,12 @@ class _NarwhalsTable(Table):
 
 def _in_arrow(series: Any) -> pa.ChunkedArray:
     native = series.to_native()
-    return native if isinstance(native, pa.ChunkedArray) else pa.chunked_array([series.to_arrow()])
+    if isinstance(native, pa.ChunkedArray):
+        return native
+    values = series.to_arrow()
+    if series.dtype == nw.Enum:  # Polars 1.20 exports it as unordered.
+        values = pa.DictionaryArray.from_arrays(values.indices, values.dictionary, ordered=True)
+    return pa.chunked_array([values])
 
 
 def _arrow_type_name(kind: pa.DataType) -> str | None:

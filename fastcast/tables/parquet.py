@@ -86,7 +86,10 @@ def plain_values(values: Text) -> Text:
         labels = plain_values(values.dictionary)
         return pa.DictionaryArray.from_arrays(values.indices, labels, ordered=kind.ordered)
     if not _is_uuid(values.type):
-        return values.cast(kind)
+        try:
+            return values.cast(kind)
+        except pa.ArrowNotImplementedError:  # Arrow 17 has no casts from views.
+            return pa.array(values.to_pylist(), kind)
     coded = pc.dictionary_encode(values.cast(pa.binary(16)))
     texts = [str(UUID(bytes=each)) for each in coded.dictionary.to_pylist()]
     return pa.array(texts, kind).take(coded.indices)

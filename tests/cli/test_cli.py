@@ -132,6 +132,12 @@ def test_export_and_score(run, tmp_path, rng):
         (f"backtest load.csv {COLUMNS} -o load.csv", 1, "also an input"),
         (f"fit load.csv {COLUMNS} -o load.csv", 1, "also an input"),
         (f"fit load.csv {COLUMNS} -o no/model", 1, "create the folder"),
+        (f"backtest load.csv {LINEAR} --stride {10**30}", 1, "stride must be at most"),
+        (f"backtest load.csv {LINEAR} --freq 99999999999999D", 1, "error: "),
+        (f"backtest load.csv {COLUMNS} --lookback {10**9}", 1, "Shorten the lookback"),
+        (f"backtest load.csv {COLUMNS} --model classic --set patch={10**12}", 1, "A patch of"),
+        (f"backtest load.csv {COLUMNS} --model classic --set batch_size=-1", 1, "batch_size"),
+        (f"fit load.csv --target load --horizon {10**6} -o model", 1, "Shorten the horizon"),
         ("predict load.csv", 1, "not a fastcast model"),
         (f"backtest load.csv {COLUMNS} --set depth", 2, "NAME=VALUE"),
         (f"backtest load.csv {LINEAR} --quantiles 5,95", 1, "between 0 and 1"),
@@ -139,6 +145,7 @@ def test_export_and_score(run, tmp_path, rng):
         (f"backtest load.csv {LINEAR} --refit=sometimes", 2, "--refit"),
         ("update load.csv load.csv", 1, "not a fastcast model"),
         ("backtest load.csv --target load", 2, "horizon"),
+        ("info", 2, "Missing argument"),
     ],
 )
 def test_errors_are_one_message_and_an_exit_code(run, line, code, message):
