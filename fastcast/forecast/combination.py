@@ -8,14 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from fastcast.forecast.averaging import consensus, disagreement, weighted_mean
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
-from fastcast.forecast.ensemble import NAIVE, Ensemble, WeightedMember, consensus, weighted_mean
+from fastcast.forecast.ensemble import NAIVE, Ensemble, WeightedMember
 from fastcast.forecast.evaluation.calibration import ChangeUnit, calibrate
+from fastcast.forecast.evaluation.coverage import JUDGED_BAND, fitted_stretch, needed_stretches
 from fastcast.forecast.evaluation.losses import pinball
 from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.quantiles import normal_scores
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
@@ -33,8 +36,9 @@ IDLE_SLACK = 0.002
 # Before the evidence, a mixture counts e times less for each such share of seasonal naive. It is
 # there for the few tasks where it is hard to beat, and only adds noise elsewhere.
 NAIVE_SHARE = 0.25
-# With so many held-back horizons, half of the bands' miss in coverage is made good.
-STRETCH_HORIZONS = 30
+# Errors are larger where the members disagree. That gives this share of the bands' mean width,
+# with a limit on its gain for members that hardly ever differ.
+DISAGREEMENT_SHARE, MOST_DISAGREEMENT_GAIN = 0.15, 0.6
 
 
 def combine(
@@ -70,8 +74,8 @@ def combine(
     conformal = np.where(is_idle, 0, bands.around(panel, origins, task))
     offered = [*(first_present(each, conformal) for each in spreads.values()), conformal]
     *shares, band_weight = judge.spread_weights(mean, offered)
-    spread = np.tensordot([*shares, band_weight], offered, 1)
-    stretch = judge.stretch(mean, np.where(is_idle, np.nan, spread))
+    spread = np.where(is_idle, np.nan, np.tensordot([*shares, band_weight], offered, 1))
+    stretch, disagreement_gain = judge.widths(mean, skew, spread, means, weights)
     spread_weights = dict(zip(spreads, shares, strict=True))
     tolerances = _tolerances(means, weights, validator, unit.of(panel, origins, task))
     members = [
@@ -109,6 +113,7 @@ def combine(
         can_update=True,
         events=[],
         stretch=stretch,
+        disagreement_gain=disagreement_gain,
     )
 
 
@@ -171,17 +176,22 @@ class _Judge:
             np.zeros(len(spreads)), loss, LEAST_SPREAD_WEIGHT, MOST_MIXTURES // 10
         )
 
-    def stretch(self, mean: Array, spread: Array) -> float:
-        """The factor at which the outermost judged band covers its share of the values."""
-        low, high = self._sample(mean) + self._sample(spread)[[0, -1]]
-        # Values that lie on the floor, as counts do, are covered by any band that reaches it.
-        is_free = (high > low) & (self._actual > self._floor) & (low > self._floor)
-        if 2 * is_free.sum() <= np.count_nonzero(high > low):
-            return 1.0
-        needed = np.abs(2 * self._actual - low - high)[is_free] / (high - low)[is_free]
-        factor = np.quantile(needed, self._levels[-1] - self._levels[0]).clip(0.5, 2)
-        horizons = self._validator.independent_horizons
-        return float(factor ** (horizons / (horizons + STRETCH_HORIZONS)))
+    def widths(
+        self, mean: Array, skew: Any, spread: Array, means: list[Array], weights: list[float]
+    ) -> tuple[float, float]:
+        """The ensemble's stretch, and the gain of its members' disagreement."""
+        center, band = self._sample(mean), self._sample(spread)[[0, -1]]
+        used = [(weight, self._sample(each)) for weight, each in zip(weights, means, strict=True)]
+        used, kept, gain = [pair for pair in used if pair[0]], 1.0, 0.0
+        # Among counts, a symmetric term would lift quantiles off the floor where they belong.
+        is_continuous = len(needed_stretches(self._actual, center + band, self._floor))
+        if is_continuous and used[1:] and (apart := disagreement(used, center)) @ self._weights:
+            deviation = np.sqrt(np.pi / 2) * self.error(mean + skew)
+            gain = DISAGREEMENT_SHARE * deviation / (apart @ self._weights)
+            kept, gain = 1 - DISAGREEMENT_SHARE, float(min(gain, MOST_DISAGREEMENT_GAIN))
+            band = kept * band + gain * np.outer(normal_scores(JUDGED_BAND), apart)
+        needed = needed_stretches(self._actual, center + band, self._floor)
+        return kept * fitted_stretch(needed, self._validator.independent_horizons), gain / kept
 
     def _sample(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-3], -1).take(self._chosen, axis=-1)

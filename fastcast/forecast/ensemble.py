@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import get_num_threads, on_threads
+from fastcast.backends import on_threads
 from fastcast.forecast import members as families
+from fastcast.forecast.averaging import consensus, disagreement, weighted_mean
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
+from fastcast.forecast.evaluation.coverage import JUDGED_BAND, adapted_stretch, needed_stretches
 from fastcast.forecast.events import Event, without_events
 from fastcast.forecast.imputation import first_recent_holes, impute
 from fastcast.forecast.members.custom import CustomMember
@@ -22,13 +24,15 @@ from fastcast.forecast.members.protocol import Member
 from fastcast.forecast.members.regression import RegressionMember, WindowModel
 from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.pieces import even_parts, piece_of
+from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, record
 from fastcast.series.assembly import extended
-from fastcast.series.holes import cut_windows, gaps_before, window_starts
+from fastcast.series.holes import cut_windows, gaps_before
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
+from fastcast.support.indexing import at_most, concatenated_ranges, slices, take_windows
 from fastcast.support.memory import require_memory
 
 # A saved ensemble may hold any family, and importing its module makes its tag known.
@@ -44,6 +48,8 @@ _SURE_SEASONS = 7
 _WINDOW_VALUES = 2**19
 # Beyond its span, each series keeps its share of so many rows, to train on again in an update.
 _REPLAY_ROWS = 2**15
+# So many fresh forecasts tell how well the bands cover.
+_ADAPTING_WINDOWS = 200
 
 
 @record("weighted_member")
@@ -78,6 +84,7 @@ class Ensemble:
         events: Their effects are hidden from the members, and added to their forecast.
         stretch: Multiplies the spread, so that the bands cover the held-back rows as they claim.
         most_widening: Of the bands, after a gap or a short history.
+        disagreement_gain: The bands widen by so many deviations where the members lie apart.
         imputes: Whether a window's newest holes are first filled with forecasts of them.
     """
 
@@ -96,15 +103,13 @@ class Ensemble:
     stretch: float = 1.0
     most_widening: float = 3.0
     imputes: bool = True
+    disagreement_gain: float = 0.0
 
     def kept_rows(self, panel: Panel, task: Task) -> int:
         """How many last rows of each series a fitted model must keep."""
-        replay = (
-            _REPLAY_ROWS
-            // len(panel.ids)
-            * any(isinstance(each.model, Network) for each in self.members)
-        )
-        return self.span + task.horizon + replay
+        replaying = Network | RegressionMember if panel.n_known else Network
+        replays = any(isinstance(each.model, replaying) for each in self.members)
+        return self.span + task.horizon + replays * (_REPLAY_ROWS // len(panel.ids))
 
     def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
         """`origins` ascend. The forecast is NaN for a series that has no value yet."""
@@ -113,14 +118,14 @@ class Ensemble:
         result = np.empty((1 + len(task.quantiles), panel.n_targets, len(origins), task.horizon))
 
         def fill(part: slice) -> None:
-            piece, shift = _piece(panel, origins[part], self.span, task.horizon)
+            piece, shift = piece_of(panel, origins[part], self.span, task.horizon)
             at, out = origins[part] - shift, result[:, :, part]
             self._forecast_piece(without_events(piece, self.events), at, task, out)
             for event in reversed(self.events):
                 event.add_to(out, piece, at)
                 np.maximum(out, self.floor.of(piece, at), out=out)
 
-        parts = _blocks(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
+        parts = even_parts(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
         if any(isinstance(each.model, CustomMember) for each in self.members):
             list(map(fill, parts))  # A user's object may not be safe on threads.
         else:
@@ -128,7 +133,8 @@ class Ensemble:
         return Forecast(result[0], result[1:] if task.quantiles else None)
 
     def update(self, panel: Panel, fresh: Array, task: Task) -> "Ensemble":
-        """The members learn from the last `fresh` rows of each series. Their weights stay."""
+        """The members learn from the last `fresh` rows of each series. Their weights stay, and the
+        bands adapt to how they covered those rows."""
         if not self.can_update:
             raise ValueError(
                 "This model was saved by an earlier fastcast, and lacks what update needs. Fit it "
@@ -141,7 +147,8 @@ class Ensemble:
             else each
             for each in self.members
         ]
-        return replace(self, members=members, floor=self.floor.updated(panel))
+        stretch = self._adapted_stretch(panel, fresh, task)
+        return replace(self, members=members, floor=self.floor.updated(panel), stretch=stretch)
 
     def view(self, member: WeightedMember, panel: Panel) -> Panel:
         return (
@@ -240,72 +247,73 @@ class Ensemble:
                 mean[:, open_] = first_present(mean[:, open_], answer)
         out[0] = mean
         if task.quantiles:
-            spread = self._spread(forecasts, panel, origins, gaps, task)
-            np.add(self._widened(spread, panel, origins, gaps, task), mean, out=out[1:])
+            self._write_spread(forecasts, panel, origins, gaps, task, out[1:])
+            if self.disagreement_gain:
+                apart = disagreement(
+                    [(each.weight, values) for each, values in means.items()], mean
+                )
+                for own, score in zip(out[1:], normal_scores(task.quantiles), strict=True):
+                    own += self.disagreement_gain * score * apart
+            out[1:] *= self._widening(panel, origins, gaps, task)
+            out[1:] += mean
         np.maximum(out, self.floor.of(panel, origins), out=out)
         if self.idle:
             out[:, self.idle.of(panel, origins, task)] = 0
         out[:, gaps < 0] = np.nan
 
-    def _spread(
+    def _write_spread(
         self,
         forecasts: dict[WeightedMember, Forecast],
         panel: Panel,
         origins: Array,
         gaps: Array,
         task: Task,
-    ) -> Array:
+        out: Array,
+    ) -> None:
+        """The quantiles' distances from the mean. It uses up the members' quantiles."""
         assert self.bands
         spreads = [
-            (each.spread_weight, quantiles - mean)
+            (each.spread_weight, np.subtract(quantiles, mean, out=quantiles))
             for each, (mean, quantiles) in forecasts.items()
             if each.spread_weight and quantiles is not None
         ]
-        if not self.band_weight and not np.isnan((own := weighted_mean(spreads))[0]).any():
-            return own
+        if not self.band_weight and not np.isnan(weighted_mean(spreads, out)[0]).any():
+            return
         # After a long gap, the bands are sized by the last seasons that have values.
         last = origins - np.maximum(gaps.max(axis=0), 0) // task.season * task.season
-        bands = np.nan_to_num(self.bands.around(panel, last, task))
+        bands = self.bands.around(panel, last, task)
+        np.copyto(bands, 0, where=np.isnan(bands[0]))
         if self.band_weight:
-            return weighted_mean([*spreads, (self.band_weight, bands)])
-        return first_present(own, bands)
+            weighted_mean([*spreads, (self.band_weight, bands)], out)
+        else:
+            np.copyto(out, bands, where=np.isnan(out))
 
-    def _widened(
-        self, spread: Array, panel: Panel, origins: Array, gaps: Array, task: Task
-    ) -> Array:
+    def _widening(self, panel: Panel, origins: Array, gaps: Array, task: Task) -> Array | float:
         """The held-back errors were made from whole histories. A gap puts each step further from
         the last value, and a short history tells the season less well."""
         ages, season = origins - panel.starts[panel.series_of(origins)], max(task.season, 4)
         wanted = np.clip(self.lookback, season, _SURE_SEASONS * season)
         doubt = np.where(ages < self.lookback, wanted / np.maximum(ages, 1), 0)[:, None]
         if self.most_widening == 1 or not (gaps.any() or doubt.any()):
-            return spread * self.stretch
+            return self.stretch
         doubt = doubt + np.maximum(gaps, 0)[..., None] / (
             np.arange(1, task.horizon + 1) + season / 2
         )
-        return spread * (self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening))
+        return self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening)
 
-
-def weighted_mean(parts: list[tuple[float, Array]]) -> Array:
-    """Where a part is NaN, the others share its weight."""
-    total = sum(weight for weight, _ in parts)
-    mean = sum(weight / total * values for weight, values in parts) if parts[1:] else parts[0][1]
-    assert isinstance(mean, np.ndarray)
-    if parts[1:] and (gaps := np.isnan(mean)).any():
-        values = np.array([np.broadcast_to(each, mean.shape)[gaps] for _, each in parts])
-        weights = np.array([weight for weight, _ in parts])[:, None] * ~np.isnan(values)
-        with np.errstate(invalid="ignore"):
-            mean[gaps] = np.nansum(weights * values, axis=0) / weights.sum(axis=0)
-    return mean
-
-
-def consensus(means: list[Array], naive: Array) -> Array:
-    """The median of the members. Seasonal naive breaks a tie of two, and stands in for NaN."""
-    votes = [first_present(each, naive) for each in means] + [naive] * (len(means) == 2)
-    for end in range(len(votes) - 1, 0, -1):  # A bubble sort of whole arrays beats np.median here.
-        for i in range(end):
-            votes[i : i + 2] = np.minimum(*votes[i : i + 2]), np.maximum(*votes[i : i + 2])
-    return (votes[(len(votes) - 1) // 2] + votes[len(votes) // 2]) / 2
+    def _adapted_stretch(self, panel: Panel, fresh: Array, task: Task) -> float:
+        """After forecasting the whole horizons among the fresh rows, which no member has seen."""
+        horizon = task.horizon
+        counts = np.clip(np.minimum(fresh, panel.lengths - self.lookback), 0, None) // horizon
+        back = horizon * concatenated_ranges(np.ones_like(counts), counts)
+        origins = at_most(np.sort(np.repeat(panel.ends, counts) - back), _ADAPTING_WINDOWS)
+        if not (self.bands and len(origins)):
+            return self.stretch
+        band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND)).quantiles
+        actual, floor = take_windows(panel.targets, origins, horizon), self.floor.of(panel, origins)
+        series = np.count_nonzero(counts)
+        needed = needed_stretches(actual, band, floor)
+        return adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
 
 
 def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel, Panel]]:
@@ -317,24 +325,3 @@ def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel
         for regressions in member.own:
             for target, regression in enumerate(regressions):
                 yield from ((model, panel.for_target(target)) for model in regression.parts)
-
-
-def _blocks(origins: Array, size: int) -> Iterator[slice]:
-    """Of about this size, and all alike, so that threads finish together."""
-    count = -(-len(origins) // max(64, size))
-    count = min(len(origins), count + -count % get_num_threads() * (count > 1))
-    edges = np.linspace(0, len(origins), count + 1).astype(np.int64).tolist()
-    return map(slice, edges[:-1], edges[1:])
-
-
-def _piece(panel: Panel, origins: Array, span: int, horizon: int) -> tuple[Panel, int]:
-    """The stretch of the panel that these origins read, and the row at which it begins."""
-    first, last = panel.series_of(origins[[0, -1]])
-    begin, end = window_starts(panel, origins[:1], span)[0], origins[-1] + horizon
-    series = slice(first, last + 1)
-    starts, ends = np.maximum(panel.starts[series], begin), np.minimum(panel.ends[series], end)
-    ticks = panel.first[series] + (starts - panel.starts[series]) * panel.step
-    values = np.ascontiguousarray(panel.values[:, begin:end])
-    return replace(
-        panel, ids=panel.ids[series], first=ticks, lengths=ends - starts, values=values
-    ), begin

@@ -10,7 +10,6 @@ from fastcast.forecast import problems
 from fastcast.forecast.ensemble import Ensemble
 from fastcast.forecast.events import seen_only_together
 from fastcast.forecast.local_time import forecast_by_clock, to_model_time
-from fastcast.forecast.one_off_days import allow_for_one_off_days
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.status import (
     Status,
@@ -188,9 +187,7 @@ class FittedForecaster:
         findings.note(schema, panel)
         mark_absent_future(schema, panel, origins, is_present, status)
         note_statuses(schema, panel, origins, status)
-        forecast = self._forecast(cleaned.panel, origins, outputs)
-        allow_for_one_off_days(forecast, cleaned, schema.axis, outputs.probabilities)
-        columns = outputs.columns(schema.targets, forecast)
+        columns = outputs.columns(schema.targets, self._forecast(cleaned.panel, origins, outputs))
         return writer.write(
             [
                 *writer.keys(panel, origins, horizon),
@@ -224,8 +221,6 @@ class FittedForecaster:
             if len(own := np.flatnonzero(~is_plain[part])):
                 some = cleaned.panel.select(own)
                 write(part.start + own, self._forecast(some, some.ends - horizon, outputs))
-                made = Forecast(result[0, :, part], result[1:, :, part])
-                allow_for_one_off_days(made, cleaned, self.schema.axis, outputs.probabilities)
         if is_plain.any():
             write(is_plain, self._forecast(panel, origins[is_plain], outputs))
         return Forecast(result[0], result[1:] if outputs.probabilities else None), status

@@ -14,7 +14,7 @@ from fastcast.tables.names import plain
 from fastcast.tables.numbers import looks_numeric, with_truth_as_numbers, without_unit
 
 # Each level is a channel of its own, so a column of free text must not have one for each value.
-_MOST_LEVELS = 24
+MOST_LEVELS = 24
 # Outages seldom take more of a column than this.
 _GAPPY_SHARE = 0.25
 
@@ -48,7 +48,7 @@ class Covariate:
         codes, labels = _labels(values)
         cells = pd.Series(labels[codes])
         counts = cells[cells != ""].value_counts().sort_index()
-        common = counts.sort_values(ascending=False, kind="stable").index[:_MOST_LEVELS]
+        common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
         return cls(values.name, tuple(common), bool((cells == "").mean() > 0.5))
 
     @property
@@ -71,7 +71,7 @@ class Covariate:
         indicators = np.array(self.levels, object)[:, None] == labels
         is_blank = labels == ""
         unseen = codes[(~indicators.any(axis=0) & ~is_blank)[codes]]
-        if len(unseen) and len(self.levels) < _MOST_LEVELS:
+        if len(unseen) and len(self.levels) < MOST_LEVELS:
             note(
                 f"Column {self.name!r} has {labels[unseen[0]]!r}, which the fit never saw "
                 f"({len(unseen)} such rows). It counts as none of {list(self.levels)}."

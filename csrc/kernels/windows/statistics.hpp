@@ -145,6 +145,11 @@ class SampleTile {
       source_[i] = readable(w_, window_[i], s.channel);
       anchor_[i] = anchor_row(w_.origins[window_[i]], step_[i], s.period);
     }
+    for (Index i = 0; i < count_; i += lanes) {
+      bool is_run = i + lanes <= count_ && window_[i] == window_[i + lanes - 1];
+      for (Index j = 1; is_run && j < lanes; ++j) is_run = anchor_[i + j] == anchor_[i] + j;
+      is_run_[i / lanes] = is_run;
+    }
     held_ = s;
     held_.count = 0;
   }
@@ -153,7 +158,16 @@ class SampleTile {
     if (s.offset == held_.offset && s.count == held_.count && s.stride == held_.stride) return;
     for (Index j = 0; j < s.count; ++j) {
       const Index shift = s.offset - j * s.stride;
-      for (Index i = 0; i < count_; ++i) values_[j][i] = source_[i].at(anchor_[i] + shift);
+      for (Index i = 0; i < count_; i += lanes) {
+        const Index row = anchor_[i] + shift;
+        if (is_run_[i / lanes] && row >= source_[i].begin && row + lanes <= source_[i].end) {
+          store(values_[j] + i, load(source_[i].values + row));
+          continue;
+        }
+        for (Index k = i; k < smaller(i + lanes, count_); ++k) {
+          values_[j][k] = source_[k].at(anchor_[k] + shift);
+        }
+      }
       for (Index i = count_; i < kSampleTile; ++i) values_[j][i] = 0;
     }
     held_ = s;
@@ -187,9 +201,13 @@ class SampleTile {
     return xsimd::select(mean.count > 0.0, (below + above) * 0.5, Doubles(kMissing));
   }
 
+  static constexpr Index lanes = kLanes<double>;
+
   const PanelWindows& w_;
   Index count_, window_[kSampleTile], step_[kSampleTile], anchor_[kSampleTile];
   Readable source_[kSampleTile];
+  // Whether a vector's samples read consecutive rows, as the steps of a forecast mostly do.
+  bool is_run_[kSampleTile / lanes];
   Summary held_{Statistic::mean, 0, -1, 0, 0, 0, 0};
   alignas(64) double values_[kMostSorted][kSampleTile];
 };

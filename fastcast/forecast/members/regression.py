@@ -8,6 +8,7 @@ import numpy as np
 
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.ridge.direct import DirectRidge
+from fastcast.forecast.members.ridge.response_samples import refreshed
 from fastcast.forecast.members.ridge.samples import readable
 from fastcast.forecast.members.transformer.model import WindowTransformer
 from fastcast.forecast.task import Forecast, Task
@@ -64,13 +65,23 @@ class Regression:
             mean = np.where(self._jumps(panel, origins)[..., None], repeated, mean)
         return mean
 
-    def learn(self, raw: Panel, panel: Panel, fresh: Array, task: Task) -> "Regression":
-        """The ridges learn. A Transformer, which would need torch, stays as it is."""
-        models = [
-            each.learn(raw, panel, fresh, task) if isinstance(each, DirectRidge) else each
-            for each in self.models
-        ]
-        return replace(self, models=models)
+    def learn(self, history: Panel, fresh: Array, fill_limit: int, task: Task) -> "Regression":
+        """The ridges learn from the last `fresh` rows of each series: first their readouts, while
+        those rows are still new to the response. A Transformer, which would need torch, stays."""
+        ridges = [each for each in self.models if isinstance(each, DirectRidge)]
+        if len(ridges) < len(self.models) or not fresh.any():
+            return self
+        reach = task.horizon + max(each.span for each in ridges) + task.season + fill_limit + 1
+        raw = history.select(np.flatnonzero(fresh), last=fresh[fresh > 0] + reach)
+        whole = filled(raw, task.season, fill_limit) if np.isnan(raw.values).any() else raw
+        # The models of one regression share their transform and their response.
+        scaler = ridges[0].scaler
+        response = scaler.response and refreshed(
+            scaler.response, history, int(fresh.sum()), scaler.transform, task
+        )
+        learned = (each.learn(raw, whole, fresh[fresh > 0], task) for each in ridges)
+        models = [replace(each, scaler=replace(each.scaler, response=response)) for each in learned]
+        return replace(self, models=[*models])
 
     def describe(self) -> dict[str, Any]:
         merged = _merged([model.describe() for model in self.models], " and ")
@@ -195,22 +206,15 @@ class RegressionMember:
         return Forecast(mean)
 
     def update(self, panel: Panel, fresh: Array, task: Task) -> "RegressionMember":
-        raw = panel.select(np.flatnonzero(fresh), last=fresh[fresh > 0] + task.horizon + self.span)
-        fresh, own = fresh[fresh > 0], list(self.own)
-        whole = filled(raw, self.season, self.fill_limit) if np.isnan(raw.values).any() else raw
-        for series, at in enumerate(match_ids(self.ids, raw.ids) if own else ()):
+        own = list(self.own)
+        for series, at in enumerate(match_ids(self.ids, panel.ids) if own else ()):
             if at >= 0:
-                pair = raw.select([series]), whole.select([series])
+                alone, count = panel.select([series]), fresh[[series]]
                 own[at] = [
-                    model.learn(
-                        pair[0].for_target(target),
-                        pair[1].for_target(target),
-                        fresh[[series]],
-                        task,
-                    )
+                    model.learn(alone.for_target(target), count, self.fill_limit, task)
                     for target, model in enumerate(own[at])
                 ]
-        return replace(self, shared=self.shared.learn(raw, whole, fresh, task), own=own)
+        return replace(self, shared=self.shared.learn(panel, fresh, self.fill_limit, task), own=own)
 
     def describe(self) -> dict[str, Any]:
         if not self.own:

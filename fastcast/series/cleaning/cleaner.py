@@ -11,7 +11,7 @@ from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.faults import find_codes, find_faults
 from fastcast.series.cleaning.jumps import matrices, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
-from fastcast.series.cleaning.shifts import Shift, restate
+from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.steps import Step, abrupt_steps, modest_steps, sharp_steps
 from fastcast.series.cleaning.suspects import suspects
 from fastcast.series.panel import Panel
@@ -30,13 +30,11 @@ class Cleaned(NamedTuple):
         panel: With faults as holes. It is the panel that was given, if nothing changed.
         kinds: The Kind of each value, or None if there is no fault.
         changed: For each series, whether any of its values did.
-        shifts: The target, the series and the newest change of level, for each that has one.
     """
 
     panel: Panel
     kinds: Array | None
     changed: Array
-    shifts: tuple[tuple[int, int, Shift], ...] = ()
 
 
 @record("cleaner")
@@ -97,22 +95,20 @@ class Cleaner:
         """Judges each series by all of its rows, so the panel must end where a forecast's knowledge
         does. With `bound`, covariates are held near the range that has been seen. The last `ahead`
         rows of each series are its future."""
-        draft, shifts = _Draft(panel), []
+        draft = _Draft(panel)
         # Covariates come first, so that one that failed with the target does not explain it.
         for channel in reversed(range(len(panel.values))):
-            shifts += self._clean_channel(draft, channel, self._context(panel, channel, ahead))
+            self._clean_channel(draft, channel, self._context(panel, channel, ahead))
         for channel, low, high in self._bounds(panel) if bound else ():
             own = draft.values[channel]
             if len(outside := np.flatnonzero((own < low) | (own > high))):
                 draft.write(channel, outside, own[outside].clip(low, high), Kind.out_of_range)
                 draft.changed[panel.series_of(outside)] = True
         cleaned = panel if draft.kinds is None else replace(panel, values=draft.values)
-        return Cleaned(cleaned, draft.kinds, draft.changed, tuple(shifts))
+        return Cleaned(cleaned, draft.kinds, draft.changed)
 
-    def _clean_channel(
-        self, draft: "_Draft", channel: int, context: Context
-    ) -> list[tuple[int, int, Shift]]:
-        panel, steps, shifts = draft.panel, defaultdict[int, list[Step]](list), []
+    def _clean_channel(self, draft: "_Draft", channel: int, context: Context) -> None:
+        panel, steps = draft.panel, defaultdict[int, list[Step]](list)
         given, is_target = panel.values[channel], channel < panel.n_targets
 
         def of_series(series: int) -> tuple[slice, Context]:
@@ -130,7 +126,7 @@ class Cleaner:
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
         if not is_target:
-            return []
+            return
         values = draft.values[channel]
         for seek in (sharp_steps, abrupt_steps)[: 1 + self.seeks_modest_steps]:
             for at, step in seek(values, panel.starts[jumpy], panel.lengths[jumpy], context):
@@ -141,12 +137,10 @@ class Cleaner:
         for series, found in steps.items():
             rows, own = of_series(series)
             level, kinds = values[rows].copy(), draft.kinds_of(channel, rows)
-            if shift := restate(level, given[rows], kinds, found, own):
-                shifts.append((channel, series, shift))
+            restate(level, given[rows], kinds, found, own)
             if kinds.any() or draft.changed[series]:
                 draft.write(channel, rows, level, kinds)
                 draft.changed[series] = True
-        return shifts
 
     def without_codes(self, panel: Panel) -> Panel:
         """With only the targets' unmistakable codes as holes."""

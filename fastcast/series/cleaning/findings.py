@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.series.cleaning.rules import Kind
-from fastcast.series.covariates import _MOST_LEVELS
+from fastcast.series.covariates import MOST_LEVELS
 from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
@@ -103,7 +103,7 @@ class Findings(NamedTuple):
 def _unseen_text(schema: Schema, panel: Panel) -> Iterator[tuple[int, Array]]:
     """The first channel of each column that holds text that the fit never saw, and those rows."""
     for each in (*schema.observed, *schema.known):
-        if each.levels and len(each.levels) < _MOST_LEVELS:
+        if each.levels and len(each.levels) < MOST_LEVELS:
             first = schema.channel_names.index(each.name)
             channels = panel.values[first : first + each.width]
             # Where blank is a level, the first channel tells whether the cell has any text.

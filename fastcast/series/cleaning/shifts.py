@@ -34,9 +34,8 @@ _COVARIATE_MOVE = 0.75
 
 
 class Shift(NamedTuple):
-    """From this row of a series on, its values are `gain` times as large, plus `offset`."""
+    """A series' values have become `gain` times as large, plus `offset`."""
 
-    row: int
     gain: float
     offset: float
 
@@ -47,12 +46,9 @@ class Shift(NamedTuple):
         return (values - self.offset) / self.gain
 
 
-def restate(
-    values: Array, given: Array, kinds: Array, steps: list[Step], context: Context
-) -> Shift | None:
-    """Changes `values` and their `kinds` in place, and returns the last change that still holds.
-    `given` has the values with their faults."""
-    latest, done = None, -1
+def restate(values: Array, given: Array, kinds: Array, steps: list[Step], context: Context) -> None:
+    """Changes `values` and their `kinds` in place. `given` has the values with their faults."""
+    done = -1
     for step in _in_order(steps):
         at = _onset(values, step, done, context) if step.slack else step.row
         if at <= done or context.has_event(at, max(1, step.slack // 2)):
@@ -77,8 +73,7 @@ def restate(
             values[first], kinds[first], done = given[first], Kind.none, back + 1
         else:
             values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
-            latest, done = shift, at
-    return latest
+            done = at
 
 
 def _in_order(steps: list[Step]) -> list[Step]:
@@ -113,7 +108,7 @@ class _Change:
         usual = _usual(self.values, rows[0], rows, self.context)
         usual, last = _pairs(usual, self.values[rows])
         if len(last) > 1:
-            drift = self._fits(usual, last)[:1] or [Shift(self.at, 1.0, 0.0)]
+            drift = self._fits(usual, last)[:1] or [Shift(1.0, 0.0)]
             self.old, self.noise = drift[0].applied(self.old), _miss(drift[0], usual, last)
             self.drift, self.jitter = abs(np.mean(last - usual)), np.std(np.diff(last - usual)) / 2
 
@@ -185,8 +180,8 @@ class _Change:
         """A gain, then an offset, where each keeps the signs that the series has."""
         offset, least, fits = _median(after - before), self.least, []
         if least >= 0 and before.sum() > 0 and after.min() >= 0 and after.sum() > 0:
-            fits.append(Shift(self.at, after.sum() / before.sum(), 0.0))
-        return fits + [Shift(self.at, 1.0, offset)] * bool(least < 0 or least + offset >= 0)
+            fits.append(Shift(after.sum() / before.sum(), 0.0))
+        return fits + [Shift(1.0, offset)] * bool(least < 0 or least + offset >= 0)
 
 
 class _Jump:
@@ -202,7 +197,7 @@ class _Jump:
     def steady_shift(self, end: int) -> Shift | None:
         least, most = self.context.rules.modest_sizes
         size = max(self.gain, 1 / self.gain) - 1
-        return Shift(self.at, self.gain, 0.0) if least < size < most else None
+        return Shift(self.gain, 0.0) if least < size < most else None
 
     def return_row(self, readings: Array, end: int | None) -> int | None:
         """The row of a jump that takes back most of this one."""

@@ -76,26 +76,18 @@ def test_a_step_that_a_known_covariate_explains_is_left_to_it(rng):
 
 
 @pytest.mark.parametrize("factor", [0.3, 0.5, 0.8, 1.5])
-@pytest.mark.parametrize("rows_since", [0, 1, 2, 3, 12])
-def test_the_day_after_a_holiday_is_forecast_at_the_usual_level(factor, rows_since):
+@pytest.mark.parametrize("rows_since", [1, 2, 3, 12])
+def test_the_first_row_after_a_holiday_brings_back_the_usual_level(factor, rows_since):
     table = load(factor, MIDNIGHT, MIDNIGHT + 24)
     ratio, covered, status = next_day(table, MIDNIGHT + 24 + rows_since)
     assert (ratio, status) == (pytest.approx(1, abs=0.03 if rows_since > 1 else 0.09), "repaired")
     assert covered > 0.6
 
 
-def test_the_rest_of_a_holiday_is_forecast_at_its_own_level():
-    table = load(0.5, MIDNIGHT, MIDNIGHT + 24)
-    ratios = (
-        fitted().predict(table[: MIDNIGHT + 12])["y"] / load()["y"][MIDNIGHT + 12 :][:24].values
-    )
-    np.testing.assert_allclose([ratios[:12].mean(), ratios[12:].mean()], [0.5, 0.95], atol=0.03)
-
-
-def test_a_step_at_midnight_is_covered_at_once_and_believed_after_its_day():
-    table = load(0.5, MIDNIGHT)
-    assert next_day(table, MIDNIGHT + 24)[1] > 0.7
-    assert next_day(table, MIDNIGHT + 26)[0] == pytest.approx(1, abs=0.03)
+@pytest.mark.parametrize("factor", [0.5, 1.3])
+@pytest.mark.parametrize("rows", [6, 12, 24, 26])
+def test_a_step_at_midnight_is_followed_like_any_other(factor, rows):
+    assert next_day(load(factor, MIDNIGHT), MIDNIGHT + rows)[0] == pytest.approx(1, abs=0.04)
 
 
 @pytest.mark.parametrize("days_since", [1, 2, 3])

@@ -9,7 +9,7 @@ import numpy as np
 from fastcast.features import FeatureMap
 from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.protocol import TooFewRows
-from fastcast.forecast.members.ridge.design import WindowSummary
+from fastcast.forecast.members.ridge.design import PeriodicTerms, WindowSummary
 from fastcast.forecast.members.ridge.direct import DirectRidge, ReadoutGroups
 from fastcast.forecast.members.ridge.expansion import fitted_expansion
 from fastcast.forecast.members.ridge.samples import BLOCK_WINDOWS, Samples, readable
@@ -26,6 +26,8 @@ ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
 _FIRST_ALPHA = 0.01
 # More random features of a window's summary gain nothing.
 MOST_NODES = 128
+# Finer terms gain nothing. A shorter season has too few rows for them.
+_PERIODIC, _SHORTEST_PERIODIC_SEASON = PeriodicTerms(harmonics=4, stretches=8), 16
 # In the variance, no scaled residual counts for more than this.
 _WORST_MISS = 10
 
@@ -41,7 +43,7 @@ class Trial(NamedTuple):
 
 
 def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
-    """With nonlinear features of a summary of each window."""
+    """With nonlinear features of a summary of each window, and with periodic terms."""
     scaled, design = samples.scaled, samples.design
     target, origins = max(
         enumerate(map(samples.origins, range(len(scaled.z)))), key=lambda t: len(t[1])
@@ -56,6 +58,8 @@ def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
     nodes = min(MOST_NODES, max(16, len(origins) // 10))
     expansion = fitted_expansion(features, (values - scaling.mean) / scaling.scale, nodes)
     design = replace(design, summary=summary, expansion=RowPlan(expansion, scaling))
+    if scaled.scaler.period >= _SHORTEST_PERIODIC_SEASON:
+        design = replace(design, periodic=_PERIODIC)
     return replace(samples, design=design)
 
 

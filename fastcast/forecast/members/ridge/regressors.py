@@ -12,6 +12,10 @@ from fastcast.support.checks import Array
 _TIME_CONSTANTS = (0.06, 0.25, 1, 3)
 # After so many time constants, an average has forgotten all but 2% of its start.
 _MEMORY = 4
+# A few covariates must hold their own among a dozen inputs of the calendar.
+_KNOWN_GAIN = 2.5
+# These carry a heat wave beyond the temperatures of a short history.
+_HINGES = (0.0, 1.0)
 
 
 def channel_scaling(panel: Panel) -> Scaling:
@@ -32,6 +36,10 @@ class Regressors:
             switches that get a profile.
         harmonics: How many of the shortest cycle, of each longer one, and in a profile.
         gains: Of the shortest cycle's waves, of a profile's, and of the year as a switch.
+        known_gain: Of the covariates, among the inputs of the feature map.
+        hinges: Random features level off, so the covariates also act through straight lines that
+            begin at these numbers of deviations above and below their means. The `hinge_gain`
+            lowers their penalty.
     """
 
     calendar: Calendar
@@ -43,6 +51,9 @@ class Regressors:
     most_profiles: int = 8
     harmonics: tuple[int, int, int] = (3, 2, 15)
     gains: tuple[float, float, float] = (2.8, 2, 0.7)
+    known_gain: float = 1.0
+    hinges: tuple[float, ...] = ()
+    hinge_gain: float = 3.0
 
     def __post_init__(self) -> None:
         expect(self.is_switch.shape == self.scaling.mean.shape, "the regressors do not fit")
@@ -60,7 +71,9 @@ class Regressors:
         constants = tuple(each for each in rows if each > 0.7 and len(known))
         memory = int(_MEMORY * max(constants, default=0))
         scaling = Scaling(channels.mean[panel.n_past :], scale)
-        return cls(calendar, scaling, is_switch, constants, memory)
+        return cls(
+            calendar, scaling, is_switch, constants, memory, known_gain=_KNOWN_GAIN, hinges=_HINGES
+        )
 
     def covariates(self, panel: Panel) -> Array:
         """(channels, rows): the known covariates, scaled, and then their averages."""
@@ -72,12 +85,13 @@ class Regressors:
         return np.vstack([known, *self._averages(panel, measurements_first[: self.most_averaged])])
 
     def at(self, panel: Panel, covariates: Array, rows: Array) -> tuple[Array, Array]:
-        """Two matrices with a row for each of `rows`: the inputs of the feature map; and each
-        switch times a fine profile over the shortest cycle, which random features would blur."""
+        """Two matrices with a row for each of `rows`: the inputs of the feature map; and what
+        random features would blur: the hinges, and each switch times a fine profile over the
+        shortest cycle."""
         calendar, most = self.calendar, max(1, self.calendar.season // 2)
         phases = calendar.phases(panel.ticks_of(rows)) if calendar.cycles else {}
         known, averages = np.split(covariates[:, rows], [len(self.is_switch)])
-        inputs, switches, profile = [known], [np.ones((1, len(rows)))], known[:0]
+        inputs, switches, profile = [self.known_gain * known], [np.ones((1, len(rows)))], known[:0]
         for cycle, phase in phases.items():
             if cycle == "week":
                 day = np.rint(phase * 7)
@@ -94,8 +108,10 @@ class Regressors:
                 switches.append(self.gains[2] * waves[:2])
         switches.append(known[self.is_switch] / 2)
         products = np.vstack(switches)[: self.most_profiles, None] * profile
+        lines = [np.maximum(side * known - at, 0) for at in self.hinges for side in (1, -1)]
+        lines = [self.hinge_gain * each for each in [*lines, averages / 2]] if lines else []
         # The column of zeros keeps the matrix from being empty.
-        profiles = np.vstack([np.zeros(len(rows)), products.reshape(-1, len(rows))])
+        profiles = np.vstack([np.zeros(len(rows)), *lines, products.reshape(-1, len(rows))])
         return np.vstack([*inputs, averages]).T, profiles.T
 
     def _averages(self, panel: Panel, known: Array) -> list[Array]:

@@ -29,12 +29,20 @@ class ResponseRows(NamedTuple):
 
 @record("response")
 class Response:
-    """The sum of two readouts: of the regressors' features, and of the switches' profiles."""
+    """The sum of two readouts: of the regressors' features, and of their hinges and profiles.
+
+    Attributes:
+        alphas: Each output's penalty for each row. Without them it is never solved again.
+        rows, pending: How many rows the history had when it was solved, and how many came since.
+    """
 
     regressors: Regressors
     expanded: RowPlan
     profiled: RowPlan
     input_limit: float = INPUT_LIMIT
+    alphas: tuple[float, ...] = ()
+    rows: int = 0
+    pending: int = 0
 
     @cached_property
     def _evaluators(self) -> tuple[RowEvaluator, RowEvaluator]:
@@ -60,7 +68,8 @@ class Response:
             weights, intercept = plan.readout.weights[:, outputs], plan.readout.intercept[outputs]
             return replace(plan, readout=Readout(weights, intercept))
 
-        return replace(self, expanded=narrowed(self.expanded), profiled=narrowed(self.profiled))
+        expanded, profiled = narrowed(self.expanded), narrowed(self.profiled)
+        return replace(self, expanded=expanded, profiled=profiled, alphas=self.alphas[outputs])
 
 
 def shared_timeline(panel: Panel) -> tuple[Panel, Array]:

@@ -17,7 +17,7 @@ BLOCK_WINDOWS = 1024
 OLDEST_WEIGHT = 0.4
 # Squared error would let one window whose future dwarfs its past decide the fit, so beyond this
 # many times its past, a window counts for less.
-SURPRISE = 4
+SURPRISE = 2
 
 
 def readable(values: Array, panel: Panel, origins: Array, lookback: int) -> Array:

@@ -74,7 +74,7 @@ class Scalings:
         if not (validator.task.calendar.cycles or self.panel.n_known):
             return None
         targets = np.vstack([transformed(validator.panel.targets, name) for name in self._z])
-        fit = fit_response(self.panel, targets, validator, self.features)
+        fit = fit_response(self.panel, targets, validator.task, self.features)
         if fit is None:
             return None
         (response, rows), parts = fit, (slice(at * n, at * n + n) for at in range(len(self._z)))
