@@ -22,20 +22,25 @@ PANEL_TASKS = ("australian_tourism", "hospital", "pasta_weekly", "m4_hourly", "g
 FAULT_TASKS = ("hospital", "us_births", "gefcom14_solar", "vic_electricity")
 # More windows would steady the ratios, but each costs a forecast for every fault and place.
 _FAULT_WINDOWS = 8
+_SEEDS = 4
 _MOST_IN_THE_PAST, _MOST_IN_THE_NEWEST = 1.15, 1.5
 
 
 def addition(add: Callable[[Task], Task], usual: tuple[str, ...], options: Options) -> list[Figure]:
-    """Only the series that the task had are scored."""
+    """Only the series that the task had are scored. Any change to a table draws other training
+    samples, as another seed does, so the errors are averaged over seeds."""
     figures = []
     for task in chosen_tasks(options, usual):
-        plain = run_fastcast(task).forecasts
-        added = [each[: len(plain[0])] for each in run_fastcast(add(task)).forecasts]
-        before, after = score(task, plain), score(task, added)
-        figures += [
-            Figure(f"{task.name}, {metric} over that without", after[metric] / before[metric], 1.01)
-            for metric in METRICS
-        ]
+        scores = []
+        for seed in range(1 if options.quick else _SEEDS):
+            plain = run_fastcast(task, random_state=seed).forecasts
+            added = run_fastcast(add(task), random_state=seed).forecasts
+            scores.append((score(task, plain), score(task, [x[: len(plain[0])] for x in added])))
+        for metric in METRICS:
+            before, after = np.array([[each[metric] for each in pair] for pair in scores]).T
+            beside = {"worst seed": max(after / before), "seeds alone": max(before) / min(before)}
+            label = f"{task.name}, {metric} over that without"
+            figures.append(Figure(label, after.mean() / before.mean(), 1.01, beside=beside))
     return figures
 
 

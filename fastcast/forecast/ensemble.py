@@ -230,17 +230,7 @@ class Ensemble:
             if each.weight or (each.spread_weight and task.quantiles)
         }
         means = {each: forecast.mean for each, forecast in forecasts.items() if each.weight}
-        if self.unit and any(each.tolerance for each in means):
-            naive = SeasonalNaive(task.season).forecast(panel, origins, plain).mean
-            middle, unit = (
-                consensus(list(means.values()), naive),
-                self.unit.of(panel, origins, task),
-            )
-            unit[~(unit > 0)] = np.inf
-            for each, mean in means.items():
-                reach = unit * (each.tolerance or np.inf)
-                means[each] = np.clip(mean, middle - reach, middle + reach)
-        mean = weighted_mean([(each.weight, values) for each, values in means.items()])
+        mean, apart = self._combined(means, panel, origins, task)
         for each in (each for each in self.members if not each.weight):
             if (open_ := np.isnan(mean).any(axis=(0, 2))).any():
                 answer = each.model.forecast(self.view(each, panel), origins[open_], plain).mean
@@ -248,10 +238,7 @@ class Ensemble:
         out[0] = mean
         if task.quantiles:
             self._write_spread(forecasts, panel, origins, gaps, task, out[1:])
-            if self.disagreement_gain:
-                apart = disagreement(
-                    [(each.weight, values) for each, values in means.items()], mean
-                )
+            if apart is not None:
                 for own, score in zip(out[1:], normal_scores(task.quantiles), strict=True):
                     own += self.disagreement_gain * score * apart
             out[1:] *= self._widening(panel, origins, gaps, task)
@@ -260,6 +247,26 @@ class Ensemble:
         if self.idle:
             out[:, self.idle.of(panel, origins, task)] = 0
         out[:, gaps < 0] = np.nan
+
+    def _combined(
+        self, means: dict[WeightedMember, Array], panel: Panel, origins: Array, task: Task
+    ) -> tuple[Array, Array | None]:
+        """The weighted mean of the members, each within its tolerance; and their disagreement."""
+        parts = [(each.weight, mean) for each, mean in means.items()]
+        if not (self.unit and any(each.tolerance for each in means)):
+            return weighted_mean(parts), None
+        naive = SeasonalNaive(task.season).forecast(panel, origins, task).mean
+        middle, unit = consensus(list(means.values()), naive), self.unit.of(panel, origins, task)
+        unit[~(unit > 0)] = np.inf
+        reaches = (unit * (each.tolerance or np.inf) for each in means)
+        parts = [
+            (weight, np.clip(mean, middle - reach, middle + reach))
+            for (weight, mean), reach in zip(parts, reaches, strict=True)
+        ]
+        mean = weighted_mean(parts)
+        if not (self.disagreement_gain and task.quantiles):
+            return mean, None
+        return mean, disagreement([(weight, first_present(x, naive)) for weight, x in parts], mean)
 
     def _write_spread(
         self,

@@ -181,6 +181,8 @@ class Forecaster(Estimator):
             ensemble = fit_ensemble(ready, task, options)
         except TooFewRows as error:
             raise too_short(schema, panel, horizon, error.needed) from None
+        used = {*ensemble.channels, *(event.channel for event in ensemble.events)}
+        cleaner = cleaner and cleaner.relying_on(used, panel)
         history = extended(panel, ensemble.kept_rows(panel, task))
         fitted = FittedForecaster(schema, task, cleaner, ensemble, history)
         self.fitted_ = fitted.with_strays_of(table, rows)

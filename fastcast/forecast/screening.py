@@ -21,7 +21,10 @@ FEWEST_SAMPLES = 60
 SAMPLES_PER_COLUMN = 10
 # A covariate must beat its shifted copies by so many of their standard deviations. If it beats the
 # first few by this factor, the rest are not tried.
-SHIFTS, DEVIATIONS, FIRST_SHIFTS, CLEAR_FACTOR = 8, 3.5, 2, 8
+SHIFTS, DEVIATIONS, FIRST_SHIFTS, CLEAR_FACTOR = 20, 3.5, 2, 8
+# It must also explain this share more than they do. A real but smaller effect costs the members
+# more to learn than it gains.
+LEAST_SHARE = 0.005
 # How far a known and an observed covariate may lead the target.
 KNOWN_LAGS, OBSERVED_LAGS = 8, 48
 # So few series and targets may each answer a covariate in a way of their own.
@@ -90,11 +93,18 @@ class _Test:
             return self.lead == 0
         gains = self._gains(channel)
         actual, shifted = next(gains), [next(gains) for _ in range(FIRST_SHIFTS)]
-        if actual > CLEAR_FACTOR * max(shifted) or actual <= min(shifted):
-            return actual > min(shifted)
-        shifted += gains
+        least = LEAST_SHARE * self.residuals @ self.residuals
+        if actual <= min(shifted) + least:
+            return False
+        if actual > CLEAR_FACTOR * max(shifted) + 2 * least:
+            return True
+        for gain in gains:
+            if gain >= actual:
+                return False
+            shifted.append(gain)
         # So few copies can agree by luck, so their deviation has a floor.
-        return actual > np.mean(shifted) + DEVIATIONS * max(np.std(shifted), np.mean(shifted) / 3)
+        deviation = max(np.std(shifted), np.mean(shifted) / 3)
+        return actual > np.mean(shifted) + max(DEVIATIONS * deviation, least)
 
     def _gains(self, channel: int) -> Iterator[float]:
         """The sum of squares that the covariate explains: as it is, and then at each shift."""

@@ -141,14 +141,58 @@ def test_a_history_in_another_unit_rescales_the_forecast(model, factor):
     assert_close(scaled.filter(like="load") / factor, expected.filter(like="load"), 1e-5)
 
 
-def test_a_level_that_drifts_is_followed():
-    table = demo_table(200)
-    table["load"] *= np.interp(np.arange(len(table)), [120 * 24, 150 * 24], [1, 1.6])
-    forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"])
-    rows = fc.backtest(forecaster, table, start=120 * 24).forecasts[30 * 24 :]
+@pytest.mark.parametrize("model", ["auto", "linear"])
+def test_a_level_that_drifts_is_followed(model):
+    """After a whole year, so that no new weather has a bias of its own."""
+    table = demo_table(450)
+    table["load"] *= np.interp(np.arange(len(table)), [370 * 24, 400 * 24], [1, 1.6])
+    forecaster = fc.Forecaster(24, target="load", known=["temperature", "holiday"], model=model)
+    rows = fc.backtest(forecaster, table, start=370 * 24).forecasts[30 * 24 :]
     error = rows["load"] / rows["load_actual"] - 1
     assert abs(error.mean()) < 0.015
     assert error.abs().mean() < 0.7 * rows["load_actual"].pct_change(24).abs().mean()
+
+
+def test_updates_teach_the_ridge_what_new_weather_does(rng, tmp_path):
+    """Cooling starts at a temperature that the fit never saw."""
+    hours = np.arange(24 * 120)
+    weather = rng.uniform(-2, 2, 121) * np.where(np.arange(121) < 30, 1, 6)
+    temperature = 15 + np.interp(hours / 24, np.arange(121), weather)
+    y = 100 + 10 * np.sin(hours * np.pi / 12) - temperature + 8 * np.maximum(temperature - 19, 0)
+    table = panel((y + rng.normal(size=len(y)))[None], "h").assign(temperature=temperature)
+    forecaster = fc.Forecaster(24, target="y", known="temperature", model="elm", clean=False)
+    forecaster.fit(table[: 24 * 30]).save(tmp_path / "model")
+    updated = fc.load(tmp_path / "model")
+    for day in range(30, 100, 5):
+        updated.update(table[24 * day :][:120])
+    days = [(table[: 24 * day], table[24 * day :][:24]) for day in range(100, 120)]
+    frozen_error, error = (
+        np.mean([np.abs(each.predict(*day)["y"] - day[1]["y"].to_numpy()) for day in days])
+        for each in (forecaster, updated)
+    )
+    assert error < min(0.25 * frozen_error, 2.5)
+
+
+def test_updates_bring_the_bands_back_to_their_coverage(rng):
+    """Later noise keeps its changes from day to day, but loses what made it easy to forecast."""
+    easy = np.sin(np.arange(24 * 200) * 2 * np.pi / 61) + 0.1 * rng.normal(size=24 * 200)
+    y = np.where(np.arange(24 * 200) < 24 * 100, easy, 0.3 * rng.normal(size=24 * 200) + easy)
+    table, forecaster = panel(50 + y[None], "h"), fc.Forecaster(24, target="y", model="linear")
+    covered = {}
+    for refit in False, "update":
+        rows = fc.backtest(forecaster, table, start=2400, level=80, refit=refit).forecasts[-1200:]
+        covered[refit] = rows["y_actual"].between(rows["y_lo_80"], rows["y_hi_80"]).mean()
+    assert covered[False] < 0.6
+    assert covered["update"] == pytest.approx(0.8, abs=0.05)
+
+
+def test_the_ridge_learns_that_a_surprise_lasts_only_at_night(rng):
+    y = rng.normal(size=24 * 300)
+    for row in range(1, len(y)):
+        y[row] += (0.95 if row % 24 < 12 else -0.95) * y[row - 1]
+    forecaster = fc.Forecaster(1, target="y", model="elm", clean=False)
+    mae = fc.backtest(forecaster, panel(y[None], "h")).metrics["mae"][0]
+    assert mae < 1.5 * np.sqrt(2 / np.pi)
 
 
 def test_info_and_the_label_say_what_forecasts():

@@ -22,6 +22,8 @@ from fastcast.support.indexing import at_most
 
 # The tails of so many series stand for those of all.
 _MEASURED_SERIES = 50
+# On, off and missing.
+_SWITCH_VALUES = 3
 
 
 class Cleaned(NamedTuple):
@@ -46,6 +48,7 @@ class Cleaner:
             calm month of prices must not make the next spike a fault.
         seen: Rows least and largest, of each covariate so far. None before the fit.
         seeks_modest_steps: Whether a change of level is followed though no one jump stands out.
+        irrelevant: Known channels that say nothing of the targets, and so explain no jump.
     """
 
     rules: Rules
@@ -53,6 +56,7 @@ class Cleaner:
     tails: Array
     seen: Array | None
     seeks_modest_steps: bool = False
+    irrelevant: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         expect_array(self.tails, "the tails", None)
@@ -71,6 +75,12 @@ class Cleaner:
                 ratios.extend(jumps.measure[jumps.usual > 0] / jumps.usual[jumps.usual > 0])
             tails.append(np.median(ratios) if ratios else 0.0)
         return replace(first, tails=np.array(tails)).widened(cleaned.panel), cleaned
+
+    def relying_on(self, used: set[int], panel: Panel) -> "Cleaner":
+        """With only the `used` channels, and switches: a closure can be too rare to show."""
+        unused = (each for each in range(panel.n_past, len(panel.values)) if each not in used)
+        measures = (each for each in unused if len(np.unique(panel.values[each])) > _SWITCH_VALUES)
+        return replace(self, irrelevant=tuple(measures))
 
     def check(self, panel: Panel) -> None:
         expect(len(self.tails) == len(panel.values), "the cleaner does not fit")
@@ -111,9 +121,13 @@ class Cleaner:
         panel, steps = draft.panel, defaultdict[int, list[Step]](list)
         given, is_target = panel.values[channel], channel < panel.n_targets
 
+        relevant = [
+            at for at in range(panel.n_past, len(panel.values)) if at not in self.irrelevant
+        ]
+
         def of_series(series: int) -> tuple[slice, Context]:
             rows = slice(panel.starts[series], panel.ends[series])
-            known = draft.values[panel.n_past :, rows] if is_target else context.known
+            known = draft.values[relevant, rows] if is_target else context.known
             return rows, context._replace(known=known)
 
         faulty, jumpy = map(np.flatnonzero, suspects(given, panel.starts, context))

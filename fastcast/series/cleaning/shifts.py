@@ -125,7 +125,8 @@ class _Change:
         shift = fits[best]
         if self.is_modest and not self._is_telling(shift, size, before, after):
             return None
-        if misses[best] >= max(rules.steadiness * size, _NOISE_FACTOR * self.noise):
+        noise = self.noise * max(1, shift.gain)  # A gain raises the noise too.
+        if misses[best] >= max(rules.steadiness * size, _NOISE_FACTOR * noise):
             return None
         # A flood holds its level for a while, but its last rows are back at the old one.
         before, last = _pairs(old[-count:], new[-count:])

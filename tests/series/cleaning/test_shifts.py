@@ -63,6 +63,14 @@ def test_a_hot_afternoon_is_no_step():
     assert fc.Forecaster(24, target="load", known="holiday").check(demo_table(days=200)).empty
 
 
+def test_a_covariate_that_the_fit_left_out_explains_no_step():
+    table, rng = load(1.2, MIDNIGHT + 13), np.random.default_rng(1)
+    table["noise"] = rng.normal(size=len(table)) + 3 * (table.index >= MIDNIGHT + 13)
+    forecaster = fc.Forecaster(24, target="y", known="noise").fit(table[: 24 * 50])
+    assert forecaster.info()["covariates_used"] == []
+    assert "level_shift" in forecaster.check(table)["kind"].tolist()
+
+
 def test_noise_is_no_step():
     table = pd.concat([load(seed=seed).assign(id=seed) for seed in range(100)])
     assert fc.Forecaster(24, target="y", id="id").check(table).empty

@@ -60,6 +60,7 @@ class Scalings:
             level_rows,
             change_lag=task.season if 1.5 * task.season <= lookback else 1,
             residual_reach=residual_reach,
+            settles=True,
         )
         return ScaledPanel(scaler, self.panel, task.horizon, z, rows)
 

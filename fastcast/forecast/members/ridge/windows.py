@@ -107,6 +107,7 @@ class WindowScaler:
             None keeps it at 1.
         log_headroom: How far above a window's peak a forecast of the log can lie.
         residual_reach: As `reach`, for the level that the response leaves unexplained.
+        settles: Whether the pull toward the mean fades beyond a reach, and ends at twice that.
         guard: Rescales a history that is in another unit. None leaves it as it is.
     """
 
@@ -128,6 +129,7 @@ class WindowScaler:
     log_headroom: float = 5
     guard: UnitGuard | None = None
     residual_reach: Array | None = None
+    settles: bool = False
 
     def __post_init__(self) -> None:
         expect(self.transform in TRANSFORMS, "unknown transform")
@@ -147,6 +149,11 @@ class WindowScaler:
     def period(self) -> int:
         """The season, if a window holds a whole one."""
         return self.season if self.season <= self.lookback else 1
+
+    def reverting(self, distance: Array, reach: float) -> Array:
+        """The part of a level's distance from the mean that is expected to pass."""
+        most = np.clip(2 * reach - np.abs(distance), 0, reach) if self.settles else reach
+        return np.clip(distance, -most, most)
 
     def bind(self, panel: Panel, horizon: int) -> "ScaledPanel":
         response = self.response.of(panel) if self.response else None
@@ -203,7 +210,7 @@ class ScaledPanel:
         reach = scaler.reach[target]
         has_moved = np.abs(level[:, 0] - scaler.center[target]) > reach
         if scaler.anchor == "mean":
-            level = np.clip(scaler.center[target], level - reach, level + reach)
+            level -= scaler.reverting(level - scaler.center[target], reach)
         past -= level
         scale, roughness = np.full_like(level, scaler.unit[target]), np.zeros(len(origins))
         if scaler.anchor == "window":
@@ -223,7 +230,7 @@ class ScaledPanel:
             level = level + response[:, lookback:]
             if scaler.residual_reach is not None:
                 left, most = past[:, recent].mean(axis=1)[:, None], scaler.residual_reach[target]
-                past -= (excess := left - np.clip(left, -most, most))
+                past -= (excess := left - scaler.reverting(left, most))
                 level += excess
             response *= 1 / (scale if scaler.anchor == "window" else scaler.response_unit[target])
         past *= 1 / scale
