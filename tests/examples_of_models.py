@@ -28,6 +28,17 @@ TWO = pd.concat(
     [TABLE.assign(id="up"), TABLE.assign(id="down", load=9 - 5 * X["b"] ** 2 + X["a"] / 99)]
 )
 WITH_SALE = TABLE.assign(sale=STEPS == 100).eval("load = load * (1 + sale)")
+HOURS = pd.DataFrame(
+    {"time": pd.date_range("2024-01-01", periods=240, freq="h"), "load": 20 + X["a"] + STEPS % 24}
+)
+WITH_STRAY = HOURS.assign(time=HOURS["time"].mask(STEPS == 238, pd.Timestamp("1970-01-01")))
+PERIODS = HOURS.assign(time=pd.Timestamp("2024-01-01") + pd.to_timedelta(STEPS // 48, "D"))
+PERIODS["period"] = STEPS % 48 + 1
+
+
+def naive(table, **options):
+    """The smallest forecaster, for what a file holds of the times."""
+    return fc.Forecaster(3, target="load", model="seasonal_naive", **options).fit(table)
 
 
 def forecaster(table=TABLE, **options):
@@ -58,10 +69,17 @@ MAKERS = {
     ).fit(WITH_SALE),
     "forecaster-naive": lambda: forecaster(model="seasonal_naive"),
     "forecaster-transformer": lambda: forecaster(model=tiny_transformer(classic=True, d_model=4)),
+    "forecaster-stray": lambda: naive(WITH_STRAY),
+    "forecaster-periods": lambda: naive(PERIODS, time=["time", "period"], tz="Europe/London"),
+    "forecaster-bins": lambda: naive(HOURS, freq="3h", resample="sum"),
+    "forecaster-filled-rows": lambda: naive(HOURS.assign(load=HOURS["load"][::2])),
+    "forecaster-open-hours": lambda: naive(HOURS[HOURS["time"].dt.hour.between(8, 17)]),
 }
+# These are saved a second time, with trainable=False.
+FOR_SCORING = ("ridge", "narx", "forecaster")
 
 
-def answer(model):
+def answer(model, trainable=True):
     """Uses all that the file holds: the factor, the intervals and the history too."""
     match model:
         case fc.Forecaster():
@@ -69,6 +87,10 @@ def answer(model):
             return model.predict(future=future, level=80).filter(like="load").to_numpy()
         case fc.Transformer():
             return model.predict(WINDOWS[:5, :4], WINDOWS[:5, 4:, 1:])
+        case fc.NARX() if not trainable:
+            return model.stepper(WINDOWS[0], WINDOWS[0, :, :1]).rollout(WINDOWS[1, :, :1])
+        case fc.FeatureRidge() if not trainable:
+            return model.predict(X[:5])
         case fc.NARX():
             stepper = model.stepper(WINDOWS[0], WINDOWS[0, :, :1])
             stepper.learn([0.1, 0.2], 0.3)
@@ -80,9 +102,14 @@ def answer(model):
     return model.transform(X[:5])
 
 
+def saved_answer(path):
+    return answer(fc.load(path), trainable=not path.stem.endswith("-scoring")).ravel()
+
+
 if __name__ == "__main__":
     for name, make in MAKERS.items():
-        path = FOLDER / f"v{FORMAT_VERSION}-{name}.safetensors"
-        if not path.exists():
-            make().save(path)
-            np.savetxt(path.with_suffix(".txt"), answer(fc.load(path)).ravel())
+        for ending in ("", "-scoring") if name in FOR_SCORING else ("",):
+            path = FOLDER / f"v{FORMAT_VERSION}-{name}{ending}.safetensors"
+            if not path.exists():
+                make().save(path, trainable=not ending)
+                np.savetxt(path.with_suffix(".txt"), saved_answer(path))

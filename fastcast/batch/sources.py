@@ -20,6 +20,7 @@ from fastcast.tables.parquet import (
     visible_files,
 )
 from fastcast.tables.reading import with_stated_values
+from fastcast.tables.zone_marks import marks_name
 
 BATCH_VALUES = 2**20
 
@@ -125,6 +126,9 @@ class Reader:
                 table = pa.table([batch[label[name]] for name in self.names], self.names)
                 if self.schema:
                     table = with_stated_values(plain_table(table).cast(self.schema), self.reading)
+                for name in self.names:
+                    if (marks := marks_name(label[name])) in batch.column_names:
+                        table = table.append_column(marks_name(name), batch[marks])
                 yield table
         except pa.ArrowException as error:
             raise ValueError(

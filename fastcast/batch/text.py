@@ -19,6 +19,7 @@ from fastcast.tables.parquet import is_parquet
 from fastcast.tables.pieces import Piece, read_pieces
 from fastcast.tables.reading import in_utc, read_file
 from fastcast.tables.shapes import lengthened
+from fastcast.tables.zone_marks import marks_name, zone_marks
 
 PIECE_SIZE = 2**24
 _WHOLE_NUMBER = r"0|-?[1-9]\d{0,17}"
@@ -70,6 +71,9 @@ class TextFile:
         for columns in chain([first], self._later_pieces(first)):
             with locating_errors(self.path, row):
                 table = pa.table({name: typed(columns, at) for name, at in places.items()})
+            for name, at in places.items():
+                if self.options.is_key(name) and pa.types.is_timestamp(table[name].type):
+                    table = table.append_column(marks_name(name), zone_marks(columns.text(at)))
             if len(table):
                 yield table
             row += len(table)
@@ -109,7 +113,8 @@ class WideFile(TextFile):
             [self._start], (lengthened(each.frame(), self.options) for each in later)
         ):
             if len(table):
-                yield pa.Table.from_pandas(table[labels], preserve_index=False)
+                marks = [each for each in map(marks_name, labels) if each in table]
+                yield pa.Table.from_pandas(table[labels + marks], preserve_index=False)
 
 
 def _whole_column(columns: Columns, at: int) -> Text:

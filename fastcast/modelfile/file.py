@@ -19,7 +19,9 @@ from fastcast.modelfile.registry import MODEL_TAGS, MODEL_TYPES, RECORD_TAGS, RE
 from fastcast.support.atomic import PathLike, replacing
 from fastcast.support.checks import Array, one_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
+# Versions 1 and 2 are migrated, while version 3 opens through the defaults of the newer fields.
+_LAST_MIGRATED_VERSION = 2
 
 
 class Saveable:
@@ -99,7 +101,7 @@ class ModelFile:
             raise ValueError(f"{path} is damaged: its checksum is wrong. Copy or save it again.")
         with _reporting_damage(path):
             root = json.loads(tree)
-            if int(metadata["format_version"]) < FORMAT_VERSION:
+            if int(metadata["format_version"]) <= _LAST_MIGRATED_VERSION:
                 root, arrays = migrate(root, arrays)
         return cls(path, root, arrays, metadata["checksum"])
 

@@ -1,4 +1,4 @@
-"""Rewrites files of format versions 1 and 2 as the current version.
+"""Rewrites files of format versions 1 and 2 as version 3.
 
 Those two share one layout, in which class names served as tags. Everything here works on the JSON
 tree and the arrays alone, so no old class has to stay alive. A constant that those versions kept in

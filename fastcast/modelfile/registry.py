@@ -1,7 +1,8 @@
 """The tags that a model file may use, and the classes that they stand for.
 
 Tags and field names belong to the file format, and class names do not. Changing a tag or a field
-takes a new format version and an entry in `migrations`.
+takes a new format version and an entry in `migrations`. A new field needs only the new version, and
+a default that gives older files their answers.
 """
 
 import re

@@ -82,7 +82,7 @@ def needs_bins(keys: Keys, bins: Bins, clean: bool, history: Panel | None = None
 
 def binned(keys: Keys, bins: Bins, due: Array | None = None) -> Keys:
     """With the time of each row's bin. `due` is as in `ticks_in_order`."""
-    times, placement = bins.place(keys.times, keys.grouping, due)
+    times, placement = bins.place(keys.times, keys.grouping, due, keys.offsets)
     return keys._replace(times=times, placement=placement)
 
 

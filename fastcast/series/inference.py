@@ -15,6 +15,7 @@ from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.bins import HOWS
 from fastcast.series.time.columns import find_time
 from fastcast.series.time.frequency import checked_zone
+from fastcast.series.time.row_order import check_row_order
 from fastcast.support.checks import one_of
 from fastcast.tables.names import plain
 
@@ -61,6 +62,8 @@ def infer_schema(
         if time:
             is_empty = empty_rows(table, targets)
             grid = infer_grid(keys, is_empty, options.freq, options.tz, how, options.clean)
+        elif options.time is None:
+            check_row_order(table, named, keys.grouping.series)
     observed, known = (
         tuple(Covariate.learn(table.column(name)) for name in names) for names in (observed, known)
     )

@@ -11,7 +11,7 @@ from fastcast.series.frames import FrameType, Table
 from fastcast.series.ids import Grouping
 from fastcast.series.time.bins import Placement
 from fastcast.series.time.clock import with_midnights_moved
-from fastcast.series.time.columns import read_times
+from fastcast.series.time.columns import read_offsets, read_times
 from fastcast.series.time.periods import Periods
 from fastcast.support.checks import Array
 
@@ -24,6 +24,7 @@ class Keys(NamedTuple):
         kept: Selects the table's rows that these keys are of. None while they are as read.
         periods: What the second time column numbers, if it is not the hour on the clock.
         placement: Where each row lies in its bin, if the times are those of bins.
+        offsets: From UTC, for the local stamps that a zone's name marks. NaT for the others.
     """
 
     grouping: Grouping
@@ -33,6 +34,7 @@ class Keys(NamedTuple):
     kept: Array | slice | None = None
     periods: Periods | None = None
     placement: Placement | None = None
+    offsets: Array | None = None
 
     def without(self, mask: Array) -> "Keys":
         if not mask.any():
@@ -43,6 +45,7 @@ class Keys(NamedTuple):
             times=self.times[rows],
             kept=self.table_rows(~mask),
             placement=self.placement and self.placement.take(rows),
+            offsets=None if self.offsets is None else self.offsets[rows],
         )
 
     def own(self, values: Array) -> Array:
@@ -69,7 +72,9 @@ def read_keys(
         return Keys(grouping, pd.Index(grouping.positions()), frame_type)
     times, unit, periods = read_times(table, time, is_dated, zone, periods)
     times, closes_days = with_midnights_moved(times, grouping, closes_days)
-    return Keys(grouping, times, replace(frame_type, time_unit=unit), closes_days, periods=periods)
+    offsets = read_offsets(table, time) if zone and not getattr(times, "tz", True) else None
+    frame_type = replace(frame_type, time_unit=unit)
+    return Keys(grouping, times, frame_type, closes_days, periods=periods, offsets=offsets)
 
 
 def read_ids(table: Table, id: Any) -> tuple[Grouping, FrameType]:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastcast.series.frames import Table
-from fastcast.series.rows import read_ticks
+from fastcast.series.rows import find_strays
 from fastcast.series.schema import Schema
-from fastcast.series.strays import stray_mask
+from fastcast.series.time.clock import ticks_in_order
 from fastcast.support.checks import Array
 
 
@@ -14,8 +14,11 @@ def newest_rows(schema: Schema, table: Table) -> Array:
     one time, the last does."""
     keys = schema.keys(table)
     if schema.drops_strays:
-        keys = keys.without(stray_mask(keys, schema.axis, None))
-    series = keys.grouping.series
-    order = np.lexsort((keys.times.values, read_ticks(schema, keys), series))
+        keys = keys.without(np.isin(np.arange(len(table)), find_strays(schema, table).rows))
+    series, times = keys.grouping.series, keys.times.values
+    axis = schema.bins.row_axis if schema.bins else schema.axis
+    if axis.unit == "instant":  # The stamps alone do not order a repeated hour.
+        times = ticks_in_order(keys.times, keys.grouping, axis, offsets=keys.offsets)
+    order = np.lexsort((times, series))
     is_last = np.append(np.diff(series[order]) != 0, True)
     return keys.table_rows(np.ones(len(series), bool))[order[is_last]]

@@ -98,5 +98,5 @@ def require_dense_grid(schema: Schema, rows: Rows, before: Array, n_stored: int 
         raise ValueError(
             f"Nearly all rows are missing: the times{series} jump from "
             f"{axis.stamp(ticks[at] - gaps[at])} to {axis.stamp(ticks[at])} in steps of {axis}. "
-            "Correct or remove the stray time."
+            "Correct or remove the stray time, or state a longer step with freq= (--freq)."
         )

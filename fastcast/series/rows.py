@@ -42,7 +42,7 @@ def read_ticks(schema: Schema, keys: Keys, due: Array | None = None) -> Array:
     times, grouping = keys.times, keys.grouping
     if schema.closes_days and not (keys.closes_days or keys.placement) and due is not None:
         times = with_lone_midnights_moved(times, grouping, schema.axis, due)
-    ticks = ticks_in_order(times, grouping, schema.axis, due)
+    ticks = ticks_in_order(times, grouping, schema.axis, due, keys.offsets)
     return ticks if schema.time or due is None else ticks + due[grouping.series]
 
 

@@ -30,6 +30,7 @@ from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numer
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import value_type
 from fastcast.tables.pieces import Piece
+from fastcast.tables.zone_marks import with_marks
 
 
 class Columns:
@@ -79,6 +80,9 @@ class Columns:
             {at: _in_pandas(values) for at, values in enumerate(columns)}, copy=False
         )
         table.columns = self.names
+        for name, stamps, values in zip(self.names, self._cells, columns, strict=True):
+            if isinstance(values, pd.DatetimeIndex):
+                table = with_marks(table, name, stamps, values)
         return table
 
     def parse(self, at: int) -> Array | pd.DatetimeIndex | Text:

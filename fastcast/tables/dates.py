@@ -29,21 +29,21 @@ _DATE = "|".join(
     ]
 )
 _CLOCK = r"\d\d?(?:[:.h]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]m)|\d{4}(?:\d\d)?"
-_ZONE_HOURS = {
+ZONE_HOURS = {
     **{"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
     **{"jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
 }
-_OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(_ZONE_HOURS)}"
+_OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(ZONE_HOURS)}"
 # A stamp near a clock change may be marked: 02:00 DST, 02:00*, 02:00 (CET/CEST), 2A:00 or 02X.
-# Publishers disagree on which pass they mark, so the order of the rows decides and not the mark.
+# Publishers disagree on which pass they mark, so only a zone's name counts: see `zone_marks`.
 _MARK = r" ?(?:\*|DST|[ABX]|\([a-z/ *]+\))"
 # A time range, which grid operators often write, is read as its start.
-_RANGE_END = "(?: (?:-|to|bis) | ?\u2013 ?)\\d.*"
+RANGE_END = "(?: (?:-|to|bis) | ?\u2013 ?)\\d.*"
 _STAMP = (
     rf"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>{_DATE})"
     rf"(?:(?:T|,? +)(?P<clock>\d\d?[AB]:\d\d(?::\d\d)?|{_CLOCK})(?: ?Uhr)?"
-    rf"(?: ?(?P<offset>{_OFFSET}|\((?:{_OFFSET})\))|{_MARK})?)?(?:{_RANGE_END})?$"
+    rf"(?: ?(?P<offset>{_OFFSET}|\((?:{_OFFSET})\))|{_MARK})?)?(?:{RANGE_END})?$"
 )
 _ODD_SPACE = "[\u00a0\u202f]"
 _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
@@ -157,7 +157,7 @@ def _as_formatted(text: Text, date_format: str) -> tuple[Array, Text]:
 
     if (times := read(cells)).hasnans:
         cells = cells[times.isna()].str.replace(
-            rf"(?i)(?:{_MARK})?(?:{_RANGE_END})?$", "", regex=True
+            rf"(?i)(?:{_MARK})?(?:{RANGE_END})?$", "", regex=True
         )
         early = cells.str.replace(r"(?<![\d:])24(:00(?::00)?)$", r"00\1", regex=True)
         times = times.fillna(read(early) + pd.to_timedelta((early != cells).astype(int), "D"))
@@ -176,7 +176,7 @@ def parse_clocks(texts: Iterable[str]) -> Array:
 
     def since_midnight(text: str) -> pd.Timedelta | None:
         text = re.sub(r"(?i)(?<=\d)[AB]:", ":", text.strip())
-        text = re.sub(rf"(?i)(?<=[\dm])(?:{_MARK})?(?:{_RANGE_END}|-\d.*)?$", "", text).lower()
+        text = re.sub(rf"(?i)(?<=[\dm])(?:{_MARK})?(?:{RANGE_END}|-\d.*)?$", "", text).lower()
         if not re.fullmatch(rf"|\d\d?|{_CLOCK}", text):
             return None
         digits = re.findall(r"\d\d?" if text.isdigit() else r"\d+", text)
@@ -264,8 +264,8 @@ def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
 
 
 def _offset(text: str) -> np.timedelta64:
-    if text.lower() in _ZONE_HOURS:
-        return np.timedelta64(60 * _ZONE_HOURS[text.lower()], "m")
+    if text.lower() in ZONE_HOURS:
+        return np.timedelta64(60 * ZONE_HOURS[text.lower()], "m")
     hours, minutes = map(int, [*re.findall(r"\d\d?", text), 0, 0][:2])
     minutes += 60 * hours
     return np.timedelta64(-minutes if "-" in text else minutes, "m")

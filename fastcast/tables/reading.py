@@ -14,6 +14,7 @@ from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import is_parquet, open_dataset, plain_table
 from fastcast.tables.pieces import Piece, naming_file, read_pieces
 from fastcast.tables.shapes import lengthened
+from fastcast.tables.zone_marks import marks_name, with_marks, zone_marks
 
 
 def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
@@ -56,6 +57,8 @@ def with_stated_values(table: pa.Table, options: ReadOptions) -> pa.Table:
     table = _without_codes(table, options)
     for at, name in enumerate(table.column_names if options.date_format else ()):
         if (times := stored_dates(name, table[at], options)) is not None:
+            if options.is_key(name):
+                table = table.append_column(marks_name(name), zone_marks(table[at]))
             table = table.set_column(at, name, in_utc(times))
     return table
 
@@ -80,13 +83,14 @@ def _read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
         table = stored.drop_columns(keys).to_pandas()
     if any(table.index.names) or isinstance(table.index, pd.DatetimeIndex):
         table = table.reset_index()
-    for name in table:
+    for name in list(table):
         if name not in stored.column_names:
             continue
         if pa.types.is_date(stored[name].type) and options.wide:
             table[name] = stored[name].to_pandas(date_as_object=False).array
         elif (times := stored_dates(name, stored[name], options)) is not None:
             table[name] = times
+            table = with_marks(table, name, stored[name], times)
     if keys:
         cells = pa.table({key: stored[key].fill_null("") for key in keys})
         folders = Columns(Piece(cells), options.without_layout()).frame()

@@ -76,7 +76,10 @@ def backtest(
     )
     ticks, step = read_ticks(schema, keys), schema.axis.step
     if stride * step >= 2**63:
-        raise ValueError(f"stride={stride} is longer than any table. Use a smaller one.")
+        raise ValueError(
+            f"stride={stride} in steps of {schema.axis} is longer than any table. "
+            "Use a smaller stride or freq."
+        )
     first, last = start_tick(start, ticks, schema.axis), int(ticks.max()) - (horizon - 1) * step
     if last < first:
         raise ValueError(

@@ -116,9 +116,13 @@ class Bins:
         return distance > 0, (distance > 0) & (distance <= _JITTER * min(self.axis.duration, DAY))
 
     def place(
-        self, times: pd.Index, grouping: Grouping, due: Array | None = None
+        self,
+        times: pd.Index,
+        grouping: Grouping,
+        due: Array | None = None,
+        offsets: Array | None = None,
     ) -> tuple[pd.DatetimeIndex, Placement]:
-        """The stamp of each row's bin, and its place there. `due` is as in `ticks_in_order`."""
+        """The stamp of each row's bin, and its place there. See `ticks_in_order` for the rest."""
         times, row_axis = within_range(times), self.row_axis
         wall = self.axis.wall_clock(times)
         spacing = Spacing.of(wall, grouping, self.gap)
@@ -128,7 +132,7 @@ class Bins:
             ticks = nanoseconds(times) + snapped - wall
         else:
             due = due if self.axis.unit == "instant" else None
-            ticks = ticks_in_order(_as_times(snapped), grouping, row_axis, due)
+            ticks = ticks_in_order(_as_times(snapped), grouping, row_axis, due, offsets)
         if self.axis.unit == "instant":
             # Only a zone keeps the bins of a repeated hour apart.
             stamps = _as_times(ticks - (snapped - start)).tz_localize("UTC")

@@ -74,13 +74,18 @@ def _closes_days(ticks: Array) -> Array:
 
 
 def ticks_in_order(
-    times: pd.Index, grouping: Grouping, axis: TimeAxis, due: Array | None = None
+    times: pd.Index,
+    grouping: Grouping,
+    axis: TimeAxis,
+    due: Array | None = None,
+    offsets: Array | None = None,
 ) -> Array:
     """The ticks of these times. Local stamps are placed by the zone and by the order of the rows:
     the second pass of a repeated hour begins where a series' stamps stop rising.
 
     Args:
         due: For each series that these rows continue, the tick that comes next.
+        offsets: As in `Keys`. A marked stamp is placed by its mark, whatever the order.
     """
     if axis.unit != "instant" or getattr(times, "tz", True):
         return axis.ticks(times)
@@ -121,7 +126,21 @@ def ticks_in_order(
             (first, last), tick = span[series[own[0]]], due[series[own[0]]]
             is_begun, is_ended = first < earliest[own[0]], last > earliest[own[-1]]
             ticks[own] = _one_pass(ticks[own], earliest[own], latest[own], tick, is_begun, is_ended)
+    if offsets is not None:
+        # NaT gives a time that is neither pass.
+        stated = (distinct[codes[rows]].view("M8[ns]") - offsets[rows]).view(np.int64)
+        stamps = series[rows].astype(np.int64) * len(distinct) + codes[rows]
+        ticks[rows] = _as_marked(ticks[rows], stated, earliest[rows], latest[rows], stamps)
     return ticks
+
+
+def _as_marked(ticks: Array, stated: Array, earliest: Array, latest: Array, stamps: Array) -> Array:
+    """A marked row takes the pass that it states, and an unmarked copy of its stamp the other."""
+    is_first, is_second = stated == earliest, stated == latest
+    has_first, has_second = (np.isin(stamps, stamps[each]) for each in (is_first, is_second))
+    return np.select(
+        [is_first, is_second, has_first, has_second], [earliest, latest, latest, earliest], ticks
+    )
 
 
 def _is_newest_first(grouping: Grouping, earliest: Array, latest: Array) -> Array:

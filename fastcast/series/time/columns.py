@@ -8,14 +8,15 @@ import pandas as pd
 
 from fastcast.series.frames import Table
 from fastcast.series.time.periods import Periods, find_periods, hour_stamps, period_starts
+from fastcast.series.time.serial_dates import are_serial_dates, serial_dates
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import as_text, matching
 from fastcast.tables.dates import FORMS, holds_dates, parse_clocks, parse_dates
 from fastcast.tables.names import plain
 from fastcast.tables.numbers import looks_numeric
+from fastcast.tables.zone_marks import marked_offsets, marks_name
 
-_TIME_NAMES = ("time", "date", "datetime", "timestamp", "ds", "t", "day", "period")
 # From a year and a month down to the second.
 _PACKED_DIGITS = (6, 8, 10, 12, 14)
 # So many rows tell whether a column holds times.
@@ -40,8 +41,7 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
     """The DatetimeIndex (None, if it has no name), else the one column of dates, else nothing."""
     if table.time_index is not None:
         return (table.time_index.name,)
-    used = {plain(name) for name in taken}
-    free = table.head([name for name in table.names if plain(name) not in used], _SAMPLE_ROWS)
+    free = free_columns(table, taken)
     dated = [name for name, values in free if _is_dated(values)]
     dated = dated or [name for name, values in free if _is_packed(values, table)]
     if len(dated) > 1:
@@ -55,12 +55,13 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
                 f"fastcast reads. {FORMS}; or, to go by the order of the rows, pass time=() "
                 "(--time none)."
             )
-    if suspects := [name for name, _ in free if plain(name) in _TIME_NAMES]:
-        note(
-            f"Taking the rows as evenly spaced, in their order. "
-            f"To go by {suspects[0]!r}, pass time= (--time)."
-        )
     return ()
+
+
+def free_columns(table: Table, taken: list[Hashable]) -> list[tuple[Hashable, pd.Series]]:
+    """The first rows of each column that has no role."""
+    used = {plain(name) for name in taken}
+    return table.head([name for name in table.names if plain(name) not in used], _SAMPLE_ROWS)
 
 
 def _is_dated(values: pd.Series) -> bool:
@@ -124,7 +125,7 @@ def read_times(
     elif index is not None and index.name is None and not _has_column(table, name):
         name = None
     values = pd.Series(index) if name is None else table.column(name)
-    times = _as_times(values)
+    times = _as_times(values, is_dated)
     if is_dated is not False and times.dtype.kind == "i":
         times = times if (dates := _unpacked(times.to_numpy())) is None else dates
     if times.hasnans:
@@ -148,6 +149,15 @@ def read_times(
     return Times(times, "D" if table.holds_dates(name) else times.unit, periods)
 
 
+def read_offsets(table: Table, names: tuple[Hashable, ...]) -> Array | None:
+    """The offsets from UTC that zone marks give to local stamps, with NaT for unmarked ones."""
+    for name in (*map(marks_name, names), *names):
+        is_text = _has_column(table, name) and (values := table.column(name)).dtype.kind in "OU"
+        if is_text and (offsets := marked_offsets(as_text(values))) is not None:
+            return offsets
+    return None
+
+
 def _has_column(table: Table, name: Hashable) -> bool:
     return plain(name) in map(plain, table.names)
 
@@ -161,7 +171,7 @@ def _has_clock(table: Table, names: tuple[Hashable, ...], times: pd.Index) -> bo
     return not _has_column(table, names[1]) or bool((times > times.normalize()).any())
 
 
-def _as_times(values: pd.Series) -> pd.Index:
+def _as_times(values: pd.Series, is_dated: bool | None) -> pd.Index:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if values.dtype.kind == "M":
@@ -172,7 +182,14 @@ def _as_times(values: pd.Series) -> pd.Index:
         return parse_dates(values.name, as_text(values)) if dates is None else dates
     if values.hasnans:
         return pd.Index(values)
-    if values.dtype.kind == "f" and (values % 1 != 0).any():
+    has_fractions = values.dtype.kind == "f" and (values % 1 != 0).any()
+    may_be_dates = has_fractions if is_dated is None else is_dated
+    if may_be_dates and are_serial_dates(days := values.to_numpy(np.float64)):
+        dates = serial_dates(days)
+        if is_dated is None:
+            note(f"Read {values.name!r} as a spreadsheet's serial dates: {days[0]} is {dates[0]}.")
+        return dates
+    if has_fractions:
         raise ValueError(
             f"The time column {values.name!r} holds fractions. Use timestamps or whole numbers; "
             "or, if the rows are in order and evenly spaced, pass time=() (--time none)."

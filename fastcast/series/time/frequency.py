@@ -138,8 +138,10 @@ def _parse_freq(freq: Any) -> tuple[str, int] | None:
 
 
 def _countable(step: int, nanoseconds_each: int, freq: Any) -> int:
-    if not 0 < step * nanoseconds_each <= _LONGEST_STEP:
-        raise ValueError(f"freq={freq!r} is no step between rows: it is too long, or not positive.")
+    if step <= 0:
+        raise ValueError(f"freq={freq!r} is not a positive step. Use one such as 'h' or 'D'.")
+    if step * nanoseconds_each > _LONGEST_STEP:
+        raise ValueError(f"freq={freq!r} is too long a step between rows. Use a shorter one.")
     return step
 
 

@@ -1,0 +1,55 @@
+"""The zone names that tell apart the two passes of a repeated hour, as in 02:00 (CEST).
+
+Local stamps have no room for them, so a column of such stamps gains a column of its marks.
+"""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastcast.support.checks import Array
+from fastcast.tables.cells import Text, present
+from fastcast.tables.dates import RANGE_END, ZONE_HOURS
+
+_ZONE_MARK = rf"(?i)(?:^|[^a-z/])(?P<zone>{'|'.join(ZONE_HOURS)})\)?$"
+
+
+def marks_name(time: Hashable) -> str:
+    return f"{time} (zone mark)"
+
+
+def zone_marks(stamps: Text) -> Text:
+    """The zone's name on each stamp, or on the start of each range. Null where there is none."""
+
+    def extracted(text: Text) -> Text:
+        starts = pc.replace_substring_regex(text, f"(?i){RANGE_END}", "")
+        return pc.struct_field(pc.extract_regex(starts, _ZONE_MARK), "zone").cast(pa.string())
+
+    stamps = stamps.cast(pa.large_string())
+    # A mark lengthens its stamp, so one stamp speaks for a column of equal lengths.
+    shortest, longest = pc.min_max(pc.binary_length(stamps)).as_py().values()
+    if shortest == longest and not len(present(extracted(present(stamps)[:1]))):
+        return pa.nulls(len(stamps), pa.string())
+    distinct = stamps.unique()
+    return extracted(distinct).take(pc.index_in(stamps, distinct))
+
+
+def with_marks(
+    table: pd.DataFrame, name: Hashable, stamps: Text, times: pd.DatetimeIndex
+) -> pd.DataFrame:
+    """Keeps the marks of a column that was parsed into `times`, if it is local and has any."""
+    if times.tz or not len(present(marks := zone_marks(stamps))):
+        return table
+    return table.assign(**{marks_name(name): marks.to_pandas().array})
+
+
+def marked_offsets(stamps: Text) -> Array | None:
+    """Each stamp's offset from UTC, or NaT. None if no stamp has a mark."""
+    if not len(present(marks := zone_marks(stamps))):
+        return None
+    names = pc.index_in(pc.ascii_lower(marks), pa.array(list(ZONE_HOURS)))
+    hours = np.array([*ZONE_HOURS.values(), "NaT"], "m8[h]")
+    return hours.astype("m8[ns]")[names.fill_null(-1).to_numpy()]
