@@ -318,7 +318,7 @@ class Ensemble:
             return self.stretch
         band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND)).quantiles
         actual, floor = take_windows(panel.targets, origins, horizon), self.floor.of(panel, origins)
-        series = np.count_nonzero(counts)
+        series = int(np.count_nonzero(counts))
         needed = needed_stretches(actual, band, floor)
         return adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
 

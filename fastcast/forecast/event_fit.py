@@ -12,6 +12,9 @@ from fastcast.support.checks import Array
 
 # The members can learn, and be judged on, an event that each part of the history has so often.
 _FEWEST_EPISODES = 2
+# From so many episodes they learn its course through the day, which one flat effect cannot follow.
+# That outweighs being judged on it, unless an episode changed the target by over this share.
+_MANY_EPISODES, _MILD_EFFECT = 6, 0.5
 # An event is compared with so many seasons on each side.
 _SEASONS = 3
 # An effect of fewer standard errors than this is luck.
@@ -28,6 +31,8 @@ def find_events(validator: Validator) -> list[Event]:
         rows = rare[0].rows
         together = [each for each in rare if np.array_equal(each.rows, rows)]
         rare = [each for each in rare if not np.array_equal(each.rows, rows)]
+        if _is_left_to_members(panel, rows, validator):
+            continue
         measured = [_measured(panel, rows, each.distance, validator) for each in together]
         found = [pair for pair in zip(together, measured, strict=True) if pair[1][2].any()]
         for own, effect in found:
@@ -59,6 +64,16 @@ def _rare_covariates(validator: Validator) -> Iterator[_Rare]:
         episodes = np.bincount(is_held[_opens_episode(rows)], minlength=2)
         if 0 < 2 * len(rows) <= panel.n_rows and episodes.min() < _FEWEST_EPISODES:
             yield _Rare(channel, usual, rows, distance[rows])
+
+
+def _is_left_to_members(panel: Panel, rows: Array, validator: Validator) -> bool:
+    firsts = np.flatnonzero(_opens_episode(rows))
+    if len(firsts) < _MANY_EPISODES * len(np.unique(panel.series_of(rows))):
+        return False
+    base = _without_event(panel, rows, validator.task.season)[0]
+    pairs = np.nan_to_num([panel.targets[:, rows] - base, np.abs(base)])
+    change, size = np.add.reduceat(pairs, firsts, axis=2)
+    return bool((np.abs(change) <= _MILD_EFFECT * size).all())
 
 
 def _opens_episode(rows: Array) -> Array:

@@ -3,7 +3,7 @@
 For inputs of about unit size and penalties well above rounding, where Cholesky is safe.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,3 +42,22 @@ class Moments(NamedTuple):
         square = self.square
         penalty = np.append(np.full(len(square) - 1, alpha * square[-1, -1]), 0)
         return prior + solve_penalised(square, self.product - square @ prior, penalty)
+
+
+def group_readouts(
+    groups: list[Moments], shared: Array, alphas: Sequence[float], bandwidth: float
+) -> Array:
+    """(alphas, groups, inputs + 1, targets): a readout for each of a ring of groups, shrunk toward
+    `shared`. It also learns from its two neighbours, by e to the power of -1 / `bandwidth`."""
+    count, readouts = len(groups), np.empty((len(alphas), len(groups), *shared.shape))
+    shares = {apart: np.exp(-abs(apart) / bandwidth) for apart in (0, -1, 1)[:count]}
+    weight = sum(shares.values()) * np.mean([each.square[-1, -1] for each in groups])
+    misses = [each.product - each.square @ shared for each in groups]
+    for at in range(count):
+        square, missed = np.zeros_like(groups[0].square), np.zeros_like(shared)
+        for apart, share in shares.items():
+            square += share * groups[(at + apart) % count].square
+            missed += share * misses[(at + apart) % count]
+        for own, alpha in zip(readouts, alphas, strict=True):
+            own[at] = shared + solve_penalised(square, missed, alpha * weight)
+    return readouts

@@ -91,3 +91,16 @@ def test_a_blank_cell_inside_a_closure_is_closed(rng):
     is_closed = IS_EVENT | (DAYS > 294) & (DAYS < 298)
     forecast = last_week(1 - is_closed, np.where(DAYS == 296, np.nan, is_closed), rng)
     np.testing.assert_allclose(forecast[0], 1 - is_closed[-7:], atol=0.08)
+
+
+def test_a_holiday_that_was_often_seen_keeps_its_course_through_the_day(rng):
+    """None falls in the held-back rows, and nights are the same as ever."""
+    hours = np.arange(24 * 201)
+    holiday = np.isin(hours // 24, [*range(10, 150, 13), 200])
+    work = np.clip(np.sin((hours % 24 - 6) * np.pi / 12), 0, None)
+    y = 100 + 60 * work * ~holiday + rng.normal(size=len(hours))
+    time = pd.date_range("2024-01-01", periods=len(hours), freq="h")
+    table = pd.DataFrame({"time": time, "y": y, "holiday": holiday})
+    forecaster = fc.Forecaster(24, target="y", known="holiday", model="elm").fit(table[:-24])
+    forecast = forecaster.predict(future=table[-24:].drop(columns="y"))
+    np.testing.assert_allclose(forecast["y"], 100, atol=5)

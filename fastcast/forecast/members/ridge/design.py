@@ -7,10 +7,9 @@ import numpy as np
 from fastcast.backends import RowEvaluator
 from fastcast.forecast.members.ridge.response import INPUT_LIMIT, bounded
 from fastcast.forecast.members.ridge.windows import ScaledPanel, Windows, WindowScaler
-from fastcast.modelfile.registry import expect, record
+from fastcast.modelfile.registry import record
 from fastcast.plans.rows import RowPlan
 from fastcast.series.panel import Panel
-from fastcast.series.time.calendar import harmonics
 from fastcast.support.checks import Array
 from fastcast.support.indexing import take_windows
 
@@ -53,33 +52,6 @@ class WindowSummary:
         return np.hstack([windows.past[:, self.lags], *means, response, *observed])
 
 
-@record("periodic_terms")
-class PeriodicTerms:
-    """Lets the readout vary with the origin's place in the season, since a surprise at night lasts
-    longer than one at noon. Each harmonic multiplies a constant, the last value, the last change,
-    and the mean of each stretch of the last season."""
-
-    harmonics: int
-    stretches: int
-
-    def __post_init__(self) -> None:
-        expect(self.harmonics > 0 and self.stretches > 0, "impossible periodic terms")
-
-    @property
-    def count(self) -> int:
-        return 2 * self.harmonics * (3 + self.stretches)
-
-    def of(self, scaled: ScaledPanel, origins: Array, windows: Windows) -> Array:
-        season, panel, past = scaled.scaler.season, scaled.panel, windows.past
-        phase = panel.ticks_of(origins) // panel.step % season / season
-        edges = np.arange(self.stretches + 1) * season // self.stretches
-        means = np.add.reduceat(past[:, -season:], edges[:-1], axis=1) / np.diff(edges)
-        change = 2 * (past[:, -1] - past[:, -3])
-        factors = np.column_stack([np.ones(len(past)), past[:, -1], change, means])
-        products = harmonics(phase, self.harmonics).T[:, :, None] * factors[:, None]
-        return products.reshape(len(past), -1)
-
-
 @record("design")
 class Design:
     """Positions count from the start of a window, and run on into its horizon.
@@ -98,7 +70,6 @@ class Design:
     summary: WindowSummary | None = None
     expansion: RowPlan | None = None
     input_limit: float = INPUT_LIMIT
-    periodic: PeriodicTerms | None = None
 
     @classmethod
     def choose(cls, scaled: ScaledPanel, observed: bool, known: bool) -> "Design":
@@ -119,8 +90,7 @@ class Design:
     def n_inputs(self, panel: Panel) -> int:
         covariates = panel.n_observed * self.observed_lags + panel.n_known * len(self.known_steps)
         expanded = self.expansion.n_outputs if self.expansion else 0
-        periodic = self.periodic.count if self.periodic else 0
-        return len(self.lags) + len(self.response_steps) + covariates + expanded + periodic
+        return len(self.lags) + len(self.response_steps) + covariates + expanded
 
     @cached_property
     def _expand(self) -> RowEvaluator:
@@ -138,8 +108,6 @@ class Design:
             unit = (self.summary.of(scaled, origins, windows) - mean) / scale
             unit = bounded(unit, self.expansion.expansion, self.input_limit)
             blocks.append(self._expand.run(mean + scale * unit))
-        if self.periodic:
-            blocks.append(self.periodic.of(scaled, origins, windows))
         return np.hstack(blocks) if any(block.size for block in blocks[1:]) else past
 
     def _covariates(self, scaled: ScaledPanel, origins: Array) -> list[Array]:

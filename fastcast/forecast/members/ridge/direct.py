@@ -27,10 +27,8 @@ _MOST_NEW_WINDOWS, _NEW_WINDOWS_PER_HORIZON = 3000, 32
 
 @record("grouping")
 class ReadoutGroups:
-    """Sorts windows by their slot in the calendar's shortest cycle, or else by roughness.
-
-    Saved models can have a readout for each group. A fit makes one for all, which is as accurate.
-    """
+    """Sorts windows by their slot in the calendar's shortest cycle, since a surprise at night
+    lasts longer than one at noon. Saved models of many series may sort them by roughness."""
 
     count: int = 1
     calendar: Calendar | None = None
@@ -54,7 +52,7 @@ class ReadoutGroups:
         return "1" if self.count == 1 else f"{self.count}, by roughness"
 
 
-def _rows_by_group(groups: Array) -> Iterator[tuple[int, Array | slice]]:
+def rows_by_group(groups: Array) -> Iterator[tuple[int, Array | slice]]:
     present = np.flatnonzero(np.bincount(groups)).tolist()
     for group in present:
         yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
@@ -152,7 +150,7 @@ class DirectRidge:
 
     def _residuals(self, inputs: Array, groups: Array) -> Array:
         residuals = np.empty((len(inputs), self.weights.shape[2]))
-        for group, rows in _rows_by_group(groups):
+        for group, rows in rows_by_group(groups):
             if group not in self._evaluators:
                 weights = self.weights[group]
                 self._evaluators[group] = linear_evaluator(weights[:-1], weights[-1])

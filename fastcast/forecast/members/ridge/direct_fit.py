@@ -1,7 +1,8 @@
 """Fitting the readout of a direct ridge, and choosing its penalty."""
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -9,13 +10,13 @@ import numpy as np
 from fastcast.features import FeatureMap
 from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.protocol import TooFewRows
-from fastcast.forecast.members.ridge.design import PeriodicTerms, WindowSummary
-from fastcast.forecast.members.ridge.direct import DirectRidge, ReadoutGroups
+from fastcast.forecast.members.ridge.design import WindowSummary
+from fastcast.forecast.members.ridge.direct import DirectRidge, ReadoutGroups, rows_by_group
 from fastcast.forecast.members.ridge.expansion import fitted_expansion
 from fastcast.forecast.members.ridge.samples import BLOCK_WINDOWS, Samples, readable
 from fastcast.forecast.members.ridge.windows import Windows
 from fastcast.plans.rows import RowPlan
-from fastcast.ridge.moments import Moments
+from fastcast.ridge.moments import Moments, group_readouts
 from fastcast.ridge.rows import RowBlock, Rows, standard_scaling
 from fastcast.series.holes import count_in_spans
 from fastcast.support.checks import Array
@@ -26,8 +27,9 @@ ALPHAS = (1e-8, 1e-6, 1e-4, 1e-3, 1e-2, 0.1, 1, 10, 1000)
 _FIRST_ALPHA = 0.01
 # More random features of a window's summary gain nothing.
 MOST_NODES = 128
-# Finer terms gain nothing. A shorter season has too few rows for them.
-_PERIODIC, _SHORTEST_PERIODIC_SEASON = PeriodicTerms(harmonics=4, stretches=8), 16
+# A group's readout is shrunk toward the shared one by one of these penalties, and takes in its
+# neighbours' windows over this many groups.
+GROUP_ALPHAS, BANDWIDTH = (0.02, 0.3), 0.7
 # In the variance, no scaled residual counts for more than this.
 _WORST_MISS = 10
 
@@ -40,10 +42,11 @@ class Trial(NamedTuple):
     variance: Array
     prior: str
     alpha: float
+    group_alpha: float | None = None
 
 
 def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
-    """With nonlinear features of a summary of each window, and with periodic terms."""
+    """With nonlinear features of a summary of each window."""
     scaled, design = samples.scaled, samples.design
     target, origins = max(
         enumerate(map(samples.origins, range(len(scaled.z)))), key=lambda t: len(t[1])
@@ -58,16 +61,15 @@ def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
     nodes = min(MOST_NODES, max(16, len(origins) // 10))
     expansion = fitted_expansion(features, (values - scaling.mean) / scaling.scale, nodes)
     design = replace(design, summary=summary, expansion=RowPlan(expansion, scaling))
-    if scaled.scaler.period >= _SHORTEST_PERIODIC_SEASON:
-        design = replace(design, periodic=_PERIODIC)
     return replace(samples, design=design)
 
 
 class DirectFit:
     """Learns from at most `most` windows. Those before the held-back rows choose the penalties."""
 
-    def __init__(self, samples: Samples, validator: Validator, most: int) -> None:
+    def __init__(self, samples: Samples, validator: Validator, most: int, groups: int = 1) -> None:
         self.samples, self.validator = samples, validator
+        self.grouping = ReadoutGroups(groups, validator.task.calendar if groups > 1 else None)
         origins = [samples.origins(target) for target in range(samples.raw.n_targets)]
         self.thinning = max(1.0, sum(map(len, origins)) / most)
         self._early, self._late = [], []
@@ -91,9 +93,10 @@ class DirectFit:
             rivals += [(each, alpha) for each in ("level", "last", "season") if alpha >= 0.1]
             for key in rivals:
                 if key not in trials:
-                    trials[key] = self._trial(*key)
+                    weights = self._pooled.readout(self._prior(key[0]), key[1])
+                    trials[key] = self._trial(weights[None], *key)
             if best == (best := min(rivals, key=lambda key: trials[key].error)):
-                return trials[best]
+                return self._best_grouped(trials[best])
 
     def forget_held_back(self) -> None:
         """Frees the gathered windows. `model` does without them."""
@@ -101,20 +104,28 @@ class DirectFit:
 
     def model(self, trial: Trial) -> DirectRidge:
         """With the held-back windows added."""
-        moments, samples = self._moments.plus(self._moments_of(self._late)), self.samples
+        groups = list(map(Moments.plus, self._moments, self._moments_of(self._late)))
+        pooled, samples = reduce(Moments.plus, groups), self.samples
+        weights = pooled.readout(self._prior(trial.prior), trial.alpha)[None]
+        if trial.group_alpha:
+            (weights,) = group_readouts(groups, weights[0], [trial.group_alpha], BANDWIDTH)
         return DirectRidge(
             scaler=samples.scaled.scaler,
             design=samples.design,
-            grouping=ReadoutGroups(),
-            weights=moments.readout(self._prior(trial.prior), trial.alpha)[None],
+            grouping=self.grouping if trial.group_alpha else ReadoutGroups(),
+            weights=weights,
             alpha=trial.alpha,
             variance=trial.variance,
-            gram=moments.square * self.thinning,
+            gram=pooled.square * self.thinning,
         )
 
     @cached_property
-    def _moments(self) -> Moments:
+    def _moments(self) -> list[Moments]:
         return self._moments_of(self._early)
+
+    @cached_property
+    def _pooled(self) -> Moments:
+        return reduce(Moments.plus, self._moments)
 
     @cached_property
     def _held_back(self) -> list[tuple[Array, Windows, Array, Array]]:
@@ -125,10 +136,30 @@ class DirectFit:
             held.append((usable, *self.samples.block(target, origins[usable])[:3]))
         return held
 
-    def _trial(self, prior: str, alpha: float) -> Trial:
-        weights, scaled = self._moments.readout(self._prior(prior), alpha), self.samples.scaled
+    def _best_grouped(self, shared: Trial) -> Trial:
+        if self.grouping.count == 1:
+            return shared
+        weights = self._pooled.readout(self._prior(shared.prior), shared.alpha)
+        readouts = group_readouts(self._moments, weights, GROUP_ALPHAS, BANDWIDTH)
+        trials = (
+            self._trial(each, shared.prior, shared.alpha)._replace(group_alpha=alpha)
+            for alpha, each in zip(GROUP_ALPHAS, readouts, strict=True)
+        )
+        return min([shared, *trials], key=lambda trial: trial.error)
+
+    def _groups(self, origins: Array) -> Array:
+        return self.grouping.groups(self.samples.raw, origins, None)
+
+    def _trial(self, weights: Array, prior: str, alpha: float) -> Trial:
+        """`weights` has a readout for each group, or one for all."""
         usable, windows, inputs, answers = zip(*self._held_back, strict=True)
-        residuals = [each @ weights[:-1] + weights[-1] for each in inputs]
+        scaled, residuals = self.samples.scaled, [np.empty_like(each) for each in answers]
+        for chosen, x, own in zip(usable, inputs, residuals, strict=True):
+            groups = (
+                self._groups(self.validator.origins[chosen]) if weights[1:].size else 0 * chosen
+            )
+            for group, rows in rows_by_group(groups):
+                own[rows] = x[rows] @ weights[group, :-1] + weights[group, -1]
         variance = np.zeros(scaled.horizon)
         if scaled.scaler.transform != "none":
             # It comes from the mean absolute error, which one wild window does not blow up.
@@ -150,8 +181,8 @@ class DirectFit:
             weights[np.searchsorted(self.samples.design.lags, repeated), np.arange(horizon)] = 1
         return weights
 
-    def _moments_of(self, origins: list[Array]) -> Moments:
-        """A missing answer is replaced by that of a first fit, so that it pulls on nothing."""
+    def _moments_of(self, origins: list[Array]) -> list[Moments]:
+        """For each group. A missing answer is replaced by a first fit's, and so pulls on nothing."""
         prior, horizon, whole, holed = self._prior("season"), self.samples.scaled.horizon, [], []
         for values, each in zip(self.samples.raw.targets, origins, strict=True):
             is_holed = count_in_spans(np.isnan(values), each, each + horizon) > 0
@@ -160,19 +191,22 @@ class DirectFit:
         moments = self._summed(whole, prior)
         if not any(map(len, holed)):
             return moments
-        first = moments.plus(self._summed(holed, prior)).readout(prior, _FIRST_ALPHA)
-        return moments.plus(self._summed(holed, first))
+        pooled = reduce(Moments.plus, moments + self._summed(holed, prior))
+        filled = self._summed(holed, pooled.readout(prior, _FIRST_ALPHA))
+        return list(map(Moments.plus, moments, filled))
 
-    def _summed(self, origins: list[Array], readout: Array) -> Moments:
+    def _summed(self, origins: list[Array], readout: Array) -> list[Moments]:
         def block(target: int, origins: Array) -> RowBlock:
             _, inputs, answers, weight = self.samples.block(target, origins)
             if (missing := np.isnan(answers)).any():
                 answers = np.where(missing, inputs @ readout[:-1] + readout[-1], answers)
             return RowBlock(inputs, answers, weight)
 
-        blocks = (
-            block(target, each[part])
-            for target, each in enumerate(origins)
-            for part in slices(len(each), BLOCK_WINDOWS)
-        )
-        return Moments.of(blocks, len(readout) - 1, readout.shape[1])
+        parts: list[list[tuple[int, Array]]] = [[] for _ in range(self.grouping.count)]
+        for target, each in enumerate(origins):
+            for group, rows in rows_by_group(self._groups(each)):
+                own = each[rows]
+                parts[group] += [(target, own[part]) for part in slices(len(own), BLOCK_WINDOWS)]
+        return [
+            Moments.of(starmap(block, own), len(readout) - 1, readout.shape[1]) for own in parts
+        ]

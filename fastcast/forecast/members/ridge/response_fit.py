@@ -20,8 +20,9 @@ from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
-ALPHAS = (1e-5, 1e-3, 1e-2, 0.1, 1)
-MOST_NODES = 800
+ALPHAS = (1e-4, 1e-3, 1e-2, 0.1, 1)
+# The calendar alone needs fewer nodes than it does together with covariates.
+MOST_NODES, CALENDAR_NODES = 800, 300
 # With more rows than this, every other fold is enough to choose the penalty by.
 _FEW_ROWS = 4000
 # Smaller matrices are solved faster than threads can hand them over.
@@ -40,7 +41,7 @@ def fit_response(
     inputs, profiles = samples.inputs(at_most(samples.at, 1000))
     expansion: Expansion = Linear(inputs.shape[1])
     if features is not None:
-        nodes = min(MOST_NODES, max(32, len(samples.at) // 8))
+        nodes = min(MOST_NODES if panel.n_known else CALENDAR_NODES, max(32, len(samples.at) // 8))
         expansion = fitted_expansion(features, inputs, nodes)
     width = expansion.n_features + profiles.shape[1]
     grams = _for_each_matrix(width, partial(samples.gram, expansion), range(FOLDS))

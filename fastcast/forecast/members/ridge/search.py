@@ -23,8 +23,12 @@ SEARCH_WINDOWS, FINAL_WINDOWS, FEWEST_WINDOWS = 4000, 30_000, 8
 MOST_ANSWERS = 4_000_000
 # Gathering a window costs its length. The response carries any season that is longer still.
 LONGEST_LOOKBACK = 4096
+# More groups gain nothing, and each needs so many windows.
+MOST_GROUPS, GROUP_WINDOWS = 12, 200
 # A rival must win by this share, over the root of the number of held-back horizons.
 MARGIN = 0.06
+# One model alone must cut the error of the mean of two by this share.
+SINGLE_GAIN = 0.05
 # A window is too low for the log if it dips to this share of the history's lowest value.
 LOG_FLOOR = 0.25
 
@@ -99,7 +103,7 @@ class Search:
             np.ma.masked_invalid([trial.forecasts for _, trial in fits]).mean(0).filled(np.nan)
         )
         model, trial = min(fits, key=lambda fit: fit[1].error)
-        if trial.error < self.validator.error(forecasts) * (1 - 2 * self._margin):
+        if trial.error < self.validator.error(forecasts) * (1 - SINGLE_GAIN):
             return self.with_fallback([model], main), trial.forecasts
         return self.with_fallback([model for model, _ in fits], main), forecasts
 
@@ -159,8 +163,12 @@ class Search:
         return MARGIN / np.sqrt(self.validator.independent_horizons)
 
     def _fit_one(self, choice: Choice, like: Choice) -> tuple[DirectRidge, Trial]:
-        samples = self.samples(choice)
-        fit = DirectFit(samples, self.validator, self._windows(FINAL_WINDOWS, MOST_ANSWERS))
+        samples, most = self.samples(choice), self._windows(FINAL_WINDOWS, MOST_ANSWERS)
+        windows = min(most, self.validator.training.targets.size)
+        # Many series, each measured in its own units, gain nothing from the time of day.
+        is_timed = self.validator.task.calendar.cycles and choice.anchor != "window"
+        groups = min(self.season, MOST_GROUPS, windows // GROUP_WINDOWS) if is_timed else 1
+        fit = DirectFit(samples, self.validator, most, max(1, groups))
         start = self._trial(like._replace(nonlinear=False))
         best = fit.best(self.alphas, start)
         return fit.model(best), best

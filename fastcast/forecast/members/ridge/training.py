@@ -24,7 +24,7 @@ SEPARATE_GAIN = 0.05
 
 
 def default_features(random_state: int) -> ELMFeatures:
-    return ELMFeatures(500, bias_low=-2.0, bias_high=2.0, random_state=random_state)
+    return ELMFeatures(800, bias_low=-2.0, bias_high=2.0, random_state=random_state)
 
 
 def fit_ridge_member(template: FeatureRidge, validator: Validator, settings: Settings) -> Fit:
