@@ -182,7 +182,7 @@ class DirectFit:
         return weights
 
     def _moments_of(self, origins: list[Array]) -> list[Moments]:
-        """For each group. A missing answer is replaced by a first fit's, and so pulls on nothing."""
+        """For each group. A missing answer is taken from a first fit, so it pulls on nothing."""
         prior, horizon, whole, holed = self._prior("season"), self.samples.scaled.horizon, [], []
         for values, each in zip(self.samples.raw.targets, origins, strict=True):
             is_holed = count_in_spans(np.isnan(values), each, each + horizon) > 0
