@@ -1,12 +1,12 @@
 """Picks the arrays to draw from a forecaster's tables."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
+from fastcast.forecast.evaluation.layout import Layout, clock, percentages
 from fastcast.report import forecasts
 from fastcast.report.forecasts import Band, Chart, Line
 from fastcast.report.plots import MOST_PANELS, Figure
@@ -17,6 +17,9 @@ from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
 from fastcast.series.time.columns import read_times
 from fastcast.support.checks import Array
+
+# A backtest's chart has a week of daily forecasts, and more of them if they are short.
+_FORECASTS_SHOWN, _ROWS_SHOWN = 7, 100
 
 
 def history_rows_shown(horizon: int) -> int:
@@ -33,7 +36,10 @@ def forecast_figure(
         chart = _chart(schema, table, label, target, rows, ticks, None)
         if (series := match_ids(history.ids, label)[0]) >= 0:
             shown = np.arange(history.starts[series], history.ends[series])[-most:]
-            channel, times = schema.targets.index(target), _clock(schema, history.ticks_of(shown))
+            channel, times = (
+                schema.targets.index(target),
+                clock(schema.axis, history.ticks_of(shown)),
+            )
             values = np.where(is_fault[channel, shown], np.nan, history.targets[channel, shown])
             chart = chart._replace(truth=Line("history", times, values))
             # A mark stands where the line would be, since a code would flatten the whole chart.
@@ -45,14 +51,21 @@ def forecast_figure(
 
 
 def backtest_figure(
-    schema: Schema, horizon: int, table: Table, by_step: list[tuple[str, dict[str, Array]]]
+    schema: Schema,
+    table: Table,
+    layout: Layout,
+    steps: Array,
+    by_step: list[tuple[str, dict[str, Array]]],
 ) -> Figure:
-    """`by_step` has the name and the metrics of each model, once for each target."""
-    ticks, charts = _ticks(schema, table), []
+    """`by_step` has the name of each model and its metrics at the `steps`, once for each target."""
+    ticks, apart, charts = layout.ticks, layout.without_overlap(), []
     for label, target, rows in _subjects(schema, table, MOST_PANELS - 1):
-        rows = _latest_apart(rows, ticks, horizon)
+        rows = np.intersect1d(rows, apart, assume_unique=True)
+        origins = np.unique(layout.origins[rows])
+        count = max(_FORECASTS_SHOWN, _ROWS_SHOWN * len(origins) // len(rows))
+        rows = rows[layout.origins[rows] >= origins[-count:][0]]
         actual = Line(
-            "actual", _clock(schema, ticks[rows]), table.numbers(f"{target}_actual")[rows]
+            "actual", clock(schema.axis, ticks[rows]), table.numbers(f"{target}_actual")[rows]
         )
         charts.append(_chart(schema, table, label, target, rows, ticks, actual))
     # Series and targets differ in size, so only a scaled error can be averaged over them.
@@ -61,7 +74,7 @@ def backtest_figure(
     for model in range(n_models):
         by_target = np.ma.masked_invalid([each[measure] for _, each in by_step[model::n_models]])
         name, mean = by_step[model][0].replace("_", " "), by_target.mean(axis=0).filled(np.nan)
-        errors.append(Line(name, np.arange(1, horizon + 1), mean))
+        errors.append(Line(name, steps, mean))
     return forecasts.backtest_figure(charts, errors, measure.upper())
 
 
@@ -70,17 +83,6 @@ def _subjects(schema: Schema, table: Table, most: int) -> Iterator[tuple[Array, 
     grouping, _ = read_ids(table, schema.id)
     for code, target in islice(product(dict.fromkeys(grouping.codes), schema.targets), most):
         yield grouping.ids[[code]], target, np.flatnonzero(grouping.series == code)
-
-
-def _latest_apart(rows: Array, ticks: Array, horizon: int) -> Array:
-    """The rows of the last few forecasts that do not overlap."""
-    forecasts, kept = rows.reshape(-1, horizon), [rows[-horizon:]]
-    for each in forecasts[::-1]:
-        if len(kept) >= max(7, 100 // horizon):
-            break
-        if ticks[each[-1]] < ticks[kept[-1][0]]:
-            kept.append(each)
-    return np.concatenate(kept[::-1])
 
 
 def _chart(
@@ -92,20 +94,15 @@ def _chart(
     ticks: Array,
     truth: Line | None,
 ) -> Chart:
-    def percentages(prefix: str) -> list[str]:
-        pattern = re.escape(f"{target}{prefix}") + r"(\d+(?:\.\d+)?(?:e-\d+)?)"
-        found = (re.fullmatch(pattern, str(name)) for name in table.names)
-        return sorted((match[1] for match in found if match), key=float)
-
     def values(suffix: str) -> Array:
         return table.numbers(f"{target}{suffix}")[rows]
 
     bands = [
         Band(f"{level}% interval", float(level), values(f"_lo_{level}"), values(f"_hi_{level}"))
-        for level in percentages("_lo_")
+        for level in percentages(table, target, "_lo_")
     ]
     # Quantiles pair up from the outside in. One that is left over is drawn as a line.
-    times, quantiles = _clock(schema, ticks[rows]), percentages("_q")
+    times, quantiles = clock(schema.axis, ticks[rows]), percentages(table, target, "_q")
     while len(quantiles) > 1:
         low, *quantiles, high = quantiles
         name, width = f"{low}% to {high}%", float(high) - float(low)
@@ -118,7 +115,3 @@ def _chart(
 
 def _ticks(schema: Schema, table: Table) -> Array:
     return schema.axis.ticks(read_times(table, (schema.time_name,), schema.axis.is_dated)[0])
-
-
-def _clock(schema: Schema, ticks: Array) -> Array:
-    return schema.axis.local(ticks).view("M8[ns]") if schema.axis.is_dated else ticks

@@ -1,1 +1,1 @@
-"""Figures, drawn from plain arrays."""
+"""Figures and the HTML report, drawn from plain arrays."""

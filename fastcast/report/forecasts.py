@@ -9,6 +9,10 @@ from matplotlib.axes import Axes
 from fastcast.report.plots import ACTUAL, FORECAST, Figure, legend_above, new_figure
 from fastcast.support.checks import Array
 
+# For ticks that are years, months, days, hours, minutes or seconds apart. Each names its own date,
+# since Matplotlib's label in the corner is of the last tick alone, and may be a year ahead.
+_TICKS = ["%Y", "%b\n%Y", "%d %b\n%Y", *["%H:%M\n%d %b %Y"] * 2, "%d %b %Y\n%H:%M:%S.%f"]
+
 
 class Line(NamedTuple):
     label: str
@@ -52,7 +56,7 @@ def backtest_figure(charts: list[Chart], errors: list[Line], measure: str) -> Fi
         _draw(axes, chart)
     axes = grid[-1, 0]
     for line in errors:
-        axes.plot(line.x, line.y, marker=".", label=line.label)
+        axes.plot(line.x, line.y, marker=".", label=_literal(line.label))
     axes.set(xlabel="steps ahead", ylabel=measure, ylim=(0, 1.05 * axes.get_ylim()[1]))
     axes.locator_params("x", integer=True)
     for each in (grid[0, 0], axes):
@@ -74,7 +78,10 @@ def _draw(axes: Axes, chart: Chart) -> None:
     for line in chart.quantiles:
         axes.plot(line.x, line.y, color=FORECAST, lw=1, ls="--", label=line.label)
     if mean.x.dtype.kind == "M":
-        axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(axes.xaxis.get_major_locator()))
+        formatter = dates.ConciseDateFormatter(
+            axes.xaxis.get_major_locator(), formats=_TICKS, zero_formats=_TICKS, show_offset=False
+        )
+        axes.xaxis.set_major_formatter(formatter)
     axes.set_ylabel(_literal(chart.target))
     axes.set_title(_literal(chart.title), loc="left")
 

@@ -8,6 +8,8 @@ from fastcast.support.indexing import concatenated_ranges
 
 # For each measure, every row's term: NaN without an actual value, and infinite where undefined.
 Errors = dict[str, Array]
+# The measures of an expected value in which less is better.
+POINT_LOSSES = ("mae", "rmse", "mape", "smape", "mase")
 
 
 def point_errors(actual: Array, forecast: Array, scale: Array) -> Errors:
@@ -37,7 +39,8 @@ def coverage(actual: Array, low: Array, high: Array) -> Array:
 def summarise(errors: Errors, groups: Array) -> dict[str, Array]:
     """Each measure for each group of rows. It is NaN where any of its terms is undefined."""
     means = {name: _group_means(terms, groups, groups.max() + 1) for name, terms in errors.items()}
-    means["rmse"] **= 0.5
+    if "rmse" in means:
+        means["rmse"] **= 0.5
     return {name: np.where(np.isinf(mean), np.nan, mean) for name, mean in means.items()}
 
 
