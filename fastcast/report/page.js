@@ -3,7 +3,7 @@
 const { models, sections } = JSON.parse(document.getElementById("data").textContent);
 const INK = "#1b2733";
 const GRID = "#edf0f4";
-// A long view opens on about two weeks of hours.
+// A long view opens on its last points: two weeks of them, if they are hours.
 const FIRST_POINTS = 336;
 // A line breaks where points lie so many usual steps apart. A weekend without rows is three.
 const GAP_STEPS = 3.5;
@@ -93,9 +93,9 @@ function drawView(element, section, view) {
     shapes.push({ x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: "#e69f0018", line, layer: "below" });
   } else if (times.length > 2 * FIRST_POINTS) {
     xaxis.rangeslider = { thickness: 0.1 };
-    if (view.run === 1) xaxis.range = [times.at(-FIRST_POINTS), times.at(-1)].map(place);
+    xaxis.range = [times.at(-FIRST_POINTS), times.at(-1)].map(place);
   }
-  const yaxis = { title: { text: literal(section.target) }, fixedrange: false };
+  const yaxis = { title: { text: literal(section.target), standoff: 12 }, fixedrange: false };
   element.querySelector(".thinned").textContent =
     view.run > 1 ? `Each point is the mean of ${view.run.toLocaleString("en")} rows.` : "";
   return Plotly.newPlot(element.querySelector(".view"), traces, { ...layout(xaxis, yaxis), shapes }, CONFIG);

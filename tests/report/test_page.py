@@ -49,14 +49,15 @@ def test_the_page_shows_the_numbers_of_the_backtest(tmp_path, rng):
         const view = all(".view")[0], drawn = (plot) => plot.data.map(
             ({ name, x, y }) => ({ name, x, y: Array.from(y) }));
         const seen = { whole: drawn(view), verdict: texts(".verdict")[0] };
-        seen.plots = Object.fromEntries(
-            all(".plot").map((each) => [each.parentNode.firstElementChild.textContent, drawn(each)]));
-        seen.painted = all(".js-plotly-plot").map((each) => each.querySelectorAll(".trace path").length);
+        seen.plots = Object.fromEntries(all(".plot").map(
+            (each) => [each.parentNode.firstElementChild.textContent, drawn(each)]));
+        seen.painted = all(".js-plotly-plot").map(
+            (each) => each.querySelectorAll(".trace path").length);
 
         const area = view.querySelector(".nsewdrag"), box = area.getBoundingClientRect();
         const at = (share) => (
             { bubbles: true, buttons: 1, clientX: box.x + share * box.width, clientY: box.y + 50 });
-        const span = () => Date.parse(view.layout.xaxis.range[1]) - Date.parse(view.layout.xaxis.range[0]);
+        const span = () => view.layout.xaxis.range.map(Date.parse).reduce((a, b) => b - a);
         const before = span();
         area.dispatchEvent(new MouseEvent("mousedown", at(0.25)));
         document.dispatchEvent(new MouseEvent("mousemove", at(0.5)));
@@ -114,7 +115,7 @@ def test_names_stay_text(tmp_path):
     seen = ask(
         written(result, tmp_path, title=title),
         """
-        all("section:not([hidden]) [data-view]").at(-2).click();
+        all("section:not([hidden]) [data-view]").at(-1).click();
         Plotly.Fx.hover(all(".view")[0], { xval: all(".view")[0].calcdata[1][5].x });
         await new Promise((done) => setTimeout(done, 500));
         const hover = texts(".hoverlayer text"), target = all("#target")[0];
@@ -143,10 +144,14 @@ def test_names_stay_text(tmp_path):
 def test_ten_thousand_series(tmp_path, rng):
     values = rng.normal(100, 1, (10_000, 42))
     values[1234, -7:] += 30
+    values[77] = values[77] / 100 + 0.2 * (np.arange(42) >= 35)
+    values[1234] += rng.normal(0, 10, 42)
     result = fc.backtest({"f": model("theta", 7, target="y", id="id")}, panel(values), -14)
     path = written(result, tmp_path)
     assert path.stat().st_size < TEN_MEGABYTES
-    assert tables_of(path)["Worst series"][0][0] == "1234"
+    tables = tables_of(path)
+    assert tables["Worst series"][0][0] == "1234"
+    assert tables["Worst series for their size"][0][0] == "77"
     total = ask(path, """return all(".view")[0].data.at(-1).y;""")
     np.testing.assert_allclose(total, values[:, -14:].sum(axis=0))
 

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from fastcast.forecast.evaluation.results import Backtest
 
 _LEVEL = 95
-_METRICS = {
+METRICS = {
     "mae": ("MAE", "mean absolute error"),
     "rmse": ("RMSE", "root mean squared error"),
     "mape": ("MAPE", "mean absolute percentage error"),
@@ -38,7 +38,7 @@ class Standing:
 
     def __init__(self, backtest: "Backtest", target: Hashable, metric: str) -> None:
         self.backtest, self.target, self.metric = backtest, target, metric
-        self.label, self.meaning = _METRICS[metric]
+        self.label, self.meaning = METRICS[metric]
         self.errors = [score.errors for score in backtest._scores if score.target == target]
         self.names, self.estimates = backtest._estimates(target, metric)
         self.order: list[int] = np.argsort(self.estimates.values, kind="stable").tolist()
@@ -90,7 +90,7 @@ class Standing:
     def tiles(self) -> list[Tile]:
         name, totals = self.names[self.lead], self.totals[self.lead]
         tiles = [
-            Tile(measured(totals[each], each), f"{_METRICS[each][1].capitalize()} of {name}")
+            Tile(measured(totals[each], each), f"{METRICS[each][1].capitalize()} of {name}")
             for each in dict.fromkeys([self.metric, "mape"])
             if not np.isnan(totals[each])
         ]
@@ -129,7 +129,7 @@ class Standing:
             "be chance."
         )
         header = ["Model", "Standing", self.label, "Gap to the best"]
-        return Listing("Ranking", caption, header + [_METRICS[each][0] for each in others], rows, 2)
+        return Listing("Ranking", caption, header + [METRICS[each][0] for each in others], rows, 2)
 
     def _about(self, model: int) -> str:
         if (kind := self.kinds[model]) != "naive":

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fastcast.forecast.evaluation.layout import Layout, clock
 from fastcast.forecast.evaluation.reporting.breakdowns import widest_band
-from fastcast.forecast.evaluation.reporting.standing import Standing, measured
+from fastcast.forecast.evaluation.reporting.standing import METRICS, Standing, measured
 from fastcast.report.content import Cell, Listing, View
 from fastcast.series.time.axis import DAY
 from fastcast.support.checks import Array
@@ -41,19 +41,22 @@ def timelines(standing: Standing, layout: Layout, id: Any) -> tuple[list[View], 
 
     unit, periods = _periods(layout, clock(layout.axis, layout.ticks))
     groups, distinct = pd.factorize(periods, sort=True)
-    worst, shown = _worst(standing, groups), _periods(layout, whole.x)[1]
+    worst, shown = _worst(standing, groups, standing.metric), _periods(layout, whole.x)[1]
     labels = [_period_name(each, unit) for each in distinct[worst]]
-    listings = [_listing(standing, unit, groups, worst, labels, len(views))]
+    listings = [_listing(standing, unit, standing.metric, groups, worst, labels, len(views))]
     views += [_around(whole, shown, *each) for each in zip(distinct[worst], labels, strict=True)]
-    if is_many:
-        worst = _worst(standing, layout.series)
+    # The largest errors are mostly those of the largest series. MASE finds the small ones too.
+    for metric in dict.fromkeys([standing.metric, "mase"] * is_many):
+        worst = _worst(standing, layout.series, metric)
         labels, series = list(map(str, layout.ids[worst])), layout.series[apart]
-        listings.append(_listing(standing, "series", layout.series, worst, labels, len(views)))
+        listings.append(
+            _listing(standing, "series", metric, layout.series, worst, labels, len(views))
+        )
         views += [
             view(f"{id} {label}", apart[series == each], False)
             for each, label in zip(worst, labels, strict=True)
         ]
-    return views, listings
+    return views, [each for each in listings if each.rows]
 
 
 def _periods(layout: Layout, times: Array) -> tuple[str, Array]:
@@ -70,8 +73,8 @@ def _period_name(period: int, unit: str) -> str:
     return f"{day.day_name()[:3]} " * (unit == "day") + day.date().isoformat()
 
 
-def _worst(standing: Standing, groups: Array) -> Array:
-    errors = standing.by(standing.lead, groups)
+def _worst(standing: Standing, groups: Array, metric: str) -> Array:
+    errors = standing.by(standing.lead, groups, metric)
     order = np.argsort(-errors, kind="stable")[:_WORST]
     return order[~np.isnan(errors[order])]
 
@@ -86,20 +89,26 @@ def _around(whole: View, periods: Array, period: int, label: str) -> View:
 
 
 def _listing(
-    standing: Standing, unit: str, groups: Array, worst: Array, labels: list[str], first_view: int
+    standing: Standing,
+    unit: str,
+    metric: str,
+    groups: Array,
+    worst: Array,
+    labels: list[str],
+    first_view: int,
 ) -> Listing:
-    lead, rival, metric = standing.lead, standing.rival, standing.metric
-    columns = [(standing.label, lead, metric), ("Bias", lead, "bias")]
-    if unit == "series" and metric != "mase":
-        columns.append(("MASE", lead, "mase"))
+    lead, rival, short = standing.lead, standing.rival, METRICS[metric][0]
+    columns = [(short, lead, metric), ("Bias", lead, "bias")]
     if rival is not None:
-        columns.append((f"{standing.label} of {standing.names[rival]}", rival, metric))
+        columns.append((f"{short} of {standing.names[rival]}", rival, metric))
     values = np.array([standing.by(model, groups, each)[worst] for _, model, each in columns]).T
     rows = []
     for at, (label, own) in enumerate(zip(labels, values, strict=True)):
         first, *rest = (measured(v, each) for v, (*_, each) in zip(own, columns, strict=True))
         bar = own[0] / values[0, 0] if values[0, 0] else None
         rows.append([Cell(label, view=first_view + at), Cell(first, bar=bar), *map(Cell, rest)])
-    title = "Worst series" if unit == "series" else f"Worst {unit}s"
+    title = f"Worst {unit}s"
+    if unit == "series":
+        title = "Worst series for their size" if metric == "mase" else "Worst series"
     caption = f"Where {standing.names[lead]} missed most. Click one to see it in the chart."
     return Listing(title, caption, [unit.capitalize(), *(each[0] for each in columns)], rows)
