@@ -42,6 +42,8 @@ def score_files(
     output: PathLike,
     *,
     future: PathLike | None = None,
+    covariates: PathLike | None = None,
+    at: Any = None,
     keep: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
@@ -60,6 +62,7 @@ def score_files(
     Args:
         model: A FeatureRidge or Forecaster, or the path of a saved one.
         future: A table of a Forecaster's known covariates.
+        covariates, at: As in a Forecaster's `predict`.
         keep: Columns to carry into the output. For a Forecaster, from each series' newest row.
         workers: Start a local Dask cluster of so many processes.
         scheduler: Join the Dask cluster at this address. Its workers must see the same paths.
@@ -72,17 +75,19 @@ def score_files(
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")
     workers = None if workers is None else cluster.checked_workers(workers)
     source, target = Path(source).resolve(), Output(Path(output).resolve())
-    future = Path(future).resolve() if future else None
+    future, covariates = (Path(each).resolve() if each else None for each in (future, covariates))
     loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     reading = ReadOptions.of(**read_options)
     if isinstance(loaded, FittedForecaster):
         reading = for_schema(reading, loaded.schema)
     files, keep = whole_files(source, reading), [keep] if isinstance(keep, str) else list(keep)
-    future_files = whole_files(future, reading.without_layout()) if future else []
-    paths = [source, future, None if isinstance(model, Saveable) else Path(model).resolve()]
+    tables = [each for each in (future, covariates) if each]
+    future_files = [file for each in tables for file in whole_files(each, reading.without_layout())]
+    paths = [source, *tables, None if isinstance(model, Saveable) else Path(model).resolve()]
     paths += [each.path.resolve() for each in files + future_files]
     target.require_safe(list(filter(None, paths)), force)
     options = {"future": future, "outputs": Outputs.of(level, quantiles), "skip_bad": skip_bad}
+    options |= {"covariates": covariates, "at": at}
     scorer, parts = _plan(loaded, files, keep, reading, options)
     common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
     common += [str(scorer.reader.schema), reading, getattr(scorer, "newest", None)]
@@ -140,6 +145,8 @@ def _plan(
         raise ValueError(
             "future, level, quantiles and skip_bad are for a Forecaster, not a FeatureRidge."
         )
+    if options["covariates"] or options["at"] is not None:
+        raise ValueError("covariates and at are for a Forecaster, not a FeatureRidge.")
     return RowScorer.plan(model, files, keep, reading)
 
 

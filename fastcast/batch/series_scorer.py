@@ -16,12 +16,14 @@ from fastcast.batch.sources import Reader, Span
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.problems import MissingFuture
-from fastcast.series.files import read_future
+from fastcast.series.files import read_covariate_file
 from fastcast.series.frames import open_table
 from fastcast.series.ids import match_ids
 from fastcast.series.newest import newest_rows
+from fastcast.series.schema import Schema
+from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes, note
-from fastcast.tables.names import find_column
+from fastcast.tables.names import find_column, same_name
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import distinct_values, is_parquet, open_dataset, rows_with
 from fastcast.tables.reading import with_stated_values
@@ -37,6 +39,8 @@ class SeriesScorer:
     reader: Reader
     keep: list[str]
     future: Path | None
+    covariates: Path | None
+    at: Any
     outputs: Outputs
     skip_bad: bool
     is_grouped: bool
@@ -54,9 +58,12 @@ class SeriesScorer:
         schema = model.schema
         keys = [] if schema.id is None else [schema.id]
         keys += [schema.time_name, *schema.time[1:]] if schema.time else []
-        reader = Reader.of(files, schema.channel_names, [*keys, *keep], reading, schema.id)
-        if schema.known and not options["future"]:
-            known = [each.name for each in schema.known]
+        # The values of a covariate with a table of its own come from that table.
+        values = [name for name in schema.channel_names if name not in schema.apart]
+        reader = Reader.of(files, values, [*keys, *keep], reading, schema.id)
+        known = [each.name for each in schema.known if each.name not in schema.apart]
+        is_timed = model.timing.is_daily or options["at"] is not None
+        if known and not (options["future"] or options["covariates"] or is_timed):
             raise ValueError(
                 f"The model needs the future values of {known}. Pass future= (--future)."
             )
@@ -66,17 +73,19 @@ class SeriesScorer:
         most_rows = sum(file.stop or file.path.stat().st_size // 8 for file in files)
         if not (is_grouped and most_rows >= parts.SHORT_INPUT_ROWS):
             return scorer, found
-        if schema.known:
-            scorer._require_future(found)
+        keys += schema.targets * model.timing.is_daily
         keys_only = replace(scorer, reader=reader.only(*map(str, keys)))
         tables = (table for part in found for _, table in keys_only.read(part))
-        return replace(scorer, newest=max(map(scorer._newest_in, tables))), found
+        scorer = replace(scorer, newest=max(map(scorer._newest_in, tables)))
+        if schema.known:
+            scorer._require_future(found)
+        return scorer, found
 
     def _require_future(self, found: list[Part]) -> None:
         """Fails as one batch of the whole input would. Mostly the first batch settles it."""
         missing = None
         for table in (table for part in found for _, table in self.read(part)):
-            work = partial(self.model.missing_futures, future=self._future_for(table))
+            work = partial(self.model.missing_futures, newest=self.newest, **self._beside(table))
             with held_notes():
                 for own in self._by_halves(table, work, lambda *_: None):
                     missing = {at: error for at, error in (missing or own).items() if at in own}
@@ -96,7 +105,7 @@ class SeriesScorer:
             yield None, table
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
-        if not (forecasts := self._forecasts(table, self._future_for(table), skipped)):
+        if not (forecasts := self._forecasts(table, skipped)):
             return pa.table({})
         result = pa.concat_tables(forecasts)
         if kept := [name for name in dict.fromkeys(self.keep) if name not in result.column_names]:
@@ -116,11 +125,14 @@ class SeriesScorer:
     def _ids(self, table: pa.Table) -> Any:
         return pa.repeat(0, len(table)) if self._id is None else table[str(self._id)]
 
-    def _forecasts(self, history: pa.Table, future: Any, skipped: Skipped) -> list[pa.Table]:
+    def _forecasts(self, history: pa.Table, skipped: Skipped) -> list[pa.Table]:
+        beside = self._beside(history)
+
         def predict(table: pa.Table) -> pa.Table:
             newest = self.newest if table is history or self.newest is not None else newest_here()
             with held_notes() as held:  # An attempt that fails is made again, and so are its notes.
-                result = self.model.predict(table, future, self.outputs, newest)
+                prepared = self.model.prepare(table, newest=newest, **beside)
+                result = self.model.predict(prepared, self.outputs)
             list(map(note, held))
             return result
 
@@ -158,24 +170,53 @@ class SeriesScorer:
             for half in (is_early, pc.invert(is_early)):
                 yield from self._by_halves(table.filter(half), work, fail)
 
-    def _future_for(self, history: pa.Table) -> Any:
-        if self.future is None or self._id is None or not is_parquet(self.future):
-            return self._whole_future
-        data, label, stored = self._future_ids
-        known = self._ids(history).unique().to_numpy(zero_copy_only=False)
-        ids = stored.filter(match_ids(known, stored.to_numpy(zero_copy_only=False)) >= 0)
-        if not len(ids):
-            return None
-        return with_stated_values(rows_with(data, label, ids), self.reader.reading)
+    def _beside(self, history: pa.Table) -> dict[str, Any]:
+        """The other arguments of a forecast of these series."""
+        ids = self._ids(history).unique().to_numpy(zero_copy_only=False)
+        tables = {name: each.rows_for(ids) for name, each in self._tables.items()}
+        return {"future": None, "covariates": None, "at": self.at} | tables
 
     @cached_property
-    def _future_ids(self) -> tuple[Any, str, pa.Array]:
-        """A Parquet future, its column of ids, and their distinct values."""
-        assert self.future
-        data, _ = open_dataset(self.future)
-        label = str(find_column(data.schema.names, self._id, str(self.future)))
+    def _tables(self) -> dict[str, "_CovariateFile"]:
+        paths = {"future": self.future, "covariates": self.covariates}
+        return {
+            name: _CovariateFile(path, self.model.schema, self.reader.reading)
+            for name, path in paths.items()
+            if path
+        }
+
+
+@dataclass(frozen=True)
+class _CovariateFile:
+    """Parquet with a column of ids is read a batch of series at a time, and all else at once."""
+
+    path: Path
+    schema: Schema
+    reading: ReadOptions
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker reads the file for itself."""
+        return type(self), (self.path, self.schema, self.reading)
+
+    def rows_for(self, known: Array) -> Any:
+        if self._by_id is None:
+            return self._whole
+        data, label, stored = self._by_id
+        ids = stored.filter(match_ids(known, stored.to_numpy(zero_copy_only=False)) >= 0)
+        return with_stated_values(rows_with(data, label, ids), self.reading) if len(ids) else None
+
+    @cached_property
+    def _by_id(self) -> tuple[Any, str, pa.Array] | None:
+        """The data set, its column of ids, and their distinct values."""
+        id = self.schema.id
+        if id is None or not is_parquet(self.path):
+            return None
+        data, _ = open_dataset(self.path)
+        if not any(same_name(name, id) for name in data.schema.names):
+            return None
+        label = str(find_column(data.schema.names, id, str(self.path)))
         return data, label, distinct_values(data, label)
 
     @cached_property
-    def _whole_future(self) -> Any:
-        return self.future and read_future(self.future, self.reader.reading, self.model.schema)
+    def _whole(self) -> Any:
+        return read_covariate_file(self.path, self.reading, self.schema.covariate_names)

@@ -14,6 +14,9 @@ def _forecaster(
     id: o.Id = None,
     observed: o.Observed = None,
     known: o.Known = None,
+    available_at: o.AvailableAt = None,
+    issue_time: o.IssueTime = None,
+    delay: o.Delay = None,
     tz: o.Tz = None,
     freq: o.Freq = None,
     resample: o.Resample = "mean",
@@ -42,6 +45,9 @@ def _forecaster(
         resample=resample,
         tz=tz,
         clean=clean,
+        issue_time=issue_time,
+        delay=delay and o.typed(delay),
+        available_at=available_at,
         random_state=random_state,
     )
 

@@ -1,6 +1,7 @@
 """The commands that fit and run a Forecaster."""
 
-from enum import StrEnum
+import re
+import textwrap
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -20,7 +21,7 @@ from fastcast.cli.output import (
     records,
     save_plot,
 )
-from fastcast.cli.reading import read_for, read_to_fit, with_reading_options
+from fastcast.cli.reading import read_covariates, read_for, read_to_fit, with_reading_options
 
 _DEMO_PLOT = Path("fastcast-demo.png")
 
@@ -46,14 +47,17 @@ def fit(
     output: Annotated[
         Path, Option("--output", "-o", help="Where the model goes.", show_default=False)
     ],
+    covariates: o.Covariates = None,
     reading: Any = None,
     as_json: o.Json = False,
     force: o.Force = False,
     trainable: o.Trainable = True,
 ) -> None:
     """Fit a forecaster to a table, save it, and show what it chose."""
-    check_outputs(inputs=[data], model=output, force=force)
-    forecaster.fit(read_to_fit(data, reading, forecaster)).save(output, trainable=trainable)
+    check_outputs(inputs=[data, covariates], model=output, force=force)
+    table = read_to_fit(data, reading, forecaster)
+    forecaster.fit(table, read_covariates(covariates, reading, forecaster))
+    forecaster.save(output, trainable=trainable)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -102,6 +106,7 @@ def update(
     output: Annotated[
         Path | None, Option("--output", "-o", help="Where the model goes. Default: over MODEL.")
     ] = None,
+    covariates: o.Covariates = None,
     reading: Any = None,
     as_json: o.Json = False,
     force: o.Force = False,
@@ -109,9 +114,11 @@ def update(
 ) -> None:
     """Teach a saved forecaster newer rows, without fitting it again."""
     file, output = _forecaster_file(model, "update"), output or model
-    check_outputs(inputs=[data], model=output, force=force)
+    check_outputs(inputs=[data, covariates], model=output, force=force)
     forecaster = file.decode()
-    forecaster.update(read_for(data, reading, forecaster.fitted_)).save(output, trainable=trainable)
+    table = read_for(data, reading, forecaster.fitted_)
+    forecaster.update(table, read_covariates(covariates, reading, forecaster.fitted_))
+    forecaster.save(output, trainable=trainable)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)
 
 
@@ -121,6 +128,8 @@ def predict(
     data: Annotated[Path | None, Argument(help="Newer history. Default: what was fitted.")] = None,
     history: Annotated[Path | None, Option(help="The same as DATA.")] = None,
     future: o.Future = None,
+    covariates: o.Covariates = None,
+    at: o.At = None,
     make_future: Annotated[
         bool, Option("--make-future", help="Give the rows to fill in for --future instead.")
     ] = False,
@@ -135,16 +144,19 @@ def predict(
     """Forecast the rows after the end of the history. Prints CSV unless there is an --output."""
     from fastcast.forecast.fitted import FittedForecaster
     from fastcast.forecast.outputs import Outputs
-    from fastcast.series.files import for_schema, read_future
     from fastcast.tables.writing import as_csv, write_table
 
-    check_outputs(inputs=[model, data, history, future], table=output, plot=plot, force=force)
+    inputs = [model, data, history, future, covariates]
+    check_outputs(inputs=inputs, table=output, plot=plot, force=force)
     outputs = Outputs.of(level, o.probabilities(quantiles))
     fitted = FittedForecaster.read(_forecaster_file(model, "predict"))
-    data, schema = data or history, fitted.schema
+    data, moment = data or history, o.moment(at, reading.dayfirst)
     past = data and read_for(data, reading, fitted)
-    ahead = future and read_future(future, for_schema(reading, schema), schema)
-    table = fitted.make_future(past) if make_future else fitted.predict(past, ahead, outputs)
+    ahead, given = (read_covariates(each, reading, fitted) for each in (future, covariates))
+    if make_future:
+        table = fitted.make_future(past, moment)
+    else:
+        table = fitted.predict(fitted.prepare(past, ahead, given, moment), outputs)
     if output:
         write_table(table, output)
     if plot and not make_future:
@@ -155,17 +167,15 @@ def predict(
         print(f"Wrote {len(table):,} rows to {output}\n" if output else as_csv(table), end="")
 
 
-class Refit(StrEnum):
-    false = "false"
-    true = "true"
-    update = "update"
+# What may follow --refit as its value. A file's name has a dot and a suffix.
+_REFIT = re.compile(r"(?i)true|false|update|-?\d+(?:\.\d+)?(?: ?[a-z]+\d*)*")
 
 
 class BacktestCommand(Command):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """Typer has no options whose value is optional, so a bare --refit is given one here."""
         spelled = [
-            "--refit=true" if word == "--refit" and following not in list(Refit) else word
+            "--refit=true" if word == "--refit" and not _REFIT.fullmatch(following or "") else word
             for word, following in zip_longest(args, args[1:])
         ]
         return super().parse_args(ctx, spelled)
@@ -180,12 +190,17 @@ def backtest(
         str, Option(help="The first time to forecast: a time, position or fraction.")
     ] = "0.8",
     stride: Annotated[
-        int | None, Option(help="Rows between forecasts. Default: the horizon.")
+        str | None,
+        Option(help="Rows or a duration between forecasts. Default: the horizon, or a day."),
     ] = None,
     refit: Annotated[
-        Refit,
-        Option(help="Alone, fit again before every forecast. With update, learn the new rows."),
-    ] = Refit.false,
+        str,
+        Option(
+            help="Alone, fit again before every forecast. With a number of forecasts or a duration "
+            "such as 7D, that often. With update, learn the new rows."
+        ),
+    ] = "false",
+    covariates: o.Covariates = None,
     by: Annotated[
         list[str] | None, Option(help="Give the metrics by step, series or cutoff.")
     ] = None,
@@ -199,15 +214,19 @@ def backtest(
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
     from fastcast.tables import write_table
-    from fastcast.tables.dates import parse_date
 
-    check_outputs(inputs=[data], table=output, plot=plot, force=force)
+    check_outputs(inputs=[data, covariates], table=output, plot=plot, force=force)
     asked = o.probabilities(quantiles)
     table = read_to_fit(data, reading, forecaster)
-    first = o.typed(start)
-    first = parse_date(first, reading.dayfirst) if isinstance(first, str) else first
     result = fc.backtest(
-        forecaster, table, first, stride, o.typed(refit.value), level or (), quantiles=asked
+        forecaster,
+        table,
+        o.moment(start, reading.dayfirst),
+        stride and o.typed(stride),
+        o.typed(refit),
+        level or (),
+        quantiles=asked,
+        covariates=read_covariates(covariates, reading, forecaster),
     )
     if output:
         write_table(result.forecasts, output)
@@ -224,16 +243,25 @@ def _forecaster_file(path: Path, command: str) -> Any:
 
 
 def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> None:
+    from fastcast.forecast.evaluation.hindsight import hindsight_note
+
     metrics, forecasts = result.metrics_by(*by), result.forecasts
     if plot:
         save_plot(result.plot(), plot)
-    if as_json:
-        return print_json({"metrics": records(metrics), "chosen": result.forecaster.info()})
     fitted = result.forecaster.fitted_
-    horizon, times = fitted.task.horizon, forecasts[fitted.schema.time_name]
-    count = len(forecasts) // horizon
-    print(f"{count:,} forecasts of {horizon} steps, {times.min()} to {times.max()}\n")
+    hindsight = hindsight_note(fitted)
+    if as_json:
+        document = {"metrics": records(metrics), "chosen": result.forecaster.info()}
+        return print_json(document | ({"caution": hindsight} if hindsight else {}))
+    horizon, times = fitted.timing.horizon, forecasts[fitted.schema.time_name]
+    count, length = (
+        (forecasts["step"] == 1).sum(),
+        f"{horizon.spelled()}{' steps' * bool(horizon.rows)}",
+    )
+    print(f"{count:,} forecasts of {length}, {times.min()} to {times.max()}\n")
     print_metrics(metrics)
+    if hindsight:
+        print(f"\n{textwrap.fill(hindsight, 100)}")
     if plot:
         print(f"\nSaved the plot to {plot}")
     return None

@@ -20,6 +20,8 @@ def score(
         Path, Option("--output", "-o", help="Where the Parquet goes.", show_default=False)
     ],
     future: o.Future = None,
+    covariates: o.Covariates = None,
+    at: o.At = None,
     keep: Annotated[list[str] | None, Option(help="A column to carry along. Repeatable.")] = None,
     level: o.Level = None,
     quantiles: o.Quantiles = None,
@@ -43,6 +45,8 @@ def score(
         source,
         output,
         future=future,
+        covariates=covariates,
+        at=o.moment(at, reading.dayfirst),
         keep=keep or (),
         level=level or (),
         quantiles=o.probabilities(quantiles),

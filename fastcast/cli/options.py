@@ -9,11 +9,61 @@ from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
-_COLUMNS, _MODEL = "Columns", "Model"
+_COLUMNS, _MODEL, _SCHEDULE = "Columns", "Model", "Schedule"
+
+
+def length(text: Any) -> int | str:
+    """A number of rows, or a duration as it is written."""
+    from fastcast.series.time.duration import Duration
+
+    value = typed(str(text))
+    try:
+        Duration.of(value, "It")
+    except (ValueError, TypeError) as error:
+        raise BadParameter(str(error)) from None
+    return value
+
 
 Data = Annotated[Path, Argument(help="A CSV, TSV, Parquet or Excel table.", show_default=False)]
 ModelFile = Annotated[Path, Argument(help="A saved model.", show_default=False)]
-Horizon = Annotated[int, Option(min=1, help="How many rows to forecast.", show_default=False)]
+Horizon = Annotated[
+    Any,
+    Option(
+        parser=length,
+        metavar="ROWS|DURATION",
+        help="How far to forecast: a number of rows, or a duration such as 36h or 1D.",
+        show_default=False,
+    ),
+]
+IssueTime = Annotated[
+    str | None,
+    Option(
+        help="Forecast each day at this local time, such as 10:00, from the next midnight on.",
+        rich_help_panel=_SCHEDULE,
+    ),
+]
+Delay = Annotated[
+    str | None,
+    Option(help="How late the targets arrive, such as 10h or 2D.", rich_help_panel=_SCHEDULE),
+]
+At = Annotated[
+    str | None,
+    Option(
+        help="When the forecast is made. Default: as soon as the last row has arrived.",
+        rich_help_panel=_SCHEDULE,
+    ),
+]
+AvailableAt = Annotated[
+    str | None,
+    Option(
+        help="The column of --covariates that says when each row was published.",
+        rich_help_panel=_COLUMNS,
+    ),
+]
+Covariates = Annotated[
+    Path | None,
+    Option(help="A table of covariates, at any resolution. Without the id, all series share it."),
+]
 Target = Annotated[
     list[str], Option(help="The column to forecast. Repeatable.", rich_help_panel=_COLUMNS)
 ]
@@ -127,6 +177,14 @@ def typed(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+def moment(text: str | None, dayfirst: bool | None) -> Any:
+    """A number if the text spells one, and else a time, read as a table's would be."""
+    from fastcast.tables.dates import parse_date
+
+    value = None if text is None else typed(text)
+    return parse_date(value, dayfirst) if isinstance(value, str) else value
 
 
 def probabilities(lists: list[str] | None) -> list[float]:

@@ -1,6 +1,7 @@
 """The options that say how to read a table, which every command with a table shares."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -75,3 +76,15 @@ def read_for(path: Path, reading: Any, fitted: Any) -> Any:
     from fastcast.tables.reading import read_file
 
     return read_file(path, for_schema(reading, fitted.schema))
+
+
+def read_covariates(path: Path | None, reading: Any, model: Any) -> Any:
+    """Reads a table of covariates, if there is one, for a Forecaster or for what its fit left."""
+    from fastcast.series.files import read_covariate_file
+
+    if path is None:
+        return None
+    roles = getattr(model, "schema", model)
+    names = getattr(roles, "covariate_names", None) or [*roles.observed, *roles.known]
+    time = tuple(each for each in roles.time or () if each is not None)
+    return read_covariate_file(path, replace(reading, id=roles.id, time=time), names)

@@ -5,12 +5,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcast.backends import blas_threads
 from fastcast.forecast import problems
 from fastcast.forecast.ensemble import Ensemble
 from fastcast.forecast.events import seen_only_together
-from fastcast.forecast.local_time import forecast_by_clock, to_model_time
+from fastcast.forecast.local_time import forecast_by_clock
 from fastcast.forecast.outputs import Outputs
+from fastcast.forecast.requests import (
+    fill_spare_rows,
+    newest_value,
+    read_history,
+    read_request,
+    windows_of,
+    write_tables,
+)
+from fastcast.forecast.schedule import Issues, Schedule, Steps
 from fastcast.forecast.status import (
     Status,
     mark_absent_future,
@@ -22,42 +30,40 @@ from fastcast.forecast.status import (
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect, record
-from fastcast.series.assembly import build_panel, extended
+from fastcast.series.assembly import build_panel, extended, rows_at
 from fastcast.series.cleaning.cleaner import Cleaned, Cleaner
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.rules import Kind
-from fastcast.series.frames import Table, open_table
-from fastcast.series.future import write_future
-from fastcast.series.holes import cut_windows, with_covariates_filled
-from fastcast.series.merging import merge_rows
-from fastcast.series.ordering import Rows
-from fastcast.series.output import FrameWriter
+from fastcast.series.covariate_table import CovariateTable
+from fastcast.series.frames import open_table
+from fastcast.series.holes import with_covariates_filled
+from fastcast.series.output import Columns, FrameWriter
 from fastcast.series.panel import Panel
-from fastcast.series.rows import find_strays, read_rows
+from fastcast.series.rows import read_rows
 from fastcast.series.schema import Schema
 from fastcast.series.strays import StrayTicks
+from fastcast.series.time.duration import Duration
+from fastcast.series.time.moments import moments_of_ticks
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
-from fastcast.support.notices import held_notes
+from fastcast.support.indexing import concatenated_ranges, slices
 
 # A backtest cleans the windows of so many values at a time.
 _WINDOW_VALUES = 2**22
 
 
 class Prepared(NamedTuple):
-    """A panel with one origin in each series, as the models get it."""
+    """One forecast of each series, as the models get it.
 
-    cleaned: Cleaned
-    findings: Findings
-    status: Array
-
-
-class _Input(NamedTuple):
-    """The panel that a forecast reads, what writes its result, and the rows that it lost."""
+    Attributes:
+        panel: Cleaned. Each series ends in the task's horizon, from its row in `origins` on.
+        steps: Which steps of that horizon are issued.
+    """
 
     panel: Panel
+    origins: Array
+    steps: Steps
+    status: Array
     writer: FrameWriter
-    strays: StrayTicks | None
 
 
 @record("fitted_forecaster")
@@ -70,6 +76,8 @@ class FittedForecaster:
         cleaner: None takes values as they are.
         history: The last rows of each series that the model has learned from, as they were given.
         strays: Of the rows that the fit and the updates left out.
+        schedule: None in the files that had none. `timing` stands in for it.
+        covariates: The rows of the tables of covariates, from the start of the history on.
     """
 
     schema: Schema
@@ -78,6 +86,12 @@ class FittedForecaster:
     ensemble: Ensemble
     history: Panel
     strays: StrayTicks | None = None
+    schedule: Schedule | None = None
+    covariates: CovariateTable | None = None
+
+    @property
+    def timing(self) -> Schedule:
+        return self.schedule or Schedule(Duration(self.task.horizon), Duration())
 
     @classmethod
     def read(cls, file: ModelFile) -> "FittedForecaster":
@@ -90,7 +104,14 @@ class FittedForecaster:
     def as_saved(self, trainable: bool) -> "FittedForecaster":
         if trainable:
             return self
-        return replace(self, history=extended(self.history, self.ensemble.span))
+        return self.keeping(extended(self.history, self.ensemble.span), self.covariates)
+
+    def keeping(self, history: Panel, covariates: CovariateTable | None) -> "FittedForecaster":
+        """With this history, and the covariates from its start on."""
+        if covariates:
+            first = history.first.min(keepdims=True) - history.step
+            covariates = covariates.since(moments_of_ticks(self.schema.axis, first)[0])
+        return replace(self, history=history, covariates=covariates)
 
     def check(self) -> None:
         """Raises ValueError if the parts of a loaded file do not fit one another."""
@@ -99,6 +120,8 @@ class FittedForecaster:
         expect(history.n_targets == len(schema.targets), "the targets differ")
         expect(history.n_known == schema.n_known, "the known covariates differ")
         expect(history.step == schema.axis.step, "the steps differ")
+        for channel in self.covariates.channels if self.covariates else ():
+            expect(history.n_targets <= channel < len(history.values), "the covariates differ")
         if self.cleaner:
             self.cleaner.check(history)
         self.ensemble.check(history, self.task)
@@ -107,10 +130,11 @@ class FittedForecaster:
         schema, history = self.schema, self.history
         return {
             "model": self.ensemble.label,
-            "horizon": self.task.horizon,
+            **self.timing.describe(),
             "target": list(schema.targets),
             "observed": [each.name for each in schema.observed],
             "known": [each.name for each in schema.known],
+            **({} if schema.available_at is None else {"available_at": schema.available_at}),
             "series": len(history.ids),
             "step": str(schema.axis),
             "tz": schema.axis.zone,
@@ -121,93 +145,86 @@ class FittedForecaster:
             "clean": self.cleaner is not None,
         } | self.ensemble.describe(schema.channel_names)
 
-    def updated(self, rows: Rows) -> "FittedForecaster":
-        schema, task = self.schema, self.task
-        panel, fresh = merge_rows(schema, self.history, rows)
-        cleaned = cleaned_by(self.cleaner, panel, bound=False)
-        findings = Findings.of(schema, panel, cleaned.kinds)
-        findings.take(findings.end > (panel.ends - fresh)[panel.series_of(findings.begin)]).note(
-            schema, panel
-        )
-        ready = to_model_time(
-            fill_covariates(schema, cleaned.panel, task), fresh, schema.axis, task
-        )
-        with blas_threads(1):  # Its products are too small to share.
-            ensemble = self.ensemble.update(*ready, task)
-        history = extended(panel, ensemble.kept_rows(panel, task))
-        return replace(
-            self,
-            cleaner=self.cleaner and self.cleaner.widened(cleaned.panel),
-            ensemble=ensemble,
-            history=history,
-        )
-
-    def with_strays_of(
-        self, table: Table, rows: Rows, after: Panel | None = None
-    ) -> "FittedForecaster":
-        """Remembers what `read_rows` left out of a table that the model has learned from."""
-        strays = _stray_ticks(self.schema, table, rows, self.history, after=after)
-        return replace(self, strays=strays.joined(self.strays)) if strays else self
-
-    def make_future(self, history: Any) -> Any:
-        horizon = self.task.horizon
-        panel, writer, _ = self._input(history, 1, horizon)
-        keys = writer.keys(panel, panel.ends - horizon, horizon)
-        return writer.write(keys + writer.blanks(len(panel.ids) * horizon))
+    def make_future(self, history: Any, at: Any = None) -> Any:
+        """From the first row that the forecast cannot see, up to the last that it covers."""
+        panel, steps, writer, *_ = read_request(self, history, None, None, at, 1)
+        steps = Steps(0 * steps.skip, steps.skip + steps.count)
+        keys = key_columns(writer, panel, panel.ends - self.task.horizon, steps)
+        return writer.write(keys + writer.blanks(int(steps.count.sum())))
 
     def newest_tick(self, history: Any) -> int:
-        """Of a table that need hold only the ids and the times."""
-        schema, table = (
-            replace(self.schema, targets=(), observed=(), known=(), units=()),
-            open_table(history),
-        )
-        return int(read_rows(schema, table, schema.keys(table)).ticks.max())
+        """Of a table that need hold only the ids and the times; and the targets, if forecasts are
+        issued daily, since they then wait for the newest value."""
+        targets, table = self.schema.targets * self.timing.is_daily, open_table(history)
+        schema = replace(self.schema, targets=targets, observed=(), known=(), units=(), apart=())
+        rows = read_rows(schema, table, schema.keys(table))
+        return newest_value(build_panel(schema, rows, 1)) if targets else int(rows.ticks.max())
 
-    def missing_futures(self, history: Any, future: Any) -> dict[int, problems.MissingFuture]:
+    def missing_futures(
+        self, history: Any, future: Any, covariates: Any, at: Any, newest: int | None
+    ) -> dict[int, problems.MissingFuture]:
         """The error for each known channel of which none of these series has a future value."""
-        (panel, *_), is_present = self._input_and_future(history, future, 1)
-        return problems.missing_futures(
-            self.schema, panel, panel.ends - self.task.horizon, is_present
-        )
+        request = read_request(self, history, future, covariates, at, 1, newest)
+        origins = request.panel.ends - self.task.horizon
+        return problems.missing_futures(self.schema, request.panel, origins, request.is_present)
 
-    def predict(
-        self, history: Any, future: Any, outputs: Outputs, newest: int | None = None
-    ) -> Any:
-        """`newest` is the last tick of the whole input, where the history is only a part of it.
-        The caller then answers for `missing_futures` too."""
-        schema, horizon = self.schema, self.task.horizon
-        (panel, writer, strays), is_present = self._input_and_future(
-            history, future, self.ensemble.span
-        )
-        origins = panel.ends - horizon
+    def prepare(
+        self,
+        history: Any = None,
+        future: Any = None,
+        covariates: Any = None,
+        at: Any = None,
+        newest: int | None = None,
+    ) -> Prepared:
+        """Reads and cleans the tables of a call, with its notes.
+
+        `newest` is the `newest_tick` of the whole input, where the history is only a part of it.
+        The caller then answers for `missing_futures` too.
+        """
+        schema, ensemble = self.schema, self.ensemble
+        request = read_request(self, history, future, covariates, at, ensemble.span, newest)
+        panel, origins = request.panel, request.panel.ends - self.task.horizon
         if newest is None:
-            for error in problems.missing_futures(schema, panel, origins, is_present).values():
+            for error in problems.missing_futures(
+                schema, panel, origins, request.is_present
+            ).values():
                 raise error
-        cleaned, findings, status = self._prepared(panel)
-        if strays:
-            mark_strays(strays, panel, origins, status, self.ensemble.lookback, self.task.season)
-        if schema.time:
-            last = panel.first + (panel.lengths - horizon - 1) * panel.step
-            is_stale = last < (last.max() if newest is None else newest)
-            status[is_stale] = np.minimum(status[is_stale], Status.stale)
+        cleaned, findings, status = self._judged(panel)
+        if request.strays:
+            mark_strays(request.strays, panel, origins, status, ensemble.lookback, self.task.season)
+        status[request.is_stale] = np.minimum(status[request.is_stale], Status.stale)
         findings.note(schema, panel)
-        mark_absent_future(schema, panel, origins, is_present, status)
-        note_statuses(schema, panel, origins, status)
-        columns = outputs.columns(schema.targets, self._forecast(cleaned.panel, origins, outputs))
+        mark_absent_future(schema, panel, origins, request.is_present, status)
+        note_statuses(schema, panel, origins, status, request.is_timed)
+        return Prepared(cleaned.panel, origins, request.steps, status, request.writer)
+
+    def predict(self, prepared: Prepared, outputs: Outputs) -> Any:
+        panel, origins, steps, status, writer = prepared
+        forecast = steps.of_forecast(self.forecast_from(panel, origins, outputs))
         return writer.write(
             [
-                *writer.keys(panel, origins, horizon),
-                *columns,
-                writer.labels("status", Status, status, horizon),
+                *key_columns(writer, panel, origins, steps),
+                *outputs.columns(self.schema.targets, forecast),
+                writer.labels("status", Status, status, steps.count),
             ]
         )
 
-    def forecast(self, panel: Panel, origins: Array, outputs: Outputs) -> tuple[Forecast, Array]:
-        """The forecasts from any origins, and their statuses. Each is what `predict` gives from the
-        rows before it, since each origin's window is cleaned on its own."""
-        horizon, span = self.task.horizon, self.ensemble.span
-        result = np.empty((1 + len(outputs.probabilities), panel.n_targets, len(origins), horizon))
-        status, is_plain = np.empty(len(origins), np.int8), np.zeros(len(origins), bool)
+    def forecast_from(self, panel: Panel, origins: Array, outputs: Outputs) -> Forecast:
+        """Every step of the task's horizon, from a panel that has been cleaned."""
+        task = replace(self.task, quantiles=outputs.probabilities)
+        panel = fill_covariates(self.schema, panel, task)
+        return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
+
+    def replay(
+        self, panel: Panel, series: Array, issues: Issues, outputs: Outputs
+    ) -> tuple[Forecast, Array]:
+        """The forecasts of these issues, and their statuses. Each is what `predict` gives at its
+        moment, since its window is cleaned on its own. Each series ends in an empty row."""
+        horizon, span, schema = self.task.horizon, self.ensemble.span, self.schema
+        result = np.empty((1 + len(outputs.probabilities), panel.n_targets, len(series), horizon))
+        status, is_plain = np.empty(len(series), np.int8), np.zeros(len(series), bool)
+        tables = [self.covariates] if self.covariates else []
+        may_share = self.timing.is_plain and not tables and len(series) > len(panel.ids)
 
         def write(chosen: Array, forecast: Forecast) -> None:
             result[0][:, chosen] = forecast.mean
@@ -216,26 +233,29 @@ class FittedForecaster:
         size = 1 + _WINDOW_VALUES // (
             len(panel.values) * (min(span, panel.lengths.max()) + horizon)
         )
-        for part in slices(len(origins), size):
-            windows = cut_windows(panel, origins[part], span, horizon)
-            cleaned, _, status[part] = self._prepared(windows)
+        for part in slices(len(series), size):
+            windows = windows_of(panel, series[part], issues.take(part), span, horizon)
+            write_tables(schema, windows, tables, issues.take(part), horizon)
+            fill_spare_rows(windows, issues.take(part))
+            cleaned, _, status[part] = self._judged(windows)
             # Windows that cleaning left alone overlap, and share their work in the whole panel.
-            is_plain[part] = ~cleaned.changed & (len(origins) > len(panel.ids))
+            is_plain[part] = ~cleaned.changed & may_share
             # There, a hole in the future would be filled with the help of the rows after it.
-            for channel, *_ in _filled_columns(self.schema):
+            for channel, *_ in _filled_columns(schema):
                 is_plain[part] &= ~np.isnan(windows.values[channel, windows.ends - 1])
             if len(own := np.flatnonzero(~is_plain[part])):
                 some = cleaned.panel.select(own)
-                write(part.start + own, self._forecast(some, some.ends - horizon, outputs))
+                write(part.start + own, self.forecast_from(some, some.ends - horizon, outputs))
         if is_plain.any():
-            write(is_plain, self._forecast(panel, origins[is_plain], outputs))
+            origins = rows_at(panel, series[is_plain], issues.unseen[is_plain])
+            write(is_plain, self.forecast_from(panel, origins, outputs))
         return Forecast(result[0], result[1:] if outputs.probabilities else None), status
 
     def plot(self, forecast: Any, history: Any) -> Any:
         from fastcast.forecast.charts import forecast_figure, history_rows_shown
 
         shown = history_rows_shown(self.task.horizon)
-        panel = self._input(history, max(shown, self.ensemble.span)).panel
+        panel = read_history(self, history, max(shown, self.ensemble.span)).panel
         kinds = cleaned_by(self.cleaner, panel).kinds
         is_fault = (
             np.zeros(panel.targets.shape, bool) if kinds is None else kinds[: panel.n_targets] > 0
@@ -244,69 +264,23 @@ class FittedForecaster:
             self.schema, panel, is_fault, shown, open_table(forecast, "the forecast")
         )
 
-    def _prepared(self, panel: Panel) -> Prepared:
-        """Each series ends in a horizon of only the known covariates."""
-        task, origins, cleaned = (
-            self.task,
-            panel.ends - self.task.horizon,
-            cleaned_by(self.cleaner, panel, ahead=self.task.horizon),
-        )
+    def _judged(self, panel: Panel) -> tuple[Cleaned, Findings, Array]:
+        """With the status of each series, which ends in a horizon of only the known covariates."""
+        task, origins = self.task, panel.ends - self.task.horizon
+        cleaned = cleaned_by(self.cleaner, panel, ahead=task.horizon)
         sizes = self.ensemble.lookback, task.season
         findings = Findings.of(self.schema, panel, cleaned.kinds, task.horizon)
         for channel, rows in seen_only_together(panel, self.ensemble.events, task.horizon):
             findings = findings.with_rows(channel, rows, Kind.unseen_combination)
         findings = recent_findings(findings, self.schema, panel, origins, *sizes)
-        return Prepared(
-            cleaned, findings, statuses(panel, cleaned.panel, origins, findings, *sizes)
-        )
-
-    def _forecast(self, panel: Panel, origins: Array, outputs: Outputs) -> Forecast:
-        task = replace(self.task, quantiles=outputs.probabilities)
-        panel = fill_covariates(self.schema, panel, task)
-        return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
-
-    def _input(self, history: Any, last: int, ahead: int = 0) -> _Input:
-        """The `last` rows of each series, followed by `ahead` empty rows."""
-        schema = self.schema
-        if history is None:
-            return _Input(
-                extended(self.history, last, ahead), FrameWriter.as_fitted(schema), self.strays
-            )
-        table = open_table(history, "the history")
-        keys = schema.keys(table)
-        panel = build_panel(schema, rows := read_rows(schema, table, keys), last, ahead)
-        strays = _stray_ticks(schema, table, rows, panel, ahead)
-        return _Input(panel, FrameWriter(schema, keys.frame_type), strays)
-
-    def _input_and_future(self, history: Any, future: Any, last: int) -> tuple[_Input, Array]:
-        """With the future written in; and (series, horizon) which of its rows the table has."""
-        schema, horizon = self.schema, self.task.horizon
-        panel, writer, strays = self._input(history, last, horizon)
-        is_present = np.zeros((len(panel.ids), horizon), bool)
-        if future is not None and (schema.known or history is None):
-            table, keys = open_table(future, "the future table"), None
-            if schema.known:
-                keys = schema.keys(table)
-                is_present = write_future(schema, panel, horizon, table, keys)
-            if history is None:
-                writer = FrameWriter.as_future(schema, panel.ids, table, keys)
-        return _Input(panel, writer, strays), is_present
+        return cleaned, findings, statuses(panel, cleaned.panel, origins, findings, *sizes)
 
 
-def _stray_ticks(
-    schema: Schema,
-    table: Table,
-    rows: Rows,
-    kept: Panel,
-    ahead: int = 0,
-    after: Panel | None = None,
-) -> StrayTicks | None:
-    if len(rows.ticks) == len(table):
-        return None
-    with held_notes():  # The table has been read once, with its notes.
-        strays = find_strays(schema, table, after)
-    last, since = kept.ticks_of(kept.ends - ahead - 1), rows.ticks.min(initial=kept.first.min())
-    return StrayTicks.of(strays, schema.axis, kept.ids, last, since)
+def key_columns(writer: FrameWriter, panel: Panel, origins: Array, steps: Steps) -> Columns:
+    """The id and the time of each step that is issued."""
+    if steps.are_alike:
+        return writer.keys(panel, origins + steps.skip, int(steps.count[0]))
+    return writer.keys(panel, concatenated_ranges(origins + steps.skip, steps.count), 1)
 
 
 def cleaned_by(

@@ -1,5 +1,6 @@
 """The estimator that forecasts from tables."""
 
+import datetime
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -11,24 +12,26 @@ from fastcast.forecast.members.protocol import TooFewRows
 from fastcast.forecast.options import ModelOptions
 from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.forecast.problems import require_learnable, too_short
-from fastcast.forecast.task import Task
+from fastcast.forecast.publications import read_history_to_fit, with_vintages
+from fastcast.forecast.schedule import Schedule
 from fastcast.forecast.training import fit_ensemble
+from fastcast.forecast.updating import updated, with_strays_of
 from fastcast.modelfile.estimator import Estimator
-from fastcast.series.assembly import build_panel, extended
+from fastcast.series.assembly import extended
 from fastcast.series.cleaning.cleaner import Cleaner
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.listing import list_findings
-from fastcast.series.frames import Table, open_table
+from fastcast.series.frames import Table, open_covariates, open_table
 from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.panel import Panel
-from fastcast.series.rows import read_rows
 from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
 from fastcast.series.wall_clock import wall_axis
-from fastcast.support.checks import one_of, whole_number
+from fastcast.support.checks import one_of
 from fastcast.support.memory import require_memory
 
 Names = Hashable | Sequence[Hashable]
+Length = int | str | datetime.timedelta
 
 
 class Forecaster(Estimator):
@@ -37,6 +40,7 @@ class Forecaster(Estimator):
     A table is a pandas or Polars DataFrame or an Arrow Table, and results are of the same kind.
 
     Args:
+        horizon: A number of rows, or a duration such as "36h" or "1D". Days are local days.
         target: The column to forecast, or several.
         time: A column, or a date column and one of hours or periods of the day. None takes the
             DatetimeIndex, the one column of dates, or else the order of the rows.
@@ -55,6 +59,11 @@ class Forecaster(Estimator):
         tz: The time zone that people live in. Stamps without a zone are taken to be in it.
         clean: Treat codes, spikes, and stuck and dead meters as missing values, bound covariates
             near their range, and follow a change of level at once. False takes values as they are.
+        issue_time: A local time such as "10:00". One forecast is then made each day at that time,
+            and covers the horizon from the next local midnight.
+        delay: How late the targets and the observed covariates arrive, as a duration or in rows.
+            A forecast made at `at` sees those stamped before `at - delay`.
+        available_at: The column of the table of covariates that says when each row was published.
     """
 
     _saved = ("fitted_",)
@@ -62,7 +71,7 @@ class Forecaster(Estimator):
 
     def __init__(
         self,
-        horizon: int,
+        horizon: Length,
         *,
         target: Names,
         time: Names | None = None,
@@ -77,6 +86,9 @@ class Forecaster(Estimator):
         resample: str = "mean",
         tz: str | None = None,
         clean: bool = True,
+        issue_time: str | datetime.time | None = None,
+        delay: Length | None = None,
+        available_at: Hashable | None = None,
         random_state: int = 0,
     ) -> None:
         self.horizon = horizon
@@ -93,22 +105,30 @@ class Forecaster(Estimator):
         self.resample = resample
         self.tz = tz
         self.clean = clean
+        self.issue_time = issue_time
+        self.delay = delay
+        self.available_at = available_at
         self.random_state = random_state
 
-    def fit(self, df: Any) -> Self:
-        """Chooses every automatic setting on the last part of `df`, then learns from all of it."""
-        return self._fit(open_table(df))
+    def fit(self, df: Any, covariates: Any = None) -> Self:
+        """Chooses every automatic setting on the last part of `df`, then learns from all of it.
 
-    def update(self, rows: Any) -> Self:
+        Args:
+            covariates: A table of some or all of the covariates, at any resolution. It has the time
+                column; the id, unless all series share it; and the column `available_at`, if one is
+                named. The model keeps its rows, those ahead of `df` too.
+        """
+        return self._fit(open_table(df), open_covariates(covariates))
+
+    def update(self, rows: Any, covariates: Any = None) -> Self:
         """Learns from newer rows without a refit. The next forecast follows them.
 
         Rows that the model already has are replaced, and new series are added. Without a time
-        column, the rows are appended. After an error, the model is as it was.
+        column, the rows are appended. The rows of `covariates` join those that the model keeps.
+        After an error, the model is as it was.
         """
-        fitted, table = self._fitted(), open_table(rows, "the update")
-        schema = fitted.schema
-        new = read_rows(schema, table, schema.keys(table), after=fitted.history)
-        self.fitted_ = fitted.updated(new).with_strays_of(table, new, fitted.history)
+        table = open_table(rows, "the update")
+        self.fitted_ = updated(self._fitted(), table, open_covariates(covariates))
         return self
 
     def check(self, df: Any) -> Any:
@@ -124,22 +144,35 @@ class Forecaster(Estimator):
         cleaner = self.fitted_.cleaner
         return list_findings(self.fitted_.schema, table, cleaner, cleaner is not None)
 
-    def make_future(self, history: Any = None) -> Any:
-        """The rows to forecast, with the known covariates left empty for you to fill in."""
-        return self._fitted().make_future(history)
+    def make_future(self, history: Any = None, *, at: Any = None) -> Any:
+        """The rows whose known covariates `predict` needs, with those left empty to fill in."""
+        return self._fitted().make_future(history, at)
 
     def predict(
-        self, history: Any = None, future: Any = None, level: Numbers = (), quantiles: Numbers = ()
+        self,
+        history: Any = None,
+        future: Any = None,
+        level: Numbers = (),
+        quantiles: Numbers = (),
+        *,
+        covariates: Any = None,
+        at: Any = None,
     ) -> Any:
-        """The `horizon` rows after the end of each series.
+        """The horizon after the end of each series; or, with `at` or an `issue_time`, the same
+        times for all series.
 
         Args:
             history: Newer or other series to forecast from. None is what the model has learned.
             future: The known covariates for those rows; see `make_future`.
             level: Percentages, such as (80, 95), for columns like `load_lo_80` and `load_hi_80`.
             quantiles: Probabilities, such as (0.05, 0.5), for columns `load_q5` and `load_q50`.
+            covariates: As in `fit`. Its rows are read beside those that the model keeps.
+            at: When the forecast is made; a time without a zone is local. Only what had arrived or
+                been published by then is used. None is the first moment of the schedule at which
+                the history's last row has arrived.
         """
-        return self._fitted().predict(history, future, Outputs.of(level, quantiles))
+        fitted, outputs = self._fitted(), Outputs.of(level, quantiles)
+        return fitted.predict(fitted.prepare(history, future, covariates, at), outputs)
 
     @property
     def lookback_(self) -> int:
@@ -160,12 +193,21 @@ class Forecaster(Estimator):
     def _schema_options(self) -> SchemaOptions:
         return SchemaOptions(*(getattr(self, name) for name in SchemaOptions._fields))
 
-    def _fit(self, table: Table, like: Schema | None = None) -> Self:
+    def _schedule(self) -> Schedule:
+        return Schedule.of(self.horizon, self.delay, self.issue_time)
+
+    def _fit(self, table: Table, covariates: Table | None, like: Schema | None = None) -> Self:
         """`like` is as in `infer_schema`."""
-        horizon = whole_number(self.horizon, "horizon")
+        schedule = self._schedule()
         options = ModelOptions(self.model, self.lookback, self.transform, self.random_state)
-        schema, keys = infer_schema(table, self._schema_options(), like)
-        panel = build_panel(schema, rows := read_rows(schema, table, keys))
+        schema, keys = infer_schema(table, self._schema_options(), like, covariates)
+        schedule.require_suits(schema.axis)
+        schema, rows, given, archive = read_history_to_fit(
+            schema, schedule, table, keys, covariates
+        )
+        panel = archive.joined(given) if archive else given
+        task = schedule.task(schema, Calendar(wall_axis(schema.axis), 1, ()), int(rows.ticks.max()))
+        horizon = task.horizon
         size = 8 * horizon * len(panel.ids) * len(panel.values)
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
         require_in_reach(panel, horizon=horizon, lookback=options.settings.lookback)
@@ -178,19 +220,23 @@ class Forecaster(Estimator):
             calendar = self._calendar(schema, cleaned.panel, options)
         Findings.of(schema, panel, cleaned.kinds).note(schema, panel)
         require_learnable(schema, cleaned.panel, options.transform)
-        task = Task(horizon, replace(calendar, axis=wall_axis(schema.axis)))
+        task = replace(task, calendar=replace(calendar, axis=task.calendar.axis))
         ready, _ = to_model_time(
             fill_covariates(schema, cleaned.panel, task), panel.lengths, schema.axis, task
         )
+        if archive:
+            ready = with_vintages(ready, archive.vintages(schema, schedule, task), cleaner)
         try:
             ensemble = fit_ensemble(ready, task, options)
         except TooFewRows as error:
             raise too_short(schema, panel, horizon, error.needed) from None
         used = {*ensemble.channels, *(event.channel for event in ensemble.events)}
         cleaner = cleaner and cleaner.relying_on(used, panel)
-        history = extended(panel, ensemble.kept_rows(panel, task))
-        fitted = FittedForecaster(schema, task, cleaner, ensemble, history)
-        self.fitted_ = fitted.with_strays_of(table, rows)
+        history = extended(given, ensemble.kept_rows(panel, task))
+        fitted = FittedForecaster(schema, task, cleaner, ensemble, history, schedule=schedule)
+        self.fitted_ = with_strays_of(
+            fitted.keeping(history, archive.table if archive else None), table, rows
+        )
         return self
 
     @property
@@ -210,6 +256,9 @@ class Forecaster(Estimator):
         for key in ("target", "observed", "known"):
             if hasattr(params[key], "tolist"):  # It is a pandas Index or an array of names.
                 params[key] = params[key].tolist()
+        for key in ("horizon", "delay", "issue_time"):
+            if not isinstance(params[key], int | str | None):
+                params[key] = self._schedule().describe().get(key)
         return params | {"tz": str(self.tz) if self.tz else self.tz}
 
     def _restore(self) -> None:

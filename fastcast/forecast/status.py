@@ -40,6 +40,12 @@ _NOTES = {
         "from fewer members, with wider bands."
     ),
 }
+_TIMED_NOTES = {
+    Status.stale: (
+        "The values end before those that should have arrived in {:,} series. Each is forecast "
+        "across its gap, with wider bands."
+    )
+}
 
 
 def recent_findings(
@@ -103,9 +109,12 @@ def mark_absent_future(
         )
 
 
-def note_statuses(schema: Schema, panel: Panel, origins: Array, status: Array) -> None:
-    """One note for each status that no finding speaks for."""
-    for kind, text in _NOTES.items():
+def note_statuses(
+    schema: Schema, panel: Panel, origins: Array, status: Array, is_timed: bool = False
+) -> None:
+    """One note for each status that no finding speaks for. `is_timed` forecasts are all for the
+    same times."""
+    for kind, text in (_NOTES | (_TIMED_NOTES if is_timed else {})).items():
         if len(own := origins[status == kind]):
             count = len(np.unique(panel.series_of(own)))
             note(

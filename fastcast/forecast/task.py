@@ -14,14 +14,20 @@ class Task:
         horizon: Rows to forecast from each origin.
         calendar: The season, and the calendar's cycles that a model may use.
         quantiles: The probabilities to forecast, in rising order.
+        skip, spare: So many first and last steps are seldom or never issued.
+        origin_time: Where in the local day the origins lie, in nanoseconds. None is anywhere.
     """
 
     horizon: int
     calendar: Calendar
     quantiles: tuple[float, ...] = ()
+    skip: int = 0
+    spare: int = 0
+    origin_time: int | None = None
 
     def __post_init__(self) -> None:
         expect(type(self.horizon) is int and self.horizon > 0, "the horizon must be positive")
+        expect(0 <= self.skip < self.horizon - self.spare <= self.horizon, "no step is issued")
 
     @property
     def season(self) -> int:

@@ -56,6 +56,19 @@ def extended(panel: Panel, last: int | None = None, ahead: int = 0) -> Panel:
     return replace(panel, first=first, lengths=lengths + ahead, values=values)
 
 
+def retimed(panel: Panel, series: Array, first: Array, lengths: Array) -> Panel:
+    """So many rows of each of these series from the tick `first`, empty where it has none."""
+    begin = (first - panel.first[series]) // panel.step
+    low, high = (np.clip(each, 0, panel.lengths[series]) for each in (begin, begin + lengths))
+    values = _allocate(len(panel.values), lengths)
+    values.fill(np.nan)
+    written = concatenated_ranges(np.cumsum(lengths) - lengths + low - begin, high - low)
+    read = concatenated_ranges(panel.starts[series] + low, high - low)
+    for channel, source in zip(values, panel.values, strict=True):
+        channel[written] = source[read]
+    return replace(panel, ids=panel.ids[series], first=first, lengths=lengths, values=values)
+
+
 def rows_at(panel: Panel, series: Array, ticks: Array) -> Array:
     return panel.starts[series] + (ticks - panel.first[series]) // panel.step
 

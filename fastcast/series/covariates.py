@@ -16,7 +16,7 @@ from fastcast.tables.numbers import looks_numeric, with_truth_as_numbers, withou
 # Each level is a channel of its own, so a column of free text must not have one for each value.
 MOST_LEVELS = 24
 # Outages seldom take more of a column than this.
-_GAPPY_SHARE = 0.25
+GAPPY_SHARE = 0.25
 
 
 @record("covariate")
@@ -58,9 +58,9 @@ class Covariate:
     def is_gappy(self, table: Table) -> bool:
         """Whether so many cells are empty that it is the column's nature, and no fault."""
         if self.levels is None:
-            return bool(np.isnan(self.encode(table)).mean() > _GAPPY_SHARE)
+            return bool(np.isnan(self.encode(table)).mean() > GAPPY_SHARE)
         codes, labels = _labels(table.column(self.name))
-        return not self.blank_is_level and bool((labels == "")[codes].mean() > _GAPPY_SHARE)
+        return not self.blank_is_level and bool((labels == "")[codes].mean() > GAPPY_SHARE)
 
     def encode(self, table: Table) -> list[Array]:
         """The covariate's channels, with NaN where it is missing."""

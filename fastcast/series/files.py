@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from fastcast.series.frames import open_table
 from fastcast.series.schema import Schema
 from fastcast.support.notices import held_notes, note
 from fastcast.tables.names import find_column
@@ -30,20 +31,19 @@ def with_roles(
 
 
 def for_schema(options: ReadOptions, schema: Schema) -> ReadOptions:
-    covariates = [each.name for each in (*schema.observed, *schema.known)]
-    return with_roles(options, schema.id, schema.time, schema.targets, covariates)
+    return with_roles(options, schema.id, schema.time, schema.targets, schema.covariate_names)
 
 
-def read_future(path: Path, options: ReadOptions, schema: Schema) -> pd.DataFrame:
-    """A table of the future is long. It may be laid out as the history is, or as fastcast writes
-    it, so the stated layout is used only if it gives the known covariates."""
+def read_covariate_file(path: Path, options: ReadOptions, names: Sequence[Any]) -> pd.DataFrame:
+    """A table of covariates, or of the future, is long. It may be laid out as the history is, or as
+    fastcast writes it, so the stated layout is used only if it gives one of these covariates."""
     stated, failures = replace(options, wide=None), []
     for attempt in dict.fromkeys([stated, stated.without_layout()]):
         try:
             with held_notes() as held:
                 table = read_file(path, attempt)
-            for each in schema.known:
-                find_column(table.columns, each.name, str(path))
+            if names and not any(map(open_table(table).has, names)):
+                find_column(table.columns, names[0], str(path))
         except ValueError as error:
             failures.append(error)
         else:

@@ -18,7 +18,7 @@ import pyarrow as pa
 from fastcast.modelfile.registry import expect, record
 from fastcast.support.checks import Array
 from fastcast.tables.cells import as_text
-from fastcast.tables.names import find_column
+from fastcast.tables.names import find_column, same_name
 from fastcast.tables.numbers import NumberFormat, unit_of
 from fastcast.tables.parquet import plain_table, plain_values
 
@@ -68,6 +68,9 @@ class Table(ABC):
 
     def label(self, name: Hashable) -> Hashable:
         return find_column(self.names, name, self.where)
+
+    def has(self, name: Hashable) -> bool:
+        return any(same_name(each, name) for each in self.names)
 
     def column(self, name: Hashable) -> pd.Series:
         if name not in self._columns:
@@ -135,6 +138,10 @@ def open_table(frame: Any, where: str = "the table") -> Table:
         f"Expected a pandas or Polars DataFrame or an Arrow Table for {where}, "
         f"not {type(frame).__name__}."
     )
+
+
+def open_covariates(frame: Any) -> Table | None:
+    return None if frame is None else open_table(frame, "the covariates")
 
 
 class _PandasTable(Table):

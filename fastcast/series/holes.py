@@ -86,10 +86,12 @@ def cut_windows(panel: Panel, origins: Array, span: int, horizon: int) -> Panel:
     windows = panel.cut(
         series, window_starts(panel, origins, span) - starts, origins + horizon - starts
     )
-    windows.values[: panel.n_past, (windows.ends[:, None] - np.arange(1, horizon + 1)).ravel()] = (
-        np.nan
-    )
-    return windows
+    ahead = (windows.ends[:, None] + np.arange(-horizon, 0)).ravel()
+    windows.values[: panel.n_past, ahead] = np.nan
+    if panel.vintages is None:
+        return windows
+    windows.known[:, ahead] = panel.vintages.ahead(panel, origins).reshape(panel.n_known, -1)
+    return replace(windows, vintages=None)
 
 
 def with_covariates_filled(panel: Panel, columns: list[list[int]], season: int) -> Panel:

@@ -32,20 +32,26 @@ class SchemaOptions(NamedTuple):
     tz: str | None
     clean: bool = False
     resample: str = "mean"
+    available_at: Any = None
 
 
 def infer_schema(
-    table: Table, options: SchemaOptions, like: Schema | None = None
+    table: Table,
+    options: SchemaOptions,
+    like: Schema | None = None,
+    covariates: Table | None = None,
 ) -> tuple[Schema, Keys]:
     """The keys are those of `place_rows`.
 
     Args:
         like: The schema of a longer table, whose time columns and grid are then kept. `table` is
             a part of the rows that it kept.
+        covariates: A table of them. Those that it has are left for `learn_covariates`.
     """
     targets, observed, known = map(_listed, (options.target, options.observed, options.known))
     named = [*targets, *observed, *known, *_listed(options.id)]
     _require_one_role_each(targets, named)
+    apart = _apart((*observed, *known), options.available_at, covariates)
     how = one_of(options.resample, "resample", HOWS)
     if how == "sum" and options.freq is None:
         raise ValueError("resample='sum' needs freq= (--freq), the step to sum the rows to.")
@@ -65,9 +71,14 @@ def infer_schema(
         elif options.time is None:
             check_row_order(table, named, keys.grouping.series)
     observed, known = (
-        tuple(Covariate.learn(table.column(name)) for name in names) for names in (observed, known)
+        tuple(
+            Covariate(name) if name in apart else Covariate.learn(table.column(name))
+            for name in names
+        )
+        for names in (observed, known)
     )
-    incomplete = tuple(each.name for each in (*observed, *known) if each.is_gappy(table))
+    own = (each for each in (*observed, *known) if each.name not in apart)
+    incomplete = tuple(each.name for each in own if each.is_gappy(table))
     schema = Schema(
         targets,
         observed,
@@ -83,9 +94,24 @@ def infer_schema(
         periods=keys.periods,
         bins=grid.bins,
         filled_rows=grid.filled_rows,
+        apart=apart,
+        available_at=options.available_at,
     )
-    units = tuple(table.unit(name) for name in schema.numeric_names)
+    units = tuple("" if name in apart else table.unit(name) for name in schema.numeric_names)
     return replace(schema, units=units), place_rows(schema, table, keys, seek_strays=not like)[0]
+
+
+def _apart(names: tuple[Any, ...], available_at: Any, covariates: Table | None) -> tuple[Any, ...]:
+    if covariates is None:
+        return ()
+    if available_at is not None:
+        covariates.label(available_at)
+    if not (apart := tuple(name for name in names if covariates.has(name))):
+        raise ValueError(
+            f"None of the columns of {covariates.where}, {covariates.names[:30]}, is named as a "
+            "covariate. Name those to use with known= or observed= (--known, --observed)."
+        )
+    return apart
 
 
 def _listed(names: Any) -> tuple[Any, ...]:

@@ -112,7 +112,7 @@ class FrameWriter:
         return pd.DatetimeIndex(stamps.array.reshape(-1, len(offsets))[codes].ravel(), copy=False)
 
     def labels(
-        self, name: str, kinds: type[IntEnum], codes: Array, repeats: int
+        self, name: str, kinds: type[IntEnum], codes: Array, repeats: Array | int
     ) -> tuple[str, Any]:
         """A categorical column of the names of these kinds."""
         names, codes = [each.name for each in kinds], codes.astype(np.int8).repeat(repeats)

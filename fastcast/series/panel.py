@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastcast.modelfile.registry import expect, record
+from fastcast.series.vintages import Vintages
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges
 
@@ -23,6 +24,7 @@ class Panel:
         first: The tick of each series' first row.
         values: (channels, rows): the targets, the observed covariates, then the known ones.
         step: Ticks from one row to the next.
+        vintages: Set only while models learn. From an origin on, they stand in for `known`.
     """
 
     ids: Array
@@ -32,6 +34,7 @@ class Panel:
     n_targets: int
     n_known: int
     step: int
+    vintages: Vintages | None = None
 
     def __post_init__(self) -> None:
         expect(self.ids.shape == self.first.shape == self.lengths.shape, "mismatched series")
@@ -100,5 +103,7 @@ class Panel:
         """All targets, and only some of the covariates."""
         if len(channels) == len(self.values):
             return self
-        n_known = sum(channel >= self.n_past for channel in channels)
-        return replace(self, values=self.values[list(channels)], n_known=n_known)
+        known = [channel - self.n_past for channel in channels if channel >= self.n_past]
+        vintages = self.vintages and self.vintages.of_known(known)
+        values = self.values[list(channels)]
+        return replace(self, values=values, n_known=len(known), vintages=vintages)

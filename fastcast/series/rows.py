@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+import numpy as np
+
 from fastcast.series.frames import Table
 from fastcast.series.keys import Keys
 from fastcast.series.ordering import Rows
@@ -18,9 +20,11 @@ from fastcast.support.notices import held_notes
 def read_rows(schema: Schema, table: Table, keys: Keys, after: Panel | None = None) -> Rows:
     """`after` is the history that the table continues."""
     channels = [table.numbers(name) for name in schema.targets]
-    for covariate in (*schema.observed, *schema.known):
-        channels += covariate.encode(table)
-    schema.require_units(table, schema.numeric_names)
+    lacking = schema.lacking(table)
+    for each in (*schema.observed, *schema.known):
+        is_lacking = each.name in lacking
+        channels += [np.full(len(table), np.nan)] * each.width if is_lacking else each.encode(table)
+    schema.require_units(table, [name for name in schema.numeric_names if name not in lacking])
     if keys.kept is None:
         if (ticks := _tidy_ticks(schema, keys, after)) is not None:
             return Rows(keys.grouping, ticks, channels, is_even=True)

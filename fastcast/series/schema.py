@@ -1,6 +1,6 @@
 """What a fit learned of a table: its columns, their roles, and its time axis."""
 
-from dataclasses import field
+from dataclasses import field, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.bins import Bins
 from fastcast.series.time.offsets import note_other_offset
 from fastcast.series.time.periods import Periods
+from fastcast.support.checks import Array
 from fastcast.support.notices import note
 
 
@@ -32,6 +33,9 @@ class Schema:
         periods: What the second time column numbers, if it is not the hour on the clock.
         bins: How rows are brought to a stated step.
         filled_rows: Where the targets lie, if the fitted table has empty rows between them.
+        apart: The names of the covariates that came in a table of their own. A history may lack
+            them.
+        available_at: The column of such a table that says when each row was published.
     """
 
     targets: tuple[Any, ...]
@@ -49,6 +53,8 @@ class Schema:
     periods: Periods | None = None
     bins: Bins | None = None
     filled_rows: FilledRows | None = None
+    apart: tuple[Any, ...] = ()
+    available_at: Any = None
 
     @property
     def time_name(self) -> Any:
@@ -63,6 +69,29 @@ class Schema:
     def channel_names(self) -> list[Any]:
         covariates = (*self.observed, *self.known)
         return [*self.targets, *(each.name for each in covariates for _ in range(each.width))]
+
+    @property
+    def covariate_names(self) -> tuple[Any, ...]:
+        return tuple(each.name for each in (*self.observed, *self.known))
+
+    @property
+    def join_names(self) -> tuple[Any, ...]:
+        """The columns on which a table of covariates can be joined to the series."""
+        return () if self.id is None else (self.id,)
+
+    def join_keys(self, ids: Array) -> dict[Any, Array]:
+        """For each of `join_names`, its value in each of these series."""
+        return dict.fromkeys(self.join_names, ids)
+
+    def lacking(self, table: Table) -> list[Any]:
+        """The covariates that a history leaves to a table of their own."""
+        return [name for name in self.apart if not table.has(name)]
+
+    def sharing(self, history: Table, covariates: Table | None) -> "Schema":
+        """For a history that may leave any covariate to this table of them."""
+        given = [name for name in self.covariate_names if covariates and covariates.has(name)]
+        apart = (*self.apart, *(name for name in given if not history.has(name)))
+        return replace(self, apart=tuple(dict.fromkeys(apart))) if given else self
 
     @property
     def numeric_names(self) -> list[Any]:

@@ -188,7 +188,7 @@ def test_a_future_table_in_the_same_style(export, request):
         forecast, fitted.predict(future=fitted.make_future().assign(temp=temp))
     )
     assert set(forecast["status"]) == {"ok"}
-    read = fitted.fitted_._input_and_future(None, future, 1)[0].panel
+    read = fitted.fitted_.prepare(future=future).panel
     np.testing.assert_array_equal(read.known[0, -30:], temp)
 
 

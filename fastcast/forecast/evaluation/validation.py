@@ -9,6 +9,7 @@ from fastcast.forecast.members.protocol import Fit, Member
 from fastcast.forecast.task import Task
 from fastcast.series.assembly import extended
 from fastcast.series.panel import Panel
+from fastcast.series.time.axis import DAY
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, concatenated_ranges, take_windows
 
@@ -18,6 +19,9 @@ SHARE, SHORT_SHARE = 0.2, 1 / 3
 ENOUGH_HORIZONS = 400
 # Neighbouring origins make nearly the same errors, so a sample of them is as good as all.
 MOST_WINDOWS, FEWEST_WINDOWS, MOST_VALUES = 2000, 200, 100_000
+# Forecasts that are issued daily are judged from that time of day. Where fewer origins than this
+# lie there, those nearest to it make up the number.
+FEWEST_ON_TIME = 100
 # No window counts for more than so many usual ones, so that one bad series decides nothing.
 WORST_WINDOW = 8
 
@@ -57,6 +61,8 @@ class Validator:
         self.boundary = self.ends - self.held
         self.origins = self._spread_origins() if origins is None else origins
         self.actual = take_windows(self.panel.targets, self.origins, horizon)
+        # Only the steps that are issued are judged.
+        self.actual[..., : task.skip] = self.actual[..., horizon - task.spare :] = np.nan
         self.naive = SeasonalNaive(task.season).forecast(self.panel, self.origins, task).mean
 
     def of_one(self, series: int, target: int) -> "Validator":
@@ -87,8 +93,13 @@ class Validator:
     def _spread_origins(self) -> Array:
         windows = min(MOST_WINDOWS, max(FEWEST_WINDOWS, MOST_VALUES // self.task.horizon))
         origins = concatenated_ranges(self.boundary, self.held)
-        origins = origins[~np.isnan(self.panel.targets[:, origins]).all(axis=0)]
-        return at_most(origins, max(FEWEST_WINDOWS // 2, windows // self.panel.n_targets))
+        origins = origins[~np.isnan(self.panel.targets[:, origins + self.task.skip]).all(axis=0)]
+        most = max(FEWEST_WINDOWS // 2, windows // self.panel.n_targets)
+        if self.task.origin_time is not None and len(origins) > FEWEST_ON_TIME:
+            local = self.task.calendar.axis.local(self.panel.ticks_of(origins))
+            off = np.abs((local - self.task.origin_time + DAY // 2) % DAY - DAY // 2)
+            origins = origins[off <= np.partition(off, FEWEST_ON_TIME)[FEWEST_ON_TIME]]
+        return at_most(origins, most)
 
     @cached_property
     def training(self) -> Panel:
@@ -114,7 +125,7 @@ class Validator:
     @property
     def independent_horizons(self) -> float:
         """About how many of the held-back forecasts do not overlap."""
-        apart = self.held.sum() / self.task.horizon
+        apart = self.held.sum() / (self.task.horizon - self.task.skip - self.task.spare)
         return max(1.0, min(len(self.origins), apart) * self.history.n_targets)
 
     def error(self, forecasts: Array) -> float:

@@ -109,7 +109,7 @@ class Cleaner:
         # Covariates come first, so that one that failed with the target does not explain it.
         for channel in reversed(range(len(panel.values))):
             self._clean_channel(draft, channel, self._context(panel, channel, ahead))
-        for channel, low, high in self._bounds(panel) if bound else ():
+        for channel, low, high in self._bounds(panel) if bound and self.seen is not None else ():
             own = draft.values[channel]
             if len(outside := np.flatnonzero((own < low) | (own > high))):
                 draft.write(channel, outside, own[outside].clip(low, high), Kind.out_of_range)
@@ -172,14 +172,15 @@ class Cleaner:
             return context
         return context._replace(normal=tuple(self.seen[:, channel - panel.n_targets]))
 
-    def _bounds(self, panel: Panel) -> list[tuple[int, float, float]]:
-        if self.seen is None:
-            return []
+    def bounds(self) -> Array:
+        """Rows least and largest: how far each covariate may go."""
+        assert self.seen is not None
         low, high = self.seen
         margin = self.rules.range_margin * (high - low) + 1e-6 * np.abs(high)
-        return list(
-            zip(range(panel.n_targets, len(panel.values)), low - margin, high + margin, strict=True)
-        )
+        return np.array([low - margin, high + margin])
+
+    def _bounds(self, panel: Panel) -> list[tuple[int, float, float]]:
+        return list(zip(range(panel.n_targets, len(panel.values)), *self.bounds(), strict=True))
 
 
 class _Draft:

@@ -30,6 +30,8 @@ def list_findings(schema: Schema, table: Table, cleaner: Cleaner | None, is_appl
     calendar = Calendar(schema.axis, find_season(panel, schema.axis), ())
     cleaned = cleaner.clean(panel) if cleaner else Cleaner.learn(panel, calendar)[1]
     found, writer = Findings.of(schema, panel, cleaned.kinds), FrameWriter(schema, keys.frame_type)
+    is_lacking = np.array([name in schema.lacking(table) for name in schema.channel_names])
+    found = found.take(~is_lacking[found.channel])
     actions = (
         _ACTIONS
         if is_applied

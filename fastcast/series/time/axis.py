@@ -93,7 +93,7 @@ class TimeAxis:
     def nearest_ticks(self, times: pd.Index, repeated: bool = False) -> tuple[Array, Array]:
         """The ticks, and which times are exactly theirs, as a Sunday among weekdays is not."""
         all_exact = np.broadcast_to(True, len(times))
-        self._require_like(times)
+        self.require_like(times)
         if not self.is_dated:
             return times.to_numpy(), all_exact
         if self.unit == "instant" and times.tz:
@@ -117,7 +117,7 @@ class TimeAxis:
 
     def wall_clock(self, times: pd.Index) -> Array:
         """The nanoseconds that the local clock shows at these times."""
-        self._require_like(times)
+        self.require_like(times)
         return nanoseconds(times.tz_convert(self.zone).tz_localize(None) if times.tz else times)
 
     def passes(self, readings: Readings) -> Array:
@@ -172,7 +172,7 @@ class TimeAxis:
         times = np.unique(self._week % DAY)
         return np.searchsorted(times, local % DAY) / len(times)
 
-    def _require_like(self, times: pd.Index) -> None:
+    def require_like(self, times: pd.Index) -> None:
         if self.is_dated != isinstance(times, pd.DatetimeIndex):
             fitted = "dates" if self.is_dated else "whole numbers"
             raise ValueError(f"The model was fitted with {fitted} as times, and got {times[0]!r}.")

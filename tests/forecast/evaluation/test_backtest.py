@@ -163,7 +163,7 @@ def test_nothing_from_a_cutoff_on_changes_its_forecasts(refit, rng):
     assert len(first) == 20
 
 
-@pytest.mark.parametrize("refit", ["yes", 2, None])
+@pytest.mark.parametrize("refit", ["yes", 0, 1.5, None])
 def test_bad_refit(refit):
     with pytest.raises(ValueError, match="refit must be one of False, True, 'update'"):
         fc.backtest(linear(), load_table(400), refit=refit)

@@ -11,11 +11,22 @@ from fastcast.forecast.task import Task
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.network import InputTables
 from fastcast.plans.rows import Scaling
-from fastcast.plans.windows import Statistic, Summary, WindowScaling, expect_summaries
+from fastcast.plans.windows import (
+    PanelWindows,
+    Statistic,
+    Summary,
+    WindowScaling,
+    expect_summaries,
+    rows_read,
+)
 from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import harmonics
 from fastcast.support.checks import Array
+from fastcast.support.indexing import slices, take_windows
+
+# The windows that are copied at a time stay in the cache.
+_WINDOW_VALUES = 2**18
 
 
 class Samples(NamedTuple):
@@ -112,6 +123,8 @@ class NetworkInputs:
         by_origin[np.isnan(by_origin)] = 0
         table, scaling = np.vstack([self.slots, self.known]), self._step_scaling(level, gain)
         by_sample, reference = kernels.scaled_statistics(windows, table, scaling)
+        if panel.vintages:
+            self._write_as_published(panel, origins, windows.steps, by_sample)
         factors = self.step_inputs[:, self.products[:, 1]]
         products = by_origin[:, None, self.products[:, 0]] * (
             factors if steps is None else factors[steps]
@@ -126,6 +139,26 @@ class NetworkInputs:
         if task.calendar.cycles:
             tables.append(self._calendar(panel, origins, steps, task))
         return Samples(tables, reference.reshape(-1, count), scale)
+
+    def _write_as_published(self, panel: Panel, origins: Array, steps: Array, out: Array) -> None:
+        """Takes the known covariates' columns again, each origin from a window of its own."""
+        assert panel.vintages
+        own = np.flatnonzero(Summary(*self.known.T).channel >= panel.n_past)
+        table, horizon = self.known[own], len(self.step_inputs)
+        table[:, Summary._fields.index("channel")] -= panel.n_past
+        center, unit = (each[own] for each in self._known_scaling)
+        back, count = min(rows_read(table), self.span), steps.shape[1]
+        starts = np.maximum(panel.starts[panel.series_of(origins)] - origins, -back)
+        known = np.pad(panel.known, [(0, 0), (back, 0)])
+        for part in slices(len(origins), 1 + _WINDOW_VALUES // (panel.n_known * (back + horizon))):
+            values = take_windows(known, origins[part], back + horizon)
+            values[..., back:] = panel.vintages.ahead(panel, origins[part])
+            at = back + np.arange(values.shape[1]) * (back + horizon)
+            values = np.ascontiguousarray(values).reshape(panel.n_known, -1)
+            windows = PanelWindows(values, 0, horizon, 0 * at, at + starts[part], at, steps[part])
+            scaled = (current_backend().windows.statistics(windows, table) - center) / unit
+            rows = slice(part.start * count, part.stop * count)
+            out[rows, len(self.slots) + own] = np.nan_to_num(scaled.clip(-self.limit, self.limit))
 
     @property
     def _at_origin(self) -> tuple[Array, ...]:

@@ -115,10 +115,10 @@ class Design:
             return []
         observed, known = np.split(scaled.covariates, [scaled.panel.n_observed])
         rows = origins[:, None] - scaled.scaler.lookback + self.known_steps
-        return [
-            *take_windows(observed, origins - self.observed_lags, self.observed_lags),
-            *(channel.take(rows) for channel in known),
-        ]
+        values, steps = known.take(rows, axis=1), self.known_steps - scaled.scaler.lookback
+        if scaled.panel.vintages and len(steps):
+            values[..., steps >= 0] = scaled.known_ahead(origins)[..., steps[steps >= 0]]
+        return [*take_windows(observed, origins - self.observed_lags, self.observed_lags), *values]
 
 
 def _thinned(positions: Array, most: int) -> Array:

@@ -21,10 +21,19 @@ INPUT_LIMIT = 8.0
 
 
 class ResponseRows(NamedTuple):
-    """(targets, rows). Panel row r of series s is row r + shift[s] here."""
+    """(targets, rows). Panel row r of series s is row r + shift[s] here.
+
+    Attributes:
+        layers: (targets, layers, rows): the response to each layer of the panel's vintages.
+    """
 
     values: Array
     shift: Array
+    layers: Array | None = None
+
+    def select(self, outputs: slice) -> "ResponseRows":
+        layers = None if self.layers is None else self.layers[outputs]
+        return ResponseRows(self.values[outputs], self.shift, layers)
 
 
 @record("response")
@@ -50,8 +59,11 @@ class Response:
 
     def of(self, panel: Panel) -> ResponseRows:
         timeline, shift = shared_timeline(panel)
-        covariates = self.regressors.covariates(timeline)
-        return ResponseRows(self.at(timeline, covariates, np.arange(timeline.n_rows)), shift)
+        rows, regressors = np.arange(timeline.n_rows), self.regressors
+        values, *layers = (
+            self.at(timeline, regressors.covariates(each), rows) for each in with_layers(timeline)
+        )
+        return ResponseRows(values, shift, np.stack(layers, axis=1) if layers else None)
 
     def at(self, panel: Panel, covariates: Array, rows: Array) -> Array:
         expanded, profiled = self._evaluators
@@ -81,6 +93,10 @@ def shared_timeline(panel: Panel) -> tuple[Panel, Array]:
     _, distinct, which = np.unique(spans, return_index=True, return_inverse=True)
     timeline = panel.select(distinct)
     return timeline, timeline.starts[which] - panel.starts
+
+
+def with_layers(panel: Panel) -> list[Panel]:
+    return [panel, *(panel.vintages.layers(panel) if panel.vintages else ())]
 
 
 def bounded(inputs: Array, expansion: Expansion, limit: float) -> Array:

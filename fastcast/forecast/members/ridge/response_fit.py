@@ -11,7 +11,7 @@ from fastcast.backends import on_threads
 from fastcast.features import FeatureMap
 from fastcast.forecast.members.ridge.expansion import fitted_expansion
 from fastcast.forecast.members.ridge.regressors import Regressors
-from fastcast.forecast.members.ridge.response import Response, ResponseRows
+from fastcast.forecast.members.ridge.response import Response, ResponseRows, with_layers
 from fastcast.forecast.members.ridge.response_samples import FOLDS, ResponseSamples
 from fastcast.forecast.task import Task
 from fastcast.plans.rows import Expansion, Linear
@@ -48,12 +48,16 @@ def fit_response(
     total = reduce(np.add, grams)
     alphas, readouts = _cross_validated(grams, total, width)
     *held_out, final = (samples.response(expansion, weights, total) for weights in readouts)
-    values = np.empty((len(targets), len(samples.fold)))
+    layers = with_layers(samples.timeline)[1:]
+    covariates = [samples.covariates, *map(samples.regressors.covariates, layers)]
+    values = np.empty((len(covariates), len(targets), len(samples.fold)))
     for fold, response in enumerate(held_out):
         rows = np.flatnonzero(samples.fold == fold)
-        values[:, rows] = response.at(samples.timeline, samples.covariates, rows)
+        for own, each in zip(values, covariates, strict=True):
+            own[:, rows] = response.at(samples.timeline, each, rows)
     final = replace(final, alphas=tuple(alphas.tolist()), rows=panel.n_rows)
-    return final, ResponseRows(values, samples.shift)
+    older = np.ascontiguousarray(values[1:].swapaxes(0, 1)) if layers else None
+    return final, ResponseRows(values[0], samples.shift, older)
 
 
 def _cross_validated(grams: list[Array], total: Array, n: int) -> tuple[Array, list[Array]]:

@@ -80,7 +80,7 @@ class Scalings:
             return None
         (response, rows), parts = fit, (slice(at * n, at * n + n) for at in range(len(self._z)))
         return {
-            name: (response.select(part), rows._replace(values=rows.values[part]))
+            name: (response.select(part), rows.select(part))
             for name, part in zip(self._z, parts, strict=True)
         }
 

@@ -1,14 +1,14 @@
 """Windows of a panel in the units that a model learns in, and its forecasts back out of them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcast.backends import current_backend
-from fastcast.forecast.members.ridge.response import Response, ResponseRows
+from fastcast.forecast.members.ridge.response import Response, ResponseRows, with_layers
 from fastcast.forecast.members.windows import panel_windows
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Scaling
@@ -195,6 +195,17 @@ class ScaledPanel:
         mean, scale = scaling.mean[first:, None], scaling.scale[first:, None]
         return np.nan_to_num((self.panel.values[first:] - mean) / scale)
 
+    def known_ahead(self, origins: Array) -> Array:
+        """(known, origins, horizon), as in `covariates`, of a panel that has vintages."""
+        assert self.panel.vintages
+        return np.array([self.panel.vintages.by_step(each, origins) for each in self._layers])
+
+    @cached_property
+    def _layers(self) -> Array:
+        """(known, layers, rows)."""
+        layers = (replace(self, panel=each).covariates for each in with_layers(self.panel)[1:])
+        return np.stack([each[self.panel.n_observed :] for each in layers], axis=1)
+
     def windows(self, target: int, origins: Array) -> Windows:
         scaler, lookback = self.scaler, self.scaler.lookback
         recent = slice(lookback - scaler.level_rows, lookback)
@@ -219,6 +230,10 @@ class ScaledPanel:
         if self.response is not None:
             starts = origins - lookback + self.response.shift[self.panel.series_of(origins)]
             response = take_windows(self.response.values[target], starts, lookback + self.horizon)
+            if self.response.layers is not None:
+                assert self.panel.vintages
+                layers = self.response.layers[target]
+                response[:, lookback:] = self.panel.vintages.by_step(layers, origins)
             if scaler.anchor != "mean":
                 response -= response[:, recent].mean(axis=1, keepdims=True)
             if scaler.anchor == "window":

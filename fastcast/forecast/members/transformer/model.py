@@ -35,6 +35,11 @@ class TransformerInputs:
         )
         windows = [self.scaled.windows(target, origins) for target in range(panel.n_targets)]
         spans = [*take_windows(self.covariates, origins - lookback, lookback + horizon)]
+        if panel.vintages:
+            for span, ahead in zip(
+                spans[panel.n_observed :], self.scaled.known_ahead(origins), strict=False
+            ):
+                span[:, lookback:] = ahead
         spans += [each.response for each in windows if each.response.size]
         past = [each.past for each in windows] + [span[:, :lookback] for span in spans]
         known = [span[:, lookback:] for span in spans[panel.n_observed :]]
