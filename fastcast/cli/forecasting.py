@@ -1,7 +1,6 @@
 """The commands that fit and run a Forecaster."""
 
 import re
-import textwrap
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -213,8 +212,13 @@ def backtest(
     force: o.Force = False,
 ) -> None:
     """Forecast the last part of a table from the rows before it, beside seasonal naive."""
+    from fastcast.forecast.evaluation.timetable import Refit
     from fastcast.tables import write_table
 
+    try:
+        Refit.of(o.typed(refit))
+    except ValueError as error:
+        raise BadParameter(str(error), param_hint="--refit") from None
     check_outputs(inputs=[data, covariates], table=output, plot=plot, force=force)
     asked = o.probabilities(quantiles)
     table = read_to_fit(data, reading, forecaster)
@@ -243,16 +247,16 @@ def _forecaster_file(path: Path, command: str) -> Any:
 
 
 def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> None:
-    from fastcast.forecast.evaluation.hindsight import hindsight_note
+    from fastcast.forecast.evaluation.hindsight import unpublished_covariates
 
     metrics, forecasts = result.metrics_by(*by), result.forecasts
     if plot:
         save_plot(result.plot(), plot)
     fitted = result.forecaster.fitted_
-    hindsight = hindsight_note(fitted)
+    unpublished = unpublished_covariates(fitted)
     if as_json:
         document = {"metrics": records(metrics), "chosen": result.forecaster.info()}
-        return print_json(document | ({"caution": hindsight} if hindsight else {}))
+        return print_json(document | {"without_publication_times": unpublished})
     horizon, times = fitted.timing.horizon, forecasts[fitted.schema.time_name]
     count, length = (
         (forecasts["step"] == 1).sum(),
@@ -260,8 +264,9 @@ def _report(result: Any, by: list[str], plot: Path | None, as_json: bool) -> Non
     )
     print(f"{count:,} forecasts of {length}, {times.min()} to {times.max()}\n")
     print_metrics(metrics)
-    if hindsight:
-        print(f"\n{textwrap.fill(hindsight, 100)}")
+    if unpublished:
+        names = ", ".join(map(str, unpublished))
+        print(f"\nThese errors assume perfect forecasts of: {names} (no publication times).")
     if plot:
         print(f"\nSaved the plot to {plot}")
     return None

@@ -6,6 +6,10 @@ import pandas as pd
 from fastcast.support.checks import Array
 
 _HOLIDAYS = (101, 501, 815, 1101, 1225, 1226)
+# A weather model starts every so many hours, is published so many later, and reaches so far.
+_RUN_EVERY, _RUN_TAKES, _RUN_REACHES = 12, 5, 72
+# Its error is the stated one at this lead in hours, and is alike over about so many hours.
+_DAY_AHEAD, _ERROR_LASTS = 36, 12
 
 
 def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
@@ -42,5 +46,35 @@ def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
             "load": load.round(1),
             "temperature": temperature.round(1),
             "holiday": holiday,
+        }
+    )
+
+
+def demo_weather(
+    table: pd.DataFrame,
+    error: float = 1.7,
+    seed: int = 0,
+    *,
+    time: str = "time",
+    column: str = "temperature",
+) -> pd.DataFrame:
+    """Made-up hourly forecasts of a table's measured `column`, published at the times in `run`.
+
+    A run comes twice a day and reaches three days ahead. Its error lasts for hours, and grows with
+    the lead: the standard deviation is `error` for the next day, and a third of that at the start.
+    """
+    truth = table.set_index(time)[column].resample("h").first().interpolate()
+    leads = np.arange(_RUN_REACHES)
+    starts = np.arange(-_RUN_REACHES, len(truth), _RUN_EVERY)
+    shocks = np.random.default_rng(seed).normal(size=(len(starts), len(leads)))
+    mixing = np.linalg.cholesky(np.exp(-np.abs(leads - leads[:, None]) / _ERROR_LASTS))
+    errors = shocks @ mixing.T * error * (1 + 2 * leads / _DAY_AHEAD) / 3
+    rows = starts[:, None] + leads
+    run, lead = np.nonzero((rows >= 0) & (rows < len(truth)))
+    return pd.DataFrame(
+        {
+            time: truth.index[rows[run, lead]],
+            "run": truth.index[0] + pd.to_timedelta(starts[run] + _RUN_TAKES, "h"),
+            column: (truth.to_numpy()[rows[run, lead]] + errors[run, lead]).round(1),
         }
     )

@@ -104,11 +104,6 @@ def read_history_to_fit(
 ) -> tuple[Schema, Rows, Panel, Archive | None]:
     """The schema, with what the table of covariates says of them; the history; and that table."""
     if covariates is None:
-        if schema.available_at is not None:
-            raise ValueError(
-                f"available_at={schema.available_at!r} names a column of a table of covariates. "
-                "Pass that table as covariates= (--covariates)."
-            )
         rows = read_rows(schema, table, keys)
         return schema, rows, build_panel(schema, rows), None
     newest = read_ticks(schema, keys).max(keepdims=True)

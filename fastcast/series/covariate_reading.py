@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastcast.series.covariate_table import ALWAYS, CovariateTable, grouped
-from fastcast.series.covariates import Covariate
+from fastcast.series.covariates import Covariate, is_switch
 from fastcast.series.frames import Table
 from fastcast.series.keys import read_ids
 from fastcast.series.schema import Schema
@@ -152,7 +152,7 @@ def _encoded(
         # A line to the next value of an observed covariate would read the future, and the value of
         # a day or a month is for all of it.
         is_smooth = each in schema.known and not (axis.is_dated and spacing >= DAY)
-        is_smooth &= each.levels is None and pd.Series(own[0][judged]).nunique() > 2
+        is_smooth &= each.levels is None and not is_switch(own[0][judged])
         kinds += [(is_smooth, each.blank_is_level)] * each.width
     is_smooth, is_zero_between = np.array(kinds, bool).reshape(-1, 2).T
     result = CovariateTable(

@@ -73,7 +73,7 @@ class CovariateTable:
 
     @property
     def has_publications(self) -> bool:
-        return bool(len(self.published)) and self.published[0] != ALWAYS
+        return bool(len(self.published) and self.published[0] != ALWAYS)
 
     def take(self, rows: Array) -> "CovariateTable":
         return replace(

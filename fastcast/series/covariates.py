@@ -81,6 +81,11 @@ class Covariate:
         return list(np.where(is_blank, np.nan, indicators).take(codes, axis=1))
 
 
+def is_switch(values: Array) -> bool:
+    """Whether a channel takes at most two values."""
+    return len(pd.unique(values[~np.isnan(values)])) <= 2
+
+
 def _labels(values: pd.Series) -> tuple[Array, Array]:
     """Each cell's index among the labels, and those. The last label, "", is for missing cells."""
     codes, distinct = pd.factorize(values)

@@ -102,6 +102,11 @@ def infer_schema(
 
 
 def _apart(names: tuple[Any, ...], available_at: Any, covariates: Table | None) -> tuple[Any, ...]:
+    if covariates is None and available_at is not None:
+        raise ValueError(
+            f"available_at={available_at!r} names a column of a table of covariates. Pass that "
+            "table as covariates= (--covariates)."
+        )
     if covariates is None:
         return ()
     if available_at is not None:

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcast.forecast.ensemble import NAIVE
+from fastcast.forecast.evaluation.hindsight import unpublished_covariates
 from fastcast.forecast.evaluation.losses import pinball
 from fastcast.forecast.evaluation.metrics import coverage, mase_scales, point_errors
 from fastcast.forecast.evaluation.replay import Replayed, replay
@@ -102,6 +103,13 @@ def _results(model: Forecaster, made: Replayed, outputs: Outputs, first: int) ->
         findings = findings.take(is_kept | ~np.isin(findings.channel, fitted.covariates.channels))
     findings.note(schema, panel)
     note_statuses(schema, panel, origins, status, fitted.timing.is_daily)
+    if names := unpublished_covariates(fitted):
+        note(
+            f"The known covariates {names} have no publication times, so each forecast saw their "
+            "final values. If they are measurements, such as observed weather, the errors are "
+            "smaller than they will be in use. Pass past forecasts of them with covariates= and "
+            "available_at= (--covariates, --available-at)."
+        )
     scored = cleaner.without_codes(panel) if cleaner else panel
     rows = concatenated_ranges(origins + steps.skip, steps.count)
     raw, actuals = (each.targets.take(rows, axis=1) for each in (panel, scored))

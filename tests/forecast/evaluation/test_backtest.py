@@ -175,9 +175,10 @@ def test_holes_give_a_status_and_leave_no_forecast_out():
     table.loc[1805, "temperature"] = np.nan
     with pytest.warns(fc.DataWarning) as notes:
         result = fc.backtest(linear(10, known="temperature", lookback=48), table.drop(1905))
-    filled, stale = (str(each.message) for each in notes)
+    filled, stale, hindsight = (str(each.message) for each in notes)
     assert filled.startswith("Filled 19 missing values")
     assert stale.startswith("The values end early in 1 series")
+    assert hindsight.startswith("The known covariates ['temperature'] have no publication times")
     rows = result.forecasts
     # The forecast from row 1710 is the one that starts inside the hole.
     assert list(rows["status"][::10]) == ["ok"] * 11 + ["stale"] + ["repaired"] * 28
