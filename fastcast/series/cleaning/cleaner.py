@@ -15,8 +15,9 @@ from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.steps import Step, abrupt_steps, modest_steps, sharp_steps
 from fastcast.series.cleaning.suspects import suspects
 from fastcast.series.panel import Panel
-from fastcast.series.time.axis import DAY
+from fastcast.series.time.axis import DAY, TimeAxis
 from fastcast.series.time.calendar import Calendar
+from fastcast.series.wall_clock import on_wall_clock, wall_axis
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
@@ -49,6 +50,7 @@ class Cleaner:
         seen: Rows least and largest, of each covariate so far. None before the fit.
         seeks_modest_steps: Whether a change of level is followed though no one jump stands out.
         irrelevant: Known channels that say nothing of the targets, and so explain no jump.
+        axis: That of the rows, if its clocks may change.
     """
 
     rules: Rules
@@ -57,6 +59,7 @@ class Cleaner:
     seen: Array | None
     seeks_modest_steps: bool = False
     irrelevant: tuple[int, ...] = ()
+    axis: TimeAxis | None = None
 
     def __post_init__(self) -> None:
         expect_array(self.tails, "the tails", None)
@@ -65,7 +68,8 @@ class Cleaner:
     @classmethod
     def learn(cls, panel: Panel, calendar: Calendar) -> tuple["Cleaner", Cleaned]:
         """The cleaner for later rows, and this panel as cleaned."""
-        first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None, True)
+        axis = None if wall_axis(calendar.axis) == calendar.axis else calendar.axis
+        first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None, True, (), axis)
         cleaned, tails = first.clean(panel), []
         some = at_most(np.arange(len(panel.ids)), _MEASURED_SERIES)
         for channel in cleaned.panel.values:
@@ -118,43 +122,54 @@ class Cleaner:
         return Cleaned(cleaned, draft.kinds, draft.changed)
 
     def _clean_channel(self, draft: "_Draft", channel: int, context: Context) -> None:
-        panel, steps = draft.panel, defaultdict[int, list[Step]](list)
+        panel, jumps = draft.panel, dict[int, list[int]]()
         given, is_target = panel.values[channel], channel < panel.n_targets
-
         relevant = [
-            at for at in range(panel.n_past, len(panel.values)) if at not in self.irrelevant
+            at
+            for at in range(panel.n_past, len(panel.values))
+            if is_target and at not in self.irrelevant
         ]
-
-        def of_series(series: int) -> tuple[slice, Context]:
-            rows = slice(panel.starts[series], panel.ends[series])
-            known = draft.values[relevant, rows] if is_target else context.known
-            return rows, context._replace(known=known)
-
         faulty, jumpy = map(np.flatnonzero, suspects(given, panel.starts, context))
         for series in faulty.tolist():
-            rows, own = of_series(series)
-            kinds, jumps = find_faults(given[rows], own)
-            if jumps:
-                steps[series] += map(Step, jumps)
+            rows = _rows_of(panel, series)
+            own = context._replace(known=draft.values[relevant, rows])
+            kinds, jumps[series] = find_faults(given[rows], own)
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
         if not is_target:
             return
-        values = draft.values[channel]
+        # Levels are compared with earlier days at the same local time.
+        wall, position = replace(panel, values=draft.values), np.asarray
+        if self.axis:
+            wall, position = on_wall_clock(wall, self.axis)
+        steps = self._steps(wall, channel, jumpy, context)
+        for series in {*steps, *(each for each in jumps if jumps[each])}:
+            rows, slots = _rows_of(panel, series), _rows_of(wall, series)
+            places = position(np.arange(rows.start, rows.stop)) - slots.start
+            found = [*map(Step, places[jumps.get(series, [])].tolist())]
+            # Where the wall clock leaves out an hour, a steady trend seems to jump.
+            seams = places[:-1][np.diff(places) <= 0] + 1
+            found += (each for each in steps[series] if each.slack or each.row not in seams)
+            kinds, own = draft.kinds_of(channel, rows), draft.values[channel, rows]
+            context = context._replace(known=wall.values[relevant, slots])
+            level = wall.values[channel, slots]
+            level = _restated(level, places, own, given[rows], kinds, found, context)
+            if kinds.any() or draft.changed[series]:
+                draft.write(channel, rows, level, kinds)
+                draft.changed[series] = True
+
+    def _steps(
+        self, panel: Panel, channel: int, jumpy: Array, context: Context
+    ) -> defaultdict[int, list[Step]]:
+        values, steps = panel.values[channel], defaultdict[int, list[Step]](list)
         for seek in (sharp_steps, abrupt_steps)[: 1 + self.seeks_modest_steps]:
             for at, step in seek(values, panel.starts[jumpy], panel.lengths[jumpy], context):
                 steps[int(jumpy[at])].append(step)
         if self.seeks_modest_steps:
             for series, step in modest_steps(values, panel.starts, panel.lengths, context):
                 steps[series].append(step)
-        for series, found in steps.items():
-            rows, own = of_series(series)
-            level, kinds = values[rows].copy(), draft.kinds_of(channel, rows)
-            restate(level, given[rows], kinds, found, own)
-            if kinds.any() or draft.changed[series]:
-                draft.write(channel, rows, level, kinds)
-                draft.changed[series] = True
+        return steps
 
     def without_codes(self, panel: Panel) -> Panel:
         """With only the targets' unmistakable codes as holes."""
@@ -199,6 +214,31 @@ class _Draft:
         if self.kinds is None:
             return np.zeros(rows.stop - rows.start, np.uint8)
         return self.kinds[channel, rows].copy()
+
+
+def _rows_of(panel: Panel, series: int) -> slice:
+    return slice(panel.starts[series], panel.ends[series])
+
+
+def _restated(
+    wall: Array,
+    places: Array,
+    values: Array,
+    given: Array,
+    kinds: Array,
+    steps: list[Step],
+    context: Context,
+) -> Array:
+    """One series' `values`, restated at their `places` on the `wall` clock. Changes `kinds`."""
+    level, raw, marks = wall.copy(), wall.copy(), np.zeros(len(wall), np.uint8)
+    raw[places], marks[places] = given, kinds
+    before = marks.copy()
+    restate(level, raw, marks, steps, context)
+    np.copyto(kinds, marks[places], where=(marks != before)[places])
+    old, new = wall[places], level[places]
+    # The wall clock lacks the second pass of a repeated hour, which moves as the first does.
+    is_second = (values != old) & ~(np.isnan(values) & np.isnan(old))
+    return np.where(is_second, values + np.nan_to_num(new - old), new)
 
 
 def _periods(calendar: Calendar) -> tuple[int, ...]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.series.cleaning.apart import kinds_apart, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.jumps import are_large, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
@@ -112,6 +113,13 @@ def _mark_zeros(values: Array, kinds: Array, context: Context) -> None:
 
 def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
     rules, jumps = context.rules, measure_jumps(values, context.rules, context.season)
+    if (
+        may_lie_apart(values, jumps, context)
+        and (apart := kinds_apart(values, jumps, context)).any()
+    ):
+        kinds |= apart
+        values = np.where(apart, np.nan, values)
+        jumps = measure_jumps(values, rules, context.season)
     if not len(large := np.flatnonzero(are_large(values, jumps, context))):
         return []
     (measure,), (is_spiky,) = jumps.scale(context), jumps.is_spiky(context)
@@ -123,7 +131,9 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
         if at <= done:
             continue
         back = np.abs(present[at:][: longest + 1] - present[at - 1]) < abs(change) / 2
-        is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure or present[at] == 0
+        is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure
+        # A meter that has lost its signal reads zero, or nearly so.
+        is_garbage |= rules.garbage_factor * abs(present[at]) <= abs(present[at - 1])
         # Equal readings confirm nothing in a series that seldom repeats itself.
         is_garbage |= (
             np.ptp(present[at:]) == 0

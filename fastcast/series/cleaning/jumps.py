@@ -21,7 +21,7 @@ class Jumps(NamedTuple):
     Attributes:
         size: The change, or how it differs from the change a season before, if that is less.
         measure: The size of the rules' rank; and `usual`, the mean of the smaller ones. Both are
-            NaN for a series that changes too seldom to tell.
+            NaN for a series that changes too seldom to tell, as is the `median` size.
         to_zero: The rows that are rare zeros. Their jumps are in neither of those.
     """
 
@@ -29,6 +29,7 @@ class Jumps(NamedTuple):
     size: Array
     measure: Array
     usual: Array
+    median: Array
     to_zero: Array
 
     def scale(self, context: Context) -> Array:
@@ -63,7 +64,9 @@ def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps:
     measure = np.where(count < rules.fewest_rows, np.nan, np.take_along_axis(ordered, at, -1))
     smaller = ordered.sum(axis=-1, keepdims=True, where=rows <= at)
     usual = smaller / np.where(count < rules.fewest_rows, np.nan, count - rank + 1)
-    return Jumps(change, size, measure, usual, to_zero)
+    middle = np.take_along_axis(ordered, len(rows) - 1 - count // 2, -1)
+    median = np.where(count < rules.fewest_rows, np.nan, middle)
+    return Jumps(change, size, measure, usual, median, to_zero)
 
 
 def are_large(values: Array, jumps: Jumps, context: Context) -> Array:

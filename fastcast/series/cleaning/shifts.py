@@ -53,7 +53,7 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         at = _onset(values, step, done, context) if step.slack else step.row
         if at <= done or context.has_event(at, max(1, step.slack // 2)):
             continue
-        end = min((each.row for each in steps if each.row > at and not each.slack), default=None)
+        end = _next_jump(values, at, steps, context)
         own = (
             _Jump(values, at, context)
             if step.is_abrupt
@@ -74,6 +74,14 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         else:
             values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
             done = at
+
+
+def _next_jump(values: Array, at: int, steps: list[Step], context: Context) -> int | None:
+    """A far smaller one does not count: after a change of unit, mere noise looks like steps."""
+    later = np.array([each.row for each in steps if each.row > at and not each.slack], np.int64)
+    least = abs(values[at] - values[at - 1]) / context.rules.least_jump
+    is_small = np.abs(values[later] - values[later - 1]) < least
+    return min(later[~is_small].tolist(), default=None)
 
 
 def _in_order(steps: list[Step]) -> list[Step]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcast.backends import current_backend, on_threads
 from fastcast.plans.profile import Profiles
+from fastcast.series.cleaning.apart import may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.faults import looks_like_code
 from fastcast.series.cleaning.jumps import are_large, matrices, measure_jumps
@@ -50,5 +51,6 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
     some = np.flatnonzero(is_jumpy & ~is_odd)
     for own, matrix in matrices(values, bounds[some], lengths[some]):
         jumps = measure_jumps(matrix, rules, season)
-        is_odd[some[own]] = are_large(matrix, jumps, context).any(axis=1)
+        has_large = are_large(matrix, jumps, context).any(axis=1)
+        is_odd[some[own]] = has_large | may_lie_apart(matrix, jumps, context)
     return Suspects(is_odd, is_odd | is_jumpy)

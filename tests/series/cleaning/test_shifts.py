@@ -9,6 +9,7 @@ from scipy.signal import lfilter
 
 import fastcast as fc
 from fastcast.forecast.demo import demo_table
+from tests.support import history_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
@@ -123,3 +124,31 @@ def test_a_backtest_across_a_holiday_is_what_predict_gives():
         expected = result.forecaster.predict(table[table["time"] <= cutoff], level=80)
         made = made[list(expected)].reset_index(drop=True)
         pd.testing.assert_frame_equal(made, expected, rtol=1e-6)
+
+
+def office(change, rng):
+    first, last = (pd.Timestamp(change) + pd.Timedelta(days=n) for n in (-30, 3))
+    time = pd.date_range(first, last, freq="15min", tz="Europe/Berlin")
+    y = 100 + 50 * ((time.hour >= 8) & (time.hour < 17)) + rng.normal(0, 0.5, len(time))
+    return pd.DataFrame({"time": time, "y": y})
+
+
+@pytest.mark.parametrize("change", ["2025-03-30", "2025-10-26"])
+def test_a_change_of_the_clocks_is_no_change_of_level(change, rng):
+    table, forecaster = office(change, rng), fc.Forecaster(48, target="y", model="seasonal_naive")
+    assert forecaster.check(table).empty
+    assert forecaster.check(table.assign(y=1000.0 + table.index)).empty
+    result = fc.backtest(forecaster, table, start=30 * 96, stride=12)
+    assert np.abs(result.forecasts["y"] - result.forecasts["y_actual"]).max() < 4
+
+
+@pytest.mark.parametrize("change", ["2025-03-30", "2025-10-26"])
+def test_a_level_is_restated_across_a_change_of_the_clocks(change, rng):
+    table, forecaster = office(change, rng), fc.Forecaster(48, target="y", model="seasonal_naive")
+    moved = table.assign(y=table["y"] * np.where(table.index < len(table) - 100, 1, 2))
+    found = forecaster.fit(table).check(moved)
+    assert found[["first", "kind"]].to_numpy().tolist() == [
+        [table["time"].iloc[-100], "level_shift"]
+    ]
+    restated = forecaster.fitted_.cleaner.clean(history_of(forecaster, moved)).panel.targets[0]
+    np.testing.assert_allclose(restated, 2 * table["y"], rtol=0.02)
