@@ -30,7 +30,11 @@ from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numer
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import value_type
 from fastcast.tables.pieces import Piece
+from fastcast.tables.serial_dates import SERIAL
 from fastcast.tables.zone_marks import with_marks
+
+_NAME_TIME = "Name the column of serial dates with time= (--time)"
+_WRITE_FORMAT = "Write date_format= (--date-format) like '%d.%m.%Y %H:%M', or leave it out"
 
 
 class Columns:
@@ -152,7 +156,7 @@ class Columns:
             row = [column[0].as_py() for column in self._piece.cells.columns[:10]]
             raise ValueError(
                 f"No column has dates in the form {form!r}. The first row starts with {row}. "
-                "Write date_format= (--date-format) like '%d.%m.%Y %H:%M', or leave it out."
+                f"{_NAME_TIME if form == SERIAL else _WRITE_FORMAT}."
             )
 
     def _without_codes(self, name: str, numbers: Array) -> Array:
@@ -180,7 +184,10 @@ def stored_dates(name: str, values: Text, options: ReadOptions) -> pd.DatetimeIn
     """The dates that a Parquet column spells, if it does. Other columns keep their stored type."""
     kind = value_type(values.type)
     is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
-    if options.is_id(name) or not (is_text or (options.date_format and pa.types.is_integer(kind))):
+    is_number = pa.types.is_integer(kind) or (
+        options.date_format == SERIAL and pa.types.is_floating(kind)
+    )
+    if options.is_id(name) or not (is_text or (options.date_format and is_number)):
         return None
     text = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
     form = options.date_format if has_date_format(name, text, options) else None
@@ -196,7 +203,10 @@ def has_date_format(name: str, text: Text, options: ReadOptions) -> bool:
     cells = present(without_missing(text, MISSING_NUMBER))[:PROBE_CELLS]
     if not len(cells) or (options.target is not None and same_name(name, options.target)):
         return False
-    if not looks_numeric(cells).all():
+    if form == SERIAL:  # Many a quantity would fit it.
+        if not options.is_key(name):
+            return False
+    elif not looks_numeric(cells).all():
         cells = cells[:1]  # A later cell that does not fit is then reported as such.
     elif min(map(len, cells.to_pylist())) < _shortest_spelling(form):
         return False  # strptime would take 202411 for the first of January.

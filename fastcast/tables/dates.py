@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import Text, cast_if_possible, flags, matching, present
+from fastcast.tables.serial_dates import SERIAL, serial_dates
 from fastcast.tables.zones import zone_with_offsets
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -31,10 +32,10 @@ _DATE = "|".join(
 _CLOCK = r"\d\d?(?:[:.h]\d\d(?::\d\d(?:[.,]\d+)?)?(?: ?[ap]\.?m\.?)?| ?[ap]m)|\d{4}(?:\d\d)?"
 ZONE_HOURS = {
     **{"wet": 0, "west": 1, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
-    **{"jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
+    **{"gmt": 0, "mez": 1, "mesz": 2, "jst": 9, "aest": 10, "aedt": 11, "nzst": 12, "nzdt": 13},
     **{"est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
 }
-_OFFSET = rf"Z|UTC|GMT|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(ZONE_HOURS)}"
+_OFFSET = rf"Z|UTC|(?:UTC|GMT)?[+-]\d\d?(?::?\d\d)?|{'|'.join(ZONE_HOURS)}"
 # A stamp near a clock change may be marked: 02:00 DST, 02:00*, 02:00 (CET/CEST), 2A:00 or 02X.
 # Publishers disagree on which pass they mark, so only a zone's name counts: see `zone_marks`.
 _MARK = r" ?(?:\*|DST|[ABX]|\([a-z/ *]+\))"
@@ -73,16 +74,27 @@ def holds_dates(text: Text) -> bool:
     return bool(sample) and all(count < len(sample) / 5 for count in accumulate(misses))
 
 
+def ends_in_zone(clocks: Text) -> bool:
+    """Whether any of these times of day has an offset or a zone's name. 01:00-02:00 is a range."""
+    pattern = rf"(?i)(?:{_CLOCK}) ?\(?(?:{_OFFSET})\)?(?:{RANGE_END})?"
+    distinct = present(clocks.unique())
+    return bool((matching(distinct, pattern) & ~matching(distinct, r"[\d:.]+ ?-[\d:.]+")).any())
+
+
 def parse_dates(
     name: object, text: Text, dayfirst: bool | None = None, date_format: str | None = None
 ) -> pd.DatetimeIndex:
     """Parses a column of dates, and raises on any cell that is neither a date nor null.
 
     Args:
-        date_format: A `strptime` format that all cells have. None recognises the common forms.
+        date_format: A `strptime` format that all cells have, or "serial". None recognises the
+            common forms.
     """
     if date_format is None:
         wall, offset_text = _as_iso(text) or _as_written(name, text, dayfirst)
+    elif date_format == SERIAL:
+        days = pd.to_numeric(pc.replace_substring(text, ",", ".").to_pandas(), errors="coerce")
+        wall, offset_text = serial_dates(days.to_numpy(np.float64)).to_numpy(), text[:0]
     else:
         wall, offset_text = _as_formatted(text, date_format)
     _require_read(name, text, ~np.isnat(wall), date_format)
@@ -91,7 +103,11 @@ def parse_dates(
         minutes = np.array([_offset(each.strip("()")) for each in spellings])
         return _in_their_zone(name, wall, minutes[offsets])
     # A zone's name on only some of the stamps is a mark on those near a clock change.
-    if not all(re.fullmatch(r"(?i)|\(.*\)|(?!utc|gmt)[a-z]{3,4}", each) for each in spellings):
+    # GMT may stand for UTC, unless BST is there too.
+    universal = "utc" if "bst" in map(str.lower, spellings) else "utc|gmt"
+    if not all(
+        re.fullmatch(rf"(?i)|\(.*\)|(?!{universal})[a-z]{{3,4}}", each) for each in spellings
+    ):
         bare = text[np.argmax(offsets == spellings.index(""))].as_py()
         raise ValueError(
             f"Column {name!r} has times with a UTC offset and times without, such as "

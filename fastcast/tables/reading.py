@@ -27,7 +27,8 @@ def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
         encoding: Needed only if text is not UTF-8 or Windows-1252, and has no byte-order mark.
         sheet: A sheet's name, or its number from 1. By default the first that has a table.
         header: The line that names the columns, counting from 1.
-        date_format: How dates are written, in the codes of strptime, such as "%d%m%Y %H%M".
+        date_format: How dates are written, in the codes of strptime, such as "%d%m%Y %H%M". Or
+            "serial", for a spreadsheet's numbers of days in the column that `time` names.
         dayfirst: Whether 01/02/2024 is in February. Needed only if no date in the file tells.
         decimal: "." or ",". Needed only if no number in the file tells.
         wide: "times" for a row for each day and a column for each time of day, or "series" for a

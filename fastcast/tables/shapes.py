@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from fastcast.support.checks import Array
+from fastcast.support.notices import note
 from fastcast.tables.cells import MISSING_NUMBER, SAMPLE_ROWS, as_text, present, without_missing
-from fastcast.tables.dates import parse_clocks
+from fastcast.tables.dates import holds_dates, parse_clocks
 from fastcast.tables.names import find_column, plain, same_name
 from fastcast.tables.numbers import NumberFormat, looks_numeric, without_unit
 from fastcast.tables.options import ReadOptions
@@ -49,9 +51,17 @@ def _by_series(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
         for at, (name, values) in enumerate(table.items())
         if name not in shared and not options.is_key(name) and _holds_numbers(values)
     ]
+    if series[:1] == [0] and _is_unnamed_time(table, options):
+        note(f"Took {table.columns[0]!r} for no series, since it only rises or only falls.")
+        series = series[1:]
     if not series:
         raise ValueError("With wide='series' (--wide series), the table needs columns of numbers.")
     names = table.columns[series].astype(str)
+    if holds_dates(pa.array(names[1:].tolist(), pa.string())):
+        raise ValueError(
+            f"With wide='series' (--wide series), each column is a series, but {names[-1]!r} is a "
+            "date. Transpose the table, so that each date has a row."
+        )
     if names.has_duplicates:
         raise ValueError(f"Two columns are named {names[names.duplicated()][0]!r}. Rename one.")
     rows = np.tile(np.arange(len(table)), len(series))
@@ -62,8 +72,17 @@ def _by_series(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     return _joined(table, series, rows, added)
 
 
+def _is_unnamed_time(table: pd.DataFrame, options: ReadOptions) -> bool:
+    """Whether the first column counts the rows, as 20240131 does, where no other is the time."""
+    first = table.iloc[:, 0]
+    if options.time or any(kind.kind == "M" for kind in table.dtypes) or first.dtype.kind == "O":
+        return False
+    is_steady = first.is_monotonic_increasing or first.is_monotonic_decreasing
+    return is_steady and first.nunique() >= _FEWEST_TIMES
+
+
 def _by_times(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
-    headings = _time_headings(table.columns, options)
+    headings = _time_headings(table, options)
     day = _day_column(table, options)
     times = _clocks(headings) if headings[0].is_clock else _periods(headings)
     order = _in_order_of_time(times)
@@ -81,8 +100,9 @@ def _by_times(table: pd.DataFrame, options: ReadOptions) -> pd.DataFrame:
     return _joined(table, used, rows, added | {options.target or VALUE: values[rows, columns]})
 
 
-def _time_headings(names: pd.Index, options: ReadOptions) -> list[_Heading]:
+def _time_headings(table: pd.DataFrame, options: ReadOptions) -> list[_Heading]:
     """The largest set of names of one form, with the few that are marked as a repeated hour."""
+    names = table.columns
     found = [
         _Heading(
             at,
@@ -101,6 +121,11 @@ def _time_headings(names: pd.Index, options: ReadOptions) -> list[_Heading]:
             "With wide='times' (--wide times), the table needs columns named for times of day, "
             f"such as 00:30, H1 or 1, but it has {list(names[:10])}."
         )
+    # Each time may have several columns, such as a value and its flag.
+    sets = {each[2:]: each for each in reversed(found) if forms[each[2:]] > count / 2}
+    numeric = [each for each in sets.values() if _holds_numbers(table.iloc[:, each.at])]
+    if numeric:
+        usual = _wanted_set(numeric, names, options)[2:]
     return [
         each
         for each in found
@@ -108,12 +133,25 @@ def _time_headings(names: pd.Index, options: ReadOptions) -> list[_Heading]:
     ]
 
 
+def _wanted_set(firsts: list[_Heading], names: pd.Index, options: ReadOptions) -> _Heading:
+    """Of the first headings of several sets, that of the set which the target names."""
+    labels = {(each.prefix + each.suffix).strip(" _-:()[]"): each for each in sorted(firsts)}
+    named = [each for label, each in labels.items() if same_name(label, options.target)]
+    if len(firsts) > 1 and not named and "" not in labels:
+        examples = sorted(names[each.at] for each in firsts)
+        raise ValueError(
+            f"Each time of day has several columns, such as {examples}. "
+            f"Choose with target= (--target), as one of {list(labels)}."
+        )
+    return named[0] if named else labels.get("", firsts[0])
+
+
 def _day_column(table: pd.DataFrame, options: ReadOptions) -> int:
     dated = [at for at, kind in enumerate(table.dtypes) if kind.kind == "M"]
     if not dated:
         raise ValueError(
             "With wide='times' (--wide times), the table needs a column of dates. If it has one, "
-            "give its form with date_format= (--date-format), such as '%Y%m%d'."
+            "give its form with date_format= (--date-format), such as '%Y%m%d' or 'serial'."
         )
     named = (at for name in options.time for at in dated if same_name(table.columns[at], name))
     return next(named, dated[0])

@@ -90,3 +90,28 @@ def test_a_column_for_each_series(tmp_path, suffix):
 def test_a_table_of_another_shape_is_refused(tmp_path, content, wide, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path, content, wide=wide)
+
+
+def test_one_of_several_columns_for_each_time_is_chosen_by_the_target(tmp_path):
+    path = tmp_path / "t.csv"
+    path.write_text("day,Q1,V1,Q2,V2,Q3,V3,Q4,V4\n2024-01-13,0,11,0,12,1,13,0,14\n")
+    with pytest.raises(ValueError, match=r"Choose with target= .* \['q', 'v'\]"):
+        fc.read_table(path, wide="times", target="load")
+    assert fc.read_table(path, wide="times", target="v")["v"].tolist() == [11, 12, 13, 14]
+    path.write_text("day,Q1,V1,Q2,V2,Q3,V3,Q4,V4\n2024-01-13,A,11,A,12,E,13,A,14\n")
+    assert fc.read_table(path, wide="times")["value"].tolist() == [11, 12, 13, 14]
+
+
+def test_a_time_in_numbers_is_no_series(tmp_path):
+    rows = (f"{20240120 - n},{n % 3},5\n" for n in range(6))
+    (tmp_path / "t.csv").write_text("day,a,b\n" + "".join(rows))
+    with pytest.warns(fc.DataWarning, match="'day' for no series"):
+        table = fc.read_table(tmp_path / "t.csv", wide="series")
+    assert table["series"].unique().tolist() == ["a", "b"]
+    assert table["day"].tolist() == [20240120 - n for n in range(6)] * 2
+
+
+def test_dates_are_no_series(tmp_path):
+    (tmp_path / "t.csv").write_text("meter,2024-01-13,2024-01-14,2024-01-15\n1,2,3,4\n2,2,3,4\n")
+    with pytest.raises(ValueError, match="Transpose"):
+        fc.read_table(tmp_path / "t.csv", wide="series")

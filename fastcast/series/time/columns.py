@@ -5,16 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from fastcast.series.frames import Table
 from fastcast.series.time.periods import Periods, find_periods, hour_stamps, period_starts
-from fastcast.series.time.serial_dates import are_serial_dates, serial_dates
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import as_text, matching
-from fastcast.tables.dates import FORMS, holds_dates, parse_clocks, parse_dates
+from fastcast.tables.dates import FORMS, ends_in_zone, holds_dates, parse_clocks, parse_dates
 from fastcast.tables.names import plain
 from fastcast.tables.numbers import looks_numeric
+from fastcast.tables.serial_dates import in_serial_range, serial_dates
 from fastcast.tables.zone_marks import marked_offsets, marks_name
 
 # From a year and a month down to the second.
@@ -44,6 +46,7 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
     free = free_columns(table, taken)
     dated = [name for name, values in free if _is_dated(values)]
     dated = dated or [name for name, values in free if _is_packed(values, table)]
+    dated = dated or [name for name, values in free if _is_serial(values, table)]
     if len(dated) > 1:
         raise ValueError(f"Several columns hold dates: {dated}. Name one with time= (--time).")
     if dated:
@@ -95,6 +98,17 @@ def _is_packed(sample: pd.Series, table: Table) -> bool:
     return True
 
 
+def _is_serial(sample: pd.Series, table: Table) -> bool:
+    """Whether a column's numbers are a spreadsheet's dates. A load in megawatts has the same
+    range, so they must also keep to one step, of an hour or less."""
+    if sample.dtype.kind != "f" or not in_serial_range(sample.dropna().to_numpy()).all():
+        return False
+    days = table.column(sample.name).dropna().to_numpy(np.float64)
+    gaps = serial_dates(np.unique(days)).dropna().diff()[1:]
+    shares = gaps.value_counts(normalize=True)
+    return len(gaps) > 2 and shares.iloc[0] >= _MOST and shares.index[0] <= pd.Timedelta(1, "h")
+
+
 def _resembles_times(values: pd.Series) -> bool:
     """Text that differs from row to row, with a year or a month's name beside other digits."""
     if values.dtype.kind not in "OU" or values.nunique() < 3:
@@ -125,7 +139,7 @@ def read_times(
     elif index is not None and index.name is None and not _has_column(table, name):
         name = None
     values = pd.Series(index) if name is None else table.column(name)
-    times = _as_times(values, is_dated)
+    times = _as_times(values, is_dated, needs_dates=len(names) == 2 or bool(zone))
     if is_dated is not False and times.dtype.kind == "i":
         times = times if (dates := _unpacked(times.to_numpy())) is None else dates
     if times.hasnans:
@@ -143,7 +157,7 @@ def read_times(
         elif numbers is not None and not times.tz:
             times = hour_stamps(names[1], times, numbers, zone)
         else:
-            times = times + _hours(clocks)
+            times = _with_clocks(times, clocks, is_fit=is_dated is None)
     if values.dtype.kind != "M":
         return Times(times, None, periods)
     return Times(times, "D" if table.holds_dates(name) else times.unit, periods)
@@ -171,7 +185,7 @@ def _has_clock(table: Table, names: tuple[Hashable, ...], times: pd.Index) -> bo
     return not _has_column(table, names[1]) or bool((times > times.normalize()).any())
 
 
-def _as_times(values: pd.Series, is_dated: bool | None) -> pd.Index:
+def _as_times(values: pd.Series, is_dated: bool | None, needs_dates: bool) -> pd.Index:
     if isinstance(values.dtype, pd.PeriodDtype):
         values = values.dt.to_timestamp()
     if values.dtype.kind == "M":
@@ -183,8 +197,8 @@ def _as_times(values: pd.Series, is_dated: bool | None) -> pd.Index:
     if values.hasnans:
         return pd.Index(values)
     has_fractions = values.dtype.kind == "f" and (values % 1 != 0).any()
-    may_be_dates = has_fractions if is_dated is None else is_dated
-    if may_be_dates and are_serial_dates(days := values.to_numpy(np.float64)):
+    may_be_dates = (has_fractions or needs_dates) if is_dated is None else is_dated
+    if may_be_dates and in_serial_range(days := values.to_numpy(np.float64)).all():
         dates = serial_dates(days)
         if is_dated is None:
             note(f"Read {values.name!r} as a spreadsheet's serial dates: {days[0]} is {dates[0]}.")
@@ -237,6 +251,25 @@ def _packed_times(numbers: Array) -> pd.DatetimeIndex:
     return (days + pd.to_timedelta((hours * 60 + minutes) * 60 + seconds, "s"))[codes]
 
 
+def _with_clocks(dates: pd.DatetimeIndex, clocks: pd.Series, is_fit: bool) -> pd.DatetimeIndex:
+    if clocks.dtype.kind in "OU" and ends_in_zone(text := as_text(clocks)):
+        days = pa.array(dates.tz_localize(None)).cast(pa.date32()).cast(text.type)
+        stamps = pc.binary_join_element_wise(days, text.fill_null("?"), pa.scalar(" ", text.type))
+        return parse_dates(clocks.name, stamps)
+    if is_fit and clocks.dtype.kind == "f" and clocks.max() <= 1 and dates.nunique() > 1:
+        raise ValueError(
+            f"Column {clocks.name!r} seems to hold fractions of a day, as a spreadsheet stores "
+            "clocks. Multiply it by 24, or write it like 17:30."
+        )
+    return dates + _hours(clocks)
+
+
+def clock_times(values: pd.Series) -> Array:
+    """The time since midnight that each cell spells, or NaT."""
+    codes, distinct = pd.factorize(values.astype(str), use_na_sentinel=False)
+    return parse_clocks(map(str, distinct))[codes]
+
+
 def _hours(values: pd.Series) -> Array:
     if values.dtype.kind == "m":
         return values.to_numpy()
@@ -244,8 +277,7 @@ def _hours(values: pd.Series) -> Array:
         hours = pd.to_timedelta(values.where(values.between(0, 24)) * 3600, "s").dt.round("ms")
         clocks = hours.to_numpy()
     else:
-        codes, distinct = pd.factorize(values.astype(str))
-        clocks = parse_clocks(distinct)[codes]
+        clocks = clock_times(values)
     if np.isnat(clocks).any():
         raise ValueError(
             f"Column {values.name!r} has {values[np.isnat(clocks)].tolist()[0]!r} where an "
