@@ -8,8 +8,8 @@ from tests.support import load_table
 
 
 def test_numbers_written_oddly_are_not_taken_for_categories(rng):
-    cells = [f"({-x})" if x < 0 else str(x) for x in rng.normal(size=300).round(2)]
-    with pytest.raises(ValueError, match=r"'k' must hold numbers, but has '\(0.13\)' in row 2"):
+    cells = [f"{-x} CR" if x < 0 else str(x) for x in rng.normal(size=300).round(2)]
+    with pytest.raises(ValueError, match=r"'k' must hold numbers, but has '0.13 CR' in row 2"):
         fc.Forecaster(3, target="load", known="k").fit(load_table(300).assign(k=cells))
 
 

@@ -137,24 +137,42 @@ class Cleaner:
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
-        if not is_target:
+        if is_target:
+            self._follow_levels(draft, channel, jumps, jumpy, relevant, context)
+
+    def _follow_levels(
+        self,
+        draft: "_Draft",
+        channel: int,
+        jumps: dict[int, list[int]],
+        jumpy: Array,
+        relevant: list[int],
+        context: Context,
+    ) -> None:
+        """`jumps` are the rows at which the search for faults saw a series' level change."""
+        panel, given = replace(draft.panel, values=draft.values), draft.panel.values[channel]
+        steps = self._steps(panel, channel, jumpy, context)
+        moved = np.array(sorted({*steps, *filter(jumps.get, jumps)}), np.int64)
+        if not len(moved):
             return
-        # Levels are compared with earlier days at the same local time.
-        wall, position = replace(panel, values=draft.values), np.asarray
+        wall = some = panel.select(moved)
+        position, by_place = np.arange(some.n_rows), dict(enumerate(steps[at] for at in moved))
         if self.axis:
-            wall, position = on_wall_clock(wall, self.axis)
-        steps = self._steps(wall, channel, jumpy, context)
-        for series in {*steps, *(each for each in jumps if jumps[each])}:
-            rows, slots = _rows_of(panel, series), _rows_of(wall, series)
-            places = position(np.arange(rows.start, rows.stop)) - slots.start
+            # These few are examined again, beside earlier days at the same local time.
+            wall, locate = on_wall_clock(some, self.axis)
+            position = locate(position)
+            by_place = self._steps(wall, channel, np.flatnonzero(np.isin(moved, jumpy)), context)
+        for at, series in enumerate(moved.tolist()):
+            rows, slots = _rows_of(panel, series), _rows_of(wall, at)
+            places = position[_rows_of(some, at)] - slots.start
             found = [*map(Step, places[jumps.get(series, [])].tolist())]
             # Where the wall clock leaves out an hour, a steady trend seems to jump.
             seams = places[:-1][np.diff(places) <= 0] + 1
-            found += (each for each in steps[series] if each.slack or each.row not in seams)
-            kinds, own = draft.kinds_of(channel, rows), draft.values[channel, rows]
+            found += (each for each in by_place[at] if each.slack or each.row not in seams)
+            kinds, values = draft.kinds_of(channel, rows), draft.values[channel, rows]
             context = context._replace(known=wall.values[relevant, slots])
             level = wall.values[channel, slots]
-            level = _restated(level, places, own, given[rows], kinds, found, context)
+            level = _restated(level, places, values, given[rows], kinds, found, context)
             if kinds.any() or draft.changed[series]:
                 draft.write(channel, rows, level, kinds)
                 draft.changed[series] = True

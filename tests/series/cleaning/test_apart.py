@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastcast as fc
-from tests.series.cleaning.test_cleaning import SHAPES, clean_table, fitted, table_of
+from tests.series.cleaning.samples import SHAPES, clean_table, fitted, table_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
