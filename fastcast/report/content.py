@@ -88,6 +88,7 @@ class Page(NamedTuple):
 
     title: str
     facts: list[str]
+    caveat: str
     models: list[tuple[str, str]]
     sections: list[Section]
     notes: list[str]

@@ -13,11 +13,12 @@ from fastcast.forecast.evaluation import references
 from fastcast.forecast.evaluation.layout import Layout
 from fastcast.forecast.evaluation.metrics import Errors, mase_scales, point_errors
 from fastcast.forecast.evaluation.results import Backtest, Score
-from fastcast.forecast.forecaster import Forecaster
+from fastcast.forecast.forecaster import Forecaster, Length
 from fastcast.forecast.outputs import Numbers
-from fastcast.series.frames import Table, open_table
+from fastcast.series.frames import Table, open_covariates, open_table
 from fastcast.series.ids import match_ids
 from fastcast.series.output import Columns, require_distinct_names, write_frame
+from fastcast.series.time.start import start_tick
 from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes, note
 
@@ -29,15 +30,17 @@ def backtest(
     forecaster: Forecaster | Mapping[str, Forecaster],
     df: Any,
     start: Any = 0.8,
-    stride: int | str | None = None,
-    refit: bool | int | str = False,
+    stride: Length | None = None,
+    refit: bool | Length = False,
     level: Numbers = (),
     *,
     quantiles: Numbers = (),
+    covariates: Any = None,
     baselines: Any = (),
-    **options: Any,
 ) -> Backtest:
     """Fits a copy of each forecaster to the rows before `start`, and forecasts from there on.
+
+    Each forecast sees only what had arrived, or been published, when it would have been made.
 
     With a dict of forecasters or with baselines, daily and weekly naive forecasts join seasonal
     naive, and all are scored on the rows that all of them forecast.
@@ -46,9 +49,12 @@ def backtest(
         forecaster: One, or a dict of several by name.
         start: The first time to forecast: a timestamp, a position among the distinct times, or a
             fraction of them.
-        stride: From one forecast to the next. None is the horizon.
-        refit: True fits again before every forecast, and "update" calls `update` instead.
+        stride: From one forecast to the next, in rows or as a duration on the local clock. None is
+            a day if the forecaster has an `issue_time`, and else the horizon.
+        refit: True fits again before every forecast, and "update" calls `update` instead. A number
+            of forecasts, or a duration such as "7D", fits again that often.
         level, quantiles: As in `predict`.
+        covariates: As in `fit`. It goes to the forecasters that name one of its columns.
         baselines: Columns of `df` that hold forecasts made elsewhere. With several targets, a dict
             from each baseline's name to its columns, in the order of the targets.
     """
@@ -60,14 +66,17 @@ def backtest(
         _require_distinct(list(named), list(columns))
         require_distinct_names(["model", first.id, *references.listed(first.target)])
     df = nw.to_native(table.frame, pass_through=True)  # A lazy frame is collected only once.
-    options |= {"start": start, "stride": stride, "refit": refit, "level": level}
+    given, options = _covariates_for(named, covariates), (start, stride, refit, level)
     try:
         with held_notes() as notes:
             runs = {
-                name: single.backtest(each, df, quantiles=quantiles, **options)
+                name: single.backtest(
+                    each, df, *options, quantiles=quantiles, covariates=given[name]
+                )
                 for name, each in named.items()
             }
-            result = _compared(runs, table, columns, is_named) if is_named or columns else runs[""]
+            is_comparison = is_named or columns
+            result = _compared(runs, table, start, columns, is_named) if is_comparison else runs[""]
     finally:
         for message in dict.fromkeys(notes):
             note(message)
@@ -95,13 +104,29 @@ def _checked(forecasters: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
     return {str(name): each for name, each in forecasters.items()}
 
 
+def _covariates_for(forecasters: dict[str, Forecaster], covariates: Any) -> dict[str, Any]:
+    """If no forecaster names a column of the table, each gets it, and says what is wrong."""
+    table = open_covariates(covariates)
+    readers = [
+        name
+        for name, each in forecasters.items()
+        if table
+        and any(map(table.has, references.listed(each.known) + references.listed(each.observed)))
+    ]
+    return {name: covariates if name in readers or not readers else None for name in forecasters}
+
+
 def _require_distinct(forecasters: list[str], baselines: list[str]) -> None:
     if (names := pd.Index(forecasters + baselines)).has_duplicates:
         raise ValueError(f"Two models are named {names[names.duplicated()][0]!r}. Rename one.")
 
 
 def _compared(
-    runs: dict[str, Backtest], table: Table, baselines: dict[str, list[Any]], is_named: bool
+    runs: dict[str, Backtest],
+    table: Table,
+    start: Any,
+    baselines: dict[str, list[Any]],
+    is_named: bool,
 ) -> Backtest:
     first = next(iter(runs.values()))
     if not is_named:
@@ -109,17 +134,17 @@ def _compared(
         _require_distinct(list(runs), list(baselines))
     fitted, shared = first.forecaster.fitted_, _shared_rows(runs)
     layout, targets = first._layout.take(next(iter(shared.values()))), fitted.schema.targets
-    panel = references.read_like_targets(fitted, table, list(targets))
+    panel, ticks = references.read_like_targets(fitted, table, list(targets))
     outside = {
-        name: references.values_at(references.read_like_targets(fitted, table, own), layout)
+        name: references.values_at(references.read_like_targets(fitted, table, own)[0], layout)
         for name, own in baselines.items()
     }
     naive = {
-        name: references.naive_forecasts(panel, layout, fitted.task, season)
+        name: references.naive_forecasts(panel, layout, fitted.task.calendar, season)
         for name, season in references.naive_seasons(layout.axis, fitted.task.season).items()
         if name not in runs and name not in baselines
     }
-    scales = mase_scales(panel, fitted.task.season, int(layout.origins.min()))
+    scales = mase_scales(panel, fitted.task.season, start_tick(start, ticks, layout.axis))
     scales = scales[:, match_ids(panel.ids, layout.ids)[layout.series]]
     actuals, scores = references.values_at(panel, layout), []
     added: Columns = []

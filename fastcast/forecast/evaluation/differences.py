@@ -1,9 +1,9 @@
 """How sure one can be that one model errs less than another.
 
-This is the test of Diebold and Mariano, with the equal-weighted cosine estimate of the long-run
-variance and Student's t, as in Lazarus, Lewis, Stock and Watson, "HAR Inference: Recommendations
-for Practice" (2018). The errors of all series and steps are first summed for each origin, so they
-may depend on each other in any way. The sums may then depend on each other in time.
+This is the Diebold-Mariano test, with the equal-weighted cosine estimate of the long-run variance.
+Its statistic follows Student's t, with a degree of freedom for each cosine. The errors of all
+series and steps are first summed for each origin, so they may depend on each other in any way. The
+sums may then depend on each other in time.
 """
 
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from scipy import fft, special
 from fastcast.forecast.evaluation.layout import Layout
 from fastcast.support.checks import Array
 
-# The paper's rule takes so many cosines, times the observations to the power of 2/3.
+# The usual rule takes so many cosines, times the observations to the power of 2/3.
 _COSINE_FACTOR = 0.4
 # More cosines would narrow a 95% interval by at most 6%, and would miss slower dependence.
 _MOST_COSINES = 20

@@ -19,6 +19,7 @@ from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
 from fastcast.series.rows import read_rows
 from fastcast.series.time.axis import DAY, HOUR, WEEK, TimeAxis
+from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes
 
@@ -47,12 +48,15 @@ def baseline_columns(baselines: Any, table: Table, targets: list[Any]) -> dict[s
     return columns
 
 
-def read_like_targets(fitted: FittedForecaster, table: Table, columns: list[Any]) -> Panel:
-    """These columns on the forecaster's grid, resampled as its targets are, and without codes."""
+def read_like_targets(
+    fitted: FittedForecaster, table: Table, columns: list[Any]
+) -> tuple[Panel, Array]:
+    """These columns on the forecaster's grid, resampled as its targets are, and without codes.
+    And the ticks of the table's rows."""
     schema = replace(fitted.schema, targets=tuple(columns), observed=(), known=(), units=())
     with held_notes():  # The backtest has read the same rows, with their notes.
-        panel = build_panel(schema, read_rows(schema, table, schema.keys(table)))
-    return fitted.cleaner.without_codes(panel) if fitted.cleaner else panel
+        panel = build_panel(schema, rows := read_rows(schema, table, schema.keys(table)))
+    return fitted.cleaner.without_codes(panel) if fitted.cleaner else panel, rows.ticks
 
 
 def values_at(panel: Panel, layout: Layout) -> Array:
@@ -83,7 +87,7 @@ def naive_seasons(axis: TimeAxis, season: int) -> dict[str, int]:
     return {NAIVE: season} | {name: rows for name, rows in cycles if rows not in (0, season)}
 
 
-def naive_forecasts(panel: Panel, layout: Layout, task: Task, season: int) -> Array:
+def naive_forecasts(panel: Panel, layout: Layout, calendar: Calendar, season: int) -> Array:
     """(targets, rows): the newest value at the same time of the season, up to each cutoff."""
     axis, (heads, lengths) = layout.axis, layout.forecasts()
     series = match_ids(panel.ids, layout.ids)[layout.series[heads]]
@@ -92,7 +96,7 @@ def naive_forecasts(panel: Panel, layout: Layout, task: Task, season: int) -> Ar
     # When the clocks skip an hour, the last rows lie that much further ahead on the wall clock.
     reach = int(leads.max()) + 1 + (HOUR // axis.step if axis.unit == "instant" else 0)
     panel = extended(panel, ahead=reach)
-    seasonal = replace(task, horizon=reach, calendar=replace(task.calendar, season=season))
+    seasonal = Task(reach, replace(calendar, season=season))
     mean = forecast_by_clock(
         SeasonalNaive(season).forecast, panel, rows_at(panel, series, after), axis, seasonal
     ).mean

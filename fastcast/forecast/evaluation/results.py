@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastcast.forecast.evaluation.differences import Difference, Estimates
+from fastcast.forecast.evaluation.hindsight import unpublished_covariates
 from fastcast.forecast.evaluation.layout import CALENDAR_FIELDS, Layout
 from fastcast.forecast.evaluation.metrics import POINT_LOSSES, Errors, summarise
 from fastcast.forecast.forecaster import Forecaster
@@ -35,8 +36,9 @@ class Backtest:
     """What `backtest` returns.
 
     Attributes:
-        forecasts: `predict`'s columns, plus cutoff, step and each target's actual value. A
-            comparison adds a column for each baseline and naive forecast. For a dict of
+        forecasts: `predict`'s columns, plus cutoff, step and each target's actual value, and
+            `issued` if there is a schedule or a time of publication.
+            A comparison adds a column for each baseline and naive forecast. For a dict of
             forecasters, it has the rows of each in turn, and the column "model".
         forecaster: As last fitted or updated. Of several, the first.
         notes: The data warnings that the backtest gave.
@@ -143,7 +145,8 @@ class Backtest:
         return backtest_figure(schema, self._table, self._layout, steps, by_step)
 
     def __repr__(self) -> str:
-        return self._in_pandas().to_string(index=False, float_format="{:.4g}".format)
+        table = self._in_pandas().to_string(index=False, float_format="{:.4g}".format)
+        return f"{table}\n{caveat}" if (caveat := self._caveat) else table
 
     def _repr_html_(self) -> str:
         from fastcast.forecast.evaluation.reporting import notebook_summary
@@ -151,6 +154,16 @@ class Backtest:
         options = {"index": False, "na_rep": "", "border": 0, "max_rows": _NOTEBOOK_ROWS}
         metrics = self._in_pandas().to_html(float_format="{:.4g}".format, escape=True, **options)
         return notebook_summary(self, metrics)
+
+    @property
+    def _caveat(self) -> str:
+        """What a reader must know before trusting the errors, if anything."""
+        found = (unpublished_covariates(each.fitted_) for each in self.forecasters.values())
+        names = ", ".join(dict.fromkeys(str(name) for each in found for name in each))
+        return names and (
+            f"These errors assume perfect forecasts of {names}. "
+            "If that is not known ahead, expect larger errors in use."
+        )
 
     @property
     def _n_rows(self) -> int:

@@ -193,3 +193,61 @@ def test_late_december_is_labelled_as_december():
     assert labels[0] == "25 Dec\n2023"
     assert labels[-1] == "01 Jan\n2024"
     assert axis.get_offset_text().get_text() == ""
+
+
+def bidder(**options):
+    schedule = {"tz": "Europe/Berlin", "issue_time": "10:00", "delay": "10h"}
+    return model(horizon="1D", **schedule | options)
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+@pytest.mark.parametrize("has_zone", [True, False])
+@pytest.mark.parametrize("first, hours", [("2023-02-13", 23), ("2023-09-18", 25)])
+def test_daily_bids_over_a_clock_change(first, hours, has_zone, tmp_path):
+    table = with_incumbent(load_table(1200, start=first, tz="Europe/Berlin"))
+    weather, local = table[["time", "temperature"]], table["time"].dt.tz_localize(None)
+    table = table.drop(columns="temperature").assign(time=table["time"] if has_zone else local)
+    models = {"weather": bidder(known="temperature"), "late": bidder(delay="34h")}
+    result = fc.backtest(models, table, 0.71, covariates=weather, baselines=["incumbent"])
+    alone = fc.backtest(models["weather"], table, 0.71, covariates=weather)
+    np.testing.assert_allclose(result.metrics.loc[[0, 3], "mae":], alone.metrics.loc[:, "mae":])
+
+    rows = result.forecasts.query("model == 'weather'")
+    assert set(rows.groupby("issued").size()) == {hours, 24}
+    begin = np.flatnonzero(table["time"] == rows["time"][0])[0]
+    np.testing.assert_array_equal(rows["load_incumbent"], table["incumbent"][begin:][: len(rows)])
+    times, by_clock = local[begin:][: len(rows)].to_numpy(), table["load"].groupby(local).first()
+    leads = times - rows["cutoff"].dt.tz_localize(None)
+    assert leads.min() >= pd.Timedelta(hours=24)
+    for name, cycle in (
+        ("seasonal_naive", pd.Timedelta("1D")),
+        ("weekly_naive", pd.Timedelta("7D")),
+    ):
+        expected = by_clock.reindex(times + cycle * (-leads // cycle)).to_numpy()
+        is_known = ~np.isnan(expected)
+        np.testing.assert_array_equal(rows[f"load_{name}"][is_known], expected[is_known])
+    assert result.metrics_by("step")["step"].max() == max(hours, 24)
+    assert len(result.plot().axes[-1].lines[0].get_xdata()) == max(hours, 24)
+    assert result.differences()["low"].notna().all()
+    assert "made daily at 10:00" in result._repr_html_()
+    result.report(tmp_path / "desk.html")
+    for text in (repr(result), (tmp_path / "desk.html").read_text("utf-8")):
+        assert "assume perfect forecasts of temperature" in text
+    assert "perfect" not in repr(fc.backtest(models["late"], table))
+
+
+def test_forecasters_on_different_schedules_are_scored_on_the_forecasts_that_they_share():
+    table = load_table(700, tz="Europe/Berlin")
+    models = {"at once": model(), "bid": model(issue_time="10:00")}
+    with pytest.raises(ValueError, match="no forecast in common"):
+        fc.backtest(models, table, 24 * 20 + 1)
+    young = table[24 * 22 - 6 :].assign(meter="b")
+    both = pd.concat([table.assign(meter="a"), young])
+    models = {"at once": model(id="meter"), "late": model(delay=30, id="meter")}
+    with pytest.warns(fc.DataWarning) as notes:
+        rows = fc.backtest(models, both, 24 * 20).forecasts
+    assert any("Left 48 rows out of the comparison" in str(each.message) for each in notes)
+    ours, theirs = (
+        own[["meter", "time", "load_actual"]].values for _, own in rows.groupby("model")
+    )
+    np.testing.assert_array_equal(ours, theirs)

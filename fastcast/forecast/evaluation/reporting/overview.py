@@ -32,7 +32,7 @@ def describe(backtest: "Backtest", title: str | None, metric: str, target: Hasha
         targets = [find_column(targets, target, "the backtest's targets")]
     if len(backtest.notes) > _MOST_LISTED:
         notes.append(f"The backtest's notes hold {len(backtest.notes) - _MOST_LISTED:,} more.")
-    facts = _facts(layout)
+    facts = _facts(backtest)
     if len(targets) > _MOST_TARGETS:
         facts.append(f"the first {_MOST_TARGETS} of {len(targets):,} targets")
     standings = [Standing(backtest, each, metric) for each in targets[:_MOST_TARGETS]]
@@ -44,6 +44,7 @@ def describe(backtest: "Backtest", title: str | None, metric: str, target: Hasha
     return Page(
         f"Backtest of {subject}" if title is None else str(title),
         facts,
+        backtest._caveat,
         list(zip(standings[0].names, standings[0].kinds, strict=True)),
         [_section(each, layout, schema.id) for each in standings],
         notes,
@@ -54,7 +55,7 @@ def describe(backtest: "Backtest", title: str | None, metric: str, target: Hasha
 def notebook_summary(backtest: "Backtest", metrics: str) -> str:
     """`metrics` is their table in HTML."""
     targets = backtest.forecaster.fitted_.schema.targets
-    lines = ["; ".join(_facts(backtest._layout)) + "."]
+    lines = ["; ".join(_facts(backtest)) + "."]
     if len(targets) == 1:
         lines.append(Standing(backtest, targets[0], "mae").verdict())
     before, after = (
@@ -65,18 +66,23 @@ def notebook_summary(backtest: "Backtest", metrics: str) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{before}{metrics}{after}</div>'
 
 
-def _facts(layout: Layout) -> list[str]:
+def _facts(backtest: "Backtest") -> list[str]:
+    layout = backtest._layout
     axis, (heads, lengths) = layout.axis, layout.forecasts()
-    first, last = map(
+    begin, end = map(
         _time, pd.Index(clock(axis, np.array([layout.ticks.min(), layout.ticks.max()])))
     )
     steps = " to ".join(f"{each:,}" for each in dict.fromkeys([lengths.min(), lengths.max()]))
-    facts = [f"{first} to {last}" + (f", {axis.zone}" if axis.zone else "")]
+    facts = [f"{begin} to {end}" + (f", {axis.zone}" if axis.zone else "")]
     facts.append(
         f"{len(heads):,} forecast{'s' * (len(heads) > 1)} of {steps} step{'s' * (steps != '1')}"
     )
     if axis.is_dated:
         facts[-1] += f" of {axis}"
+    first, *others = (each.fitted_.timing.describe() for each in backtest.forecasters.values())
+    for key, words in (("issue_time", "made daily at {}"), ("delay", "data delayed by {}")):
+        if (value := first.get(key)) and all(each.get(key) == value for each in others):
+            facts.append(words.format(value) + " rows" * isinstance(value, int))
     return facts + [f"{len(layout.ids):,} series"] * (len(layout.ids) > 1)
 
 
