@@ -60,9 +60,24 @@ function outline(x, low, high) {
   return path;
 }
 
-function drawView(element, section, view) {
+// Plotly sizes the vertical axis by all points, so one peak would flatten every other week.
+function fitHeight(plot) {
+  const [begin, end] = plot.layout.xaxis.range;
+  let [low, high] = [Infinity, -Infinity];
+  for (const { x, y } of plot.data.filter((trace) => trace.visible !== "legendonly")) {
+    y.forEach((value, at) => {
+      if (Number.isFinite(value) && x[at] >= begin && x[at] <= end) {
+        [low, high] = [Math.min(low, value), Math.max(high, value)];
+      }
+    });
+  }
+  const margin = 0.05 * (high - low);
+  if (low < high) Plotly.relayout(plot, { "yaxis.range": [low - margin, high + margin] });
+}
+
+async function drawView(element, section, view) {
   // Times are those of the data's clock. As text, they do not move with the reader's time zone.
-  const place = (x) => (view.dated ? new Date(x).toISOString().slice(0, -1) : x);
+  const place = (x) => (view.dated ? new Date(x).toISOString().replace("T", " ").slice(0, -1) : x);
   const times = unpacked(view.x);
   const points = withBreaks(times);
   const x = points.map((at) => (at < 0 ? null : place(times[at])));
@@ -92,13 +107,17 @@ function drawView(element, section, view) {
     const line = { color: "#e69f0066", width: 2 };
     shapes.push({ x0, x1, yref: "paper", y0: 0, y1: 1, fillcolor: "#e69f0018", line, layer: "below" });
   } else if (times.length > 2 * FIRST_POINTS) {
-    xaxis.rangeslider = { thickness: 0.1 };
+    xaxis.rangeslider = { thickness: 0.1, yaxis: { rangemode: "auto" } };
     xaxis.range = [times.at(-FIRST_POINTS), times.at(-1)].map(place);
   }
-  const yaxis = { title: { text: literal(section.target), standoff: 12 }, fixedrange: false };
+  const yaxis = { title: { text: literal(section.target), standoff: 12 }, fixedrange: true };
   element.querySelector(".thinned").textContent =
     view.run > 1 ? `Each point is the mean of ${view.run.toLocaleString("en")} rows.` : "";
-  return Plotly.newPlot(element.querySelector(".view"), traces, { ...layout(xaxis, yaxis), shapes }, CONFIG);
+  const plot = element.querySelector(".view");
+  await Plotly.newPlot(plot, traces, { ...layout(xaxis, yaxis), shapes }, CONFIG);
+  plot.on("plotly_relayout", (change) => "yaxis.range" in change || fitHeight(plot));
+  plot.on("plotly_restyle", () => fitHeight(plot));
+  fitHeight(plot);
 }
 
 function drawPlot(element, { kind, x, labels, lines }) {
@@ -106,7 +125,10 @@ function drawPlot(element, { kind, x, labels, lines }) {
   const traces = lines.map(([model, y]) => ({ ...modelTrace(model, x, unpacked(y)), ...style }));
   const [xaxis, yaxis] = labels.map((text) => ({ title: { text }, fixedrange: true }));
   yaxis.rangemode = "tozero";
-  if (kind === "bar") xaxis.type = "category";
+  if (kind === "bar") {
+    const labelalias = Object.fromEntries(x.map((label) => [label, label.replace(" ", "<br>")]));
+    Object.assign(xaxis, { type: "category", tickangle: 0, labelalias });
+  }
   if (kind === "line" && x.length < 8) xaxis.tickvals = x;
   if (kind === "calibration") {
     const line = { color: "#77828f", dash: "dot", width: 1 };

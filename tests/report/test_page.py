@@ -64,6 +64,9 @@ def test_the_page_shows_the_numbers_of_the_backtest(tmp_path, rng):
         document.dispatchEvent(new MouseEvent("mouseup", at(0.5)));
         await new Promise((done) => setTimeout(done, 500));
         seen.zoom = span() / before;
+        const low = view.layout.yaxis.range[0];
+        await Plotly.relayout(view, { "xaxis.range": ["2024-01-02 03:00", "2024-01-02 08:00"] });
+        seen.floors = [low, view.layout.yaxis.range[0]];
 
         all("[data-view]")[0].click();
         seen.focus = view.layout.shapes[0].x0;
@@ -75,6 +78,7 @@ def test_the_page_shows_the_numbers_of_the_backtest(tmp_path, rng):
     assert seen["requests"] == 0
     assert len(seen["painted"]) == 6
     assert min(seen["painted"]) > 0
+    assert seen["floors"][1] > seen["floors"][0] + 10  # The axis follows a zoom to the peak.
     assert seen["zoom"] == pytest.approx(0.25, abs=0.02)
 
     rows = result.forecasts.query("model == 'weather'")
@@ -100,7 +104,7 @@ def test_the_page_shows_the_numbers_of_the_backtest(tmp_path, rng):
     daily = (rows["load"] - rows["load_actual"]).abs().groupby(rows["time"].dt.date).mean()
     worst = [str(day) for day in daily.nlargest(10).index]
     assert [row[0][4:] for row in tables["Worst days"]] == worst
-    assert seen["focus"].startswith(f"{worst[0]}T00:00")
+    assert seen["focus"].startswith(f"{worst[0]} 00:00")
     assert tables["Data findings"] == [["load", "missing", "treated as missing", "1", "1"]]
 
 

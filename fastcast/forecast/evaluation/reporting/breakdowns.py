@@ -16,7 +16,9 @@ from fastcast.support.checks import Array
 _WEEKDAYS = np.array(["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"])
 _MONTHS = np.array(pd.date_range("2000-01", periods=12, freq="MS").month_name().str[:3])
 # Beyond so many months, those of all years are pooled, so that the bars stay readable.
-_MOST_MONTHS = 18
+_MOST_MONTHS = 13
+# A step that a smaller share of the forecasts has, such as a day's 25th hour, is only noise.
+_RARE_STEP = 0.1
 
 
 def error_plots(standing: Standing, layout: Layout) -> list[Plot]:
@@ -43,7 +45,11 @@ def error_plots(standing: Standing, layout: Layout) -> list[Plot]:
         if axis.duration < 7 * DAY:
             weekdays = layout.calendar("weekday")
             plots.append(plot("weekday", "Of the time that is forecast.", weekdays, _WEEKDAYS))
-    return [*plots, plot("step", "From the first row of a forecast to its last.", layout.steps)]
+    by_step = plot("step", "From the first row of a forecast to its last.", layout.steps)
+    counts = np.bincount(layout.steps)[by_step.x]
+    is_usual = counts >= _RARE_STEP * counts.max()
+    lines = {model: errors[is_usual] for model, errors in by_step.lines.items()}
+    return [*plots, by_step._replace(x=by_step.x[is_usual], lines=lines)]
 
 
 def calibration_plot(standing: Standing) -> Plot:
