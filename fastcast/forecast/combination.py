@@ -18,6 +18,7 @@ from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.paths.estimation import learn_dependence
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
@@ -114,6 +115,9 @@ def combine(
         events=[],
         stretch=stretch,
         disagreement_gain=disagreement_gain,
+        dependence=learn_dependence(
+            validator, np.maximum(mean, floor.of(panel, origins)), spread[-1] - spread[0]
+        ),
     )
 
 

@@ -24,6 +24,7 @@ from fastcast.forecast.members.protocol import Member
 from fastcast.forecast.members.regression import RegressionMember, WindowModel
 from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.paths.dependence import Dependence
 from fastcast.forecast.pieces import even_parts, piece_of
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.task import Forecast, Task
@@ -86,6 +87,7 @@ class Ensemble:
         most_widening: Of the bands, after a gap or a short history.
         disagreement_gain: The bands widen by so many deviations where the members lie apart.
         imputes: Whether a window's newest holes are first filled with forecasts of them.
+        dependence: Of the held-back errors, for joint paths. Older files have none.
     """
 
     label: str
@@ -104,6 +106,7 @@ class Ensemble:
     most_widening: float = 3.0
     imputes: bool = True
     disagreement_gain: float = 0.0
+    dependence: Dependence | None = None
 
     def as_saved(self, trainable: bool) -> "Ensemble":
         return self if trainable else replace(self, can_update=False)
@@ -183,6 +186,8 @@ class Ensemble:
         require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
         if self.bands:
             self.bands.check(n_targets, task.horizon)
+        if self.dependence:
+            self.dependence.check(n_targets, task.horizon)
         for event in self.events:
             event.check(history)
         blank = extended(history.select([0], 1), ahead=rows - 1)

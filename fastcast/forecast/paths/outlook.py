@@ -1,0 +1,95 @@
+"""The forecasts that paths are drawn around, made a few series at a time."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastcast.forecast import problems
+from fastcast.forecast.fitted import FittedForecaster
+from fastcast.forecast.outputs import Outputs
+from fastcast.forecast.paths.dependence import Dependence
+from fastcast.forecast.status import Status, mark_absent_future, mark_strays, note_statuses
+from fastcast.forecast.task import Forecast
+from fastcast.series.output import FrameWriter
+from fastcast.support.checks import Array
+from fastcast.support.notices import note
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """
+    Attributes:
+        ids, first, status: For each series; `first` is the tick of its first step.
+        labels: The columns that series can be grouped by, with a value for each series.
+        steps: Those of the model's horizon that are issued.
+        forecast: Of the series at some ascending positions, for those steps.
+    """
+
+    writer: FrameWriter
+    ids: Array
+    first: Array
+    status: Array
+    labels: dict[Hashable, Array]
+    steps: slice
+    forecast: Callable[[Array, Outputs], Forecast]
+    dependence: Dependence | None
+
+    @property
+    def horizon(self) -> int:
+        return self.steps.stop - self.steps.start
+
+    @property
+    def n_targets(self) -> int:
+        return len(self.writer.schema.targets)
+
+    def lags(self, groups: Array) -> tuple[Array, Array]:
+        """The first tick of each group's newest forecast, and how many rows each series starts
+        before its group's. One that has no time in common with that gets the horizon."""
+        order = np.lexsort((self.first, self.status != Status.no_data, groups))
+        newest = self.first[order[np.cumsum(np.bincount(groups)) - 1]]
+        lags, rest = np.divmod(newest[groups] - self.first, self.writer.schema.axis.step)
+        return newest, np.where((lags < 0) | (rest > 0), self.horizon, lags.clip(0, self.horizon))
+
+    def require_dependence(self, joins_series: bool) -> Dependence:
+        if self.dependence is None:
+            raise ValueError(
+                "This model was saved by an earlier fastcast, and has no record of how its errors "
+                "move together. Fit it again for paths, peaks and the bands of totals."
+            )
+        if joins_series and self.dependence.is_assumed:
+            note(
+                "The fit held back no rows of two series at the same time, so how the series err "
+                "together is assumed. Fit on several longer series to learn it."
+            )
+        return self.dependence
+
+
+def outlook_of(fitted: FittedForecaster, history: Any, future: Any) -> Outlook:
+    schema, horizon = fitted.schema, fitted.task.horizon
+    (panel, writer, strays), is_present = fitted._input_and_future(
+        history, future, fitted.ensemble.span
+    )
+    origins = panel.ends - horizon
+    for error in problems.missing_futures(schema, panel, origins, is_present).values():
+        raise error
+    cleaned, findings, status = fitted._prepared(panel)
+    if strays:
+        mark_strays(strays, panel, origins, status, fitted.ensemble.lookback, fitted.task.season)
+    first = panel.ticks_of(origins)
+    if schema.time:
+        status[first < first.max()] = np.minimum(status[first < first.max()], Status.stale)
+    findings.note(schema, panel)
+    mark_absent_future(schema, panel, origins, is_present, status)
+    note_statuses(schema, panel, origins, status)
+
+    def forecast(series: Array, outputs: Outputs) -> Forecast:
+        some = cleaned.panel.select(series)
+        return fitted._forecast(some, some.ends - horizon, outputs)
+
+    labels = {} if schema.id is None else {schema.id: panel.ids}
+    dependence = fitted.ensemble.dependence
+    return Outlook(
+        writer, panel.ids, first, status, labels, slice(0, horizon), forecast, dependence
+    )
