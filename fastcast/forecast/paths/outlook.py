@@ -21,15 +21,17 @@ from fastcast.support.notices import note
 class Outlook:
     """
     Attributes:
-        ids, first, status: For each series; `first` is the tick of its first step.
+        ids, status: For each series.
+        first, counts: For each series, the tick of its first step, and how many steps it has.
         labels: The columns that series can be grouped by, with a value for each series.
-        steps: Those of the model's horizon that are issued.
-        forecast: Of the series at some ascending positions, for those steps.
+        steps: Those of the model's horizon that the longest forecast covers.
+        forecast: Of the series at some ascending positions. Beyond their counts it is NaN.
     """
 
     writer: FrameWriter
     ids: Array
     first: Array
+    counts: Array
     status: Array
     labels: dict[Hashable, Array]
     steps: slice
@@ -45,11 +47,13 @@ class Outlook:
         return len(self.writer.schema.targets)
 
     def lags(self, groups: Array) -> tuple[Array, Array]:
-        """The first tick of each group's newest forecast, and how many rows each series starts
-        before its group's. One that has no time in common with that gets the horizon."""
+        """The series with the newest forecast in each group, and how many rows each series starts
+        before that one. Those that have no time in common with it get the horizon."""
         order = np.lexsort((self.first, self.status != Status.no_data, groups))
-        newest = self.first[order[np.cumsum(np.bincount(groups)) - 1]]
-        lags, rest = np.divmod(newest[groups] - self.first, self.writer.schema.axis.step)
+        newest = order[np.cumsum(np.bincount(groups)) - 1]
+        lags, rest = np.divmod(
+            self.first[newest][groups] - self.first, self.writer.schema.axis.step
+        )
         return newest, np.where((lags < 0) | (rest > 0), self.horizon, lags.clip(0, self.horizon))
 
     def require_dependence(self, joins_series: bool) -> Dependence:
@@ -91,5 +95,13 @@ def outlook_of(fitted: FittedForecaster, history: Any, future: Any) -> Outlook:
     labels = {} if schema.id is None else {schema.id: panel.ids}
     dependence = fitted.ensemble.dependence
     return Outlook(
-        writer, panel.ids, first, status, labels, slice(0, horizon), forecast, dependence
+        writer,
+        panel.ids,
+        first,
+        0 * first + horizon,
+        status,
+        labels,
+        slice(0, horizon),
+        forecast,
+        dependence,
     )

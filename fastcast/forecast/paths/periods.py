@@ -1,5 +1,6 @@
 """The periods of the local clock that totals and peaks are taken over."""
 
+import re
 from dataclasses import replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -40,7 +41,9 @@ def checked_period(per: Any, axis: TimeAxis) -> int | pd.DateOffset:
     if isinstance(per, Real) or str(per).isdecimal():
         return whole_number(int(per) if isinstance(per, str) else per, "per")
     try:
-        offset = pd.tseries.frequencies.to_offset(per)
+        # A horizon may be "1M", which pandas knows only as the start or the end of a month.
+        spelling = re.sub(r"^\d*[MQY]$", r"\g<0>S", per) if isinstance(per, str) else per
+        offset = pd.tseries.frequencies.to_offset(spelling)
         span = _length(offset) or offset.n * DAY * _MOST_DAYS[type(offset)]
     except (ValueError, TypeError, OverflowError, KeyError):
         span = 0
@@ -57,10 +60,11 @@ def checked_period(per: Any, axis: TimeAxis) -> int | pd.DateOffset:
 
 
 def find_periods(
-    per: int | pd.DateOffset, first: Array, horizon: int, writer: FrameWriter
+    per: int | pd.DateOffset, first: Array, counts: Array, writer: FrameWriter
 ) -> Periods:
-    """For forecasts from these `first` ticks. A row counts in the period that its stamp lies in."""
-    axis = writer.schema.axis
+    """For forecasts of `counts` rows from their `first` ticks. A row belongs to the period that its
+    stamp lies in."""
+    axis, horizon = writer.schema.axis, int(counts.max())
     # The rows just outside a forecast tell whether its outer periods are whole.
     steps = np.arange(-1, horizon + 1)
     if isinstance(per, int):
@@ -68,14 +72,10 @@ def find_periods(
         starts = first[:, None] + steps // rows * rows * axis.step
     else:
         starts, writer = _calendar_starts(per, first[:, None] + steps * axis.step, writer)
-    is_new = starts[:, 1:] != starts[:, :-1]
-    is_first = is_new[:, :-1].copy()
-    is_first[:, 0] = True
-    starts = starts[:, 1:-1]
-    is_partial = ((starts == starts[:, :1]) & ~is_new[:, :1]) | (
-        (starts == starts[:, -1:]) & ~is_new[:, -1:]
-    )
-    return Periods(is_first, is_partial[is_first], starts[is_first], writer)
+    own, after = starts[:, 1:-1], np.take_along_axis(starts, counts[:, None] + 1, 1)
+    is_first = ((own != starts[:, :-2]) | (steps[1:-1] == 0)) & (steps[1:-1] < counts[:, None])
+    is_partial = (own == starts[:, :1]) | (own == after)
+    return Periods(is_first, is_partial[is_first], own[is_first], writer)
 
 
 def _length(per: pd.DateOffset) -> int:
@@ -104,10 +104,9 @@ def _calendar_starts(
     axis = replace(
         axis, unit=unit, step=length or DAY, time_of_day=0, open_step=0, label_shift=shift
     )
+    writer = replace(writer, schema=replace(writer.schema, axis=axis))
     # When the clocks go back, the rows stay in the period that they have reached.
-    return np.maximum.accumulate(starts, axis=1), replace(
-        writer, schema=replace(writer.schema, axis=axis)
-    )
+    return np.maximum.accumulate(starts, axis=1), writer
 
 
 def _edges(per: pd.DateOffset, earliest: int, latest: int) -> Array:

@@ -6,11 +6,14 @@ import numpy as np
 
 from fastcast.forecast.paths.marginals import AT_KNOTS, TABLE_STEPS, positions, tables_of
 from fastcast.forecast.paths.outlook import Outlook
+from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 from fastcast.support.memory import require_memory
 
 # So many values are drawn at a time.
 _BLOCK_VALUES = 2**21
+# Beside the targets, the keys and what it takes to make them are as large as so many columns.
+_OTHER_COLUMNS = 5
 
 
 def sample_paths(outlook: Outlook, n: int, seed: int) -> Any:
@@ -18,23 +21,23 @@ def sample_paths(outlook: Outlook, n: int, seed: int) -> Any:
     writer, schema, horizon = outlook.writer, outlook.writer.schema, outlook.horizon
     count = len(outlook.ids)
     require_memory(
-        8 * n * count * horizon * (outlook.n_targets + len(schema.key_names) + 1),
+        8 * n * count * horizon * (outlook.n_targets + _OTHER_COLUMNS),
         f"{n:,} paths of {count:,} series",
         "Draw fewer, or call aggregate, which keeps no paths.",
     )
-    values, series = _drawn(outlook, n, np.random.default_rng(seed)), np.tile(np.arange(count), n)
-    times = writer.times(outlook.first[series], np.arange(horizon) * schema.axis.step)
-    return writer.write(
-        [
-            *([] if schema.id is None else [(schema.id, writer.ids(outlook.ids, series, horizon))]),
-            (schema.time_name, times),
-            ("path", np.arange(n).repeat(count * horizon)),
-            *zip(schema.targets, values.reshape(len(values), -1), strict=True),
-        ]
-    )
+    values, counts = _drawn(outlook, n, np.random.default_rng(seed)), outlook.counts
+    series, steps = np.nonzero(np.arange(horizon) < counts[:, None])
+    if np.ptp(counts):
+        values = values[:, :, series, steps]
+    ticks = outlook.first[series] + steps * schema.axis.step
+    keys = [(schema.time_name, writer.times(np.tile(ticks, n), np.zeros(1, np.int64)))]
+    if schema.id is not None:
+        keys.insert(0, (schema.id, writer.ids(outlook.ids, np.tile(series, n), 1)))
+    targets = zip(schema.targets, values.reshape(len(values), -1), strict=True)
+    return writer.write([*keys, ("path", np.arange(n).repeat(len(series))), *targets])
 
 
-def _drawn(outlook: Outlook, n: int, rng: np.random.Generator) -> np.ndarray:
+def _drawn(outlook: Outlook, n: int, rng: np.random.Generator) -> Array:
     """(targets, paths, series, steps)"""
     count, steps = len(outlook.ids), outlook.n_targets * outlook.horizon
     dependence = outlook.require_dependence(count > 1)

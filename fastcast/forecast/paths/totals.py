@@ -23,6 +23,8 @@ from fastcast.support.notices import note
 HOWS = {"sum": np.sum, "mean": np.mean, "max": np.max}
 # The paths of a block of groups have about so many values.
 _BLOCK_VALUES = 2**23
+# A step that lies so many units below a peak is out of the running, yet within single precision.
+_FAR = 1e30
 # A total has the first that applies. Below these two, it has the first of any of its series.
 _INCOMPLETE = ["missing_series", "partial_period"]
 TotalStatus = IntEnum(  # type: ignore[misc]
@@ -38,22 +40,23 @@ def aggregate(
     """Group after group, each with the periods of its newest series' forecast."""
     schema, groups = outlook.writer.schema, _groups(outlook, by)
     totals = _Totals(outlook, groups, how, outputs.probabilities, how == "max" and per != 1)
-    distinct, timeline = np.unique(totals.first, return_inverse=True)
-    periods = find_periods(per, distinct, outlook.horizon, outlook.writer)
-    lengths = periods.is_first.sum(axis=1)
-    counts = lengths[timeline]
-    rows, period = (
-        np.cumsum(counts) - counts,
-        concatenated_ranges((np.cumsum(lengths) - lengths)[timeline], counts),
-    )
+    spans = np.column_stack([outlook.first, outlook.counts])[totals.newest]
+    spans, span_of = np.unique(spans, axis=0, return_inverse=True)
+    periods = find_periods(per, spans[:, 0], spans[:, 1], outlook.writer)
+    lengths, span_of = periods.is_first.sum(axis=1), span_of.ravel()
+    counts = lengths[span_of]
+    first_rows = np.cumsum(counts) - counts
+    period = concatenated_ranges((np.cumsum(lengths) - lengths)[span_of], counts)
     values = np.empty((1 + len(outputs.probabilities), outlook.n_targets, len(period)))
     is_whole = np.empty(len(period), bool)
-    patterns, pattern_of = np.unique(periods.is_first, axis=0, return_inverse=True)
-    for at, pattern in enumerate(patterns):
-        edges = [*np.flatnonzero(pattern), outlook.horizon]
-        for block in totals.blocks(np.flatnonzero(pattern_of.ravel()[timeline] == at)):
-            own = rows[block] + np.arange(len(edges) - 1)[:, None]
-            values[..., own], is_whole[own] = totals.of(block, edges)
+    # Groups whose steps fall into periods alike are worked on together, whatever their times.
+    cuts = np.column_stack([periods.is_first, spans[:, 1]])
+    cuts, cut_of = np.unique(cuts, axis=0, return_inverse=True)
+    for at, cut in enumerate(cuts):
+        edges = [*np.flatnonzero(cut[:-1]), cut[-1]]
+        for block in totals.blocks(np.flatnonzero(cut_of.ravel()[span_of] == at)):
+            rows = first_rows[block] + np.arange(len(edges) - 1)[:, None]
+            values[..., rows], is_whole[rows] = totals.of(block, edges)
 
     group_of = np.arange(len(counts)).repeat(counts)
     status = np.full(len(counts), Status.ok, np.int8)
@@ -110,16 +113,14 @@ class _Totals:
     ) -> None:
         self._outlook, self._groups, self._how = outlook, groups, how
         self._probabilities, self._has_peaks = probabilities, has_peaks
-        self.first, self._lags = outlook.lags(groups)
+        self.newest, self._lags = outlook.lags(groups)
         self._order, self._sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._noise = None
         if probabilities or has_peaks:
             dependence = outlook.require_dependence(self._sizes.max() > 1)
-            self._noise, self._rows = (
-                Noise(dependence, outlook.steps),
-                dependence.rows_of(outlook.ids),
-            )
+            self._noise = Noise(dependence, outlook.steps)
+            self._rows = dependence.rows_of(outlook.ids)
         self._steps = outlook.n_targets * outlook.horizon
 
     def blocks(self, groups: Array) -> Iterator[Array]:
@@ -130,8 +131,8 @@ class _Totals:
         """(1 + quantiles, targets, periods, groups); and which periods have all of their series."""
 
         def over_periods(reduce: Any, values: Array) -> Array:
-            if len(edges) > values.shape[1]:
-                return values
+            if len(edges) > edges[-1]:
+                return values[:, : edges[-1]]
             return np.stack([reduce(values[:, a:b], axis=1) for a, b in pairwise(edges)], 1)
 
         (mean, present, lowest), bundles = self._collected(block)
@@ -143,8 +144,8 @@ class _Totals:
             unit[~(unit > 0)] = 1
             paths = bundles.paths(self._noise, unit)
             if self._has_peaks:
-                below = (lowest - base.repeat(np.diff(edges), axis=1)) / unit[:, None]
-                paths += below[:, :, None].clip(-1e30).astype(np.float32)
+                below = (lowest[:, : edges[-1]] - base.repeat(np.diff(edges), 1)) / unit[:, None]
+                paths[:, : edges[-1]] += below[:, :, None].clip(-_FAR).astype(np.float32)
             paths = np.ascontiguousarray(over_periods(reduce, paths).swapaxes(2, 3))
             if self._has_peaks:
                 # Luck in the paths must not put the expected peak below the highest expected value.
