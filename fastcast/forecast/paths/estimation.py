@@ -12,8 +12,8 @@ from fastcast.forecast.paths.loadings import LEAST_SHARE, find_loadings
 from fastcast.forecast.paths.sums import sum_by
 from fastcast.support.checks import Array
 
-# Over all targets, so many blocks of the horizon have a full covariance; each target has a few.
-MOST_BLOCKS, FEWEST_BLOCKS = 64, 4
+# Over all targets, so many blocks of the horizon have a full covariance. Each has at least one.
+MOST_BLOCKS = 64
 # Before any evidence, steps have this correlation. It counts as so many held-back windows.
 PRIOR_CORRELATION, PRIOR_WINDOWS = 0.5, 2
 # The factors are taken to last as long as whole errors do, with the weight of so many pairs of
@@ -124,7 +124,7 @@ def _slow_and_fast(scores: Array) -> tuple[Array, Array]:
     """(windows, targets * blocks) means, NaN where a block is empty; and (targets, windows, waves)
     amplitudes of the faster cosine waves."""
     n_targets, windows, horizon = scores.shape
-    blocks = min(horizon, max(FEWEST_BLOCKS, MOST_BLOCKS // n_targets))
+    blocks = min(horizon, max(1, MOST_BLOCKS // n_targets))
     is_seen, edges = ~np.isnan(scores), np.arange(blocks) * horizon // blocks
     sums, counts = (np.add.reduceat(x, edges, 2) for x in (np.nan_to_num(scores), 1.0 * is_seen))
     means = (sums / np.where(counts, counts, np.nan)).transpose(1, 0, 2)

@@ -22,7 +22,14 @@ class JointPaths:
     _fitted: Callable[..., FittedForecaster]
 
     def sample(
-        self, n: int, history: Any = None, future: Any = None, *, random_state: int = 0
+        self,
+        n: int,
+        history: Any = None,
+        future: Any = None,
+        *,
+        covariates: Any = None,
+        at: Any = None,
+        random_state: int = 0,
     ) -> Any:
         """`n` possible futures, in which steps, targets and series err together as they did on the
         rows that the fit held back.
@@ -32,11 +39,11 @@ class JointPaths:
         value and nearly the quantiles that `predict` gives. A series without data is NaN.
 
         Args:
-            history, future: As in `predict`.
+            history, future, covariates, at: As in `predict`.
             random_state: The seed.
         """
         n, seed = whole_number(n, "n"), whole_number(random_state, "random_state", least=0)
-        return sample_paths(outlook_of(self._fitted(), history, future), n, seed)
+        return sample_paths(outlook_of(self._fitted(), history, future, covariates, at), n, seed)
 
     def aggregate(
         self,
@@ -48,6 +55,8 @@ class JointPaths:
         future: Any = None,
         level: Numbers = (),
         quantiles: Numbers = (),
+        covariates: Any = None,
+        at: Any = None,
     ) -> Any:
         """Sums the series in each group, then takes `how` over each period.
 
@@ -62,13 +71,13 @@ class JointPaths:
             by: The columns to group by, such as the id column. With none, all series are summed.
             per: A period of the local clock, such as "h", "1D", "W" or "MS", or a number of rows.
                 With None, each row is a period.
-            history, future, level, quantiles: As in `predict`.
+            history, future, level, quantiles, covariates, at: As in `predict`.
         """
         fitted, outputs = self._fitted(), Outputs.of(level, quantiles)
         how, period = one_of(how, "how", HOWS), checked_period(per, fitted.schema.axis)
         if per is None and how != "sum":
             note(f"Without per, each row is its own {how}. For one in each day, pass per='1D'.")
-        outlook = outlook_of(fitted, history, future)
+        outlook = outlook_of(fitted, history, future, covariates, at)
         return aggregate(outlook, how, _group_names(by, list(outlook.labels)), period, outputs)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.forecast import problems
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.paths.dependence import Dependence
-from fastcast.forecast.status import Status, mark_absent_future, mark_strays, note_statuses
+from fastcast.forecast.schedule import Steps
+from fastcast.forecast.status import Status
 from fastcast.forecast.task import Forecast
 from fastcast.series.output import FrameWriter
 from fastcast.support.checks import Array
@@ -70,38 +70,36 @@ class Outlook:
         return self.dependence
 
 
-def outlook_of(fitted: FittedForecaster, history: Any, future: Any) -> Outlook:
-    schema, horizon = fitted.schema, fitted.task.horizon
-    (panel, writer, strays), is_present = fitted._input_and_future(
-        history, future, fitted.ensemble.span
-    )
-    origins = panel.ends - horizon
-    for error in problems.missing_futures(schema, panel, origins, is_present).values():
-        raise error
-    cleaned, findings, status = fitted._prepared(panel)
-    if strays:
-        mark_strays(strays, panel, origins, status, fitted.ensemble.lookback, fitted.task.season)
-    first = panel.ticks_of(origins)
-    if schema.time:
-        status[first < first.max()] = np.minimum(status[first < first.max()], Status.stale)
-    findings.note(schema, panel)
-    mark_absent_future(schema, panel, origins, is_present, status)
-    note_statuses(schema, panel, origins, status)
+def outlook_of(fitted: FittedForecaster, *tables: Any) -> Outlook:
+    """From the arguments of `FittedForecaster.prepare`."""
+    panel, origins, (skip, counts), status, writer = fitted.prepare(*tables)
+    longest, reach = int(counts.argmax()), fitted.task.horizon
+    steps = np.arange(counts[longest])
 
     def forecast(series: Array, outputs: Outputs) -> Forecast:
-        some = cleaned.panel.select(series)
-        return fitted._forecast(some, some.ends - horizon, outputs)
+        some, given = panel.select(series), Steps(skip[series], counts[series])
+        whole = fitted.forecast_from(some, some.ends - reach, outputs)
+        is_given = steps < given.count[:, None]
 
-    labels = {} if schema.id is None else {schema.id: panel.ids}
-    dependence = fitted.ensemble.dependence
+        def issued(values: Array) -> Array:
+            rows = given.of(values)
+            if is_given.all():
+                return rows.reshape(*rows.shape[:-1], *is_given.shape)
+            padded = np.full((*rows.shape[:-1], *is_given.shape), np.nan)
+            padded[..., is_given] = rows
+            return padded
+
+        quantiles = None if whole.quantiles is None else issued(whole.quantiles)
+        return Forecast(issued(whole.mean), quantiles)
+
     return Outlook(
         writer,
         panel.ids,
-        first,
-        0 * first + horizon,
+        panel.ticks_of(origins + skip),
+        counts,
         status,
-        labels,
-        slice(0, horizon),
+        {} if fitted.schema.id is None else {fitted.schema.id: panel.ids},
+        slice(int(skip[longest]), int(skip[longest]) + len(steps)),
         forecast,
-        dependence,
+        fitted.ensemble.dependence,
     )

@@ -6,7 +6,7 @@ from fastcast.forecast.paths.methods import JointPaths
 from tests.support import panel
 
 
-class Forecaster(JointPaths, fc.Forecaster):
+class Forecaster(fc.Forecaster, JointPaths):
     pass
 
 
@@ -28,10 +28,9 @@ def weather_and_meters(count, rows, share=0.5, seed=0):
     return hourly(own + np.sqrt(share) * lasting_noise(rng, rows))
 
 
-def fitted(table, horizon=24, **settings):
-    return Forecaster(horizon, **{"target": "y", "id": "id", "model": "linear"} | settings).fit(
-        table
-    )
+def fitted(table, horizon=24, covariates=None, **settings):
+    settings = {"target": "y", "id": "id", "model": "linear"} | settings
+    return Forecaster(horizon, **settings).fit(table, covariates)
 
 
 def cube(model, n=4000, column="y", **asked):
