@@ -18,7 +18,7 @@ class StepCovariance:
     full covariance. Faster changes are cosine waves, which are independent of one another.
 
     Attributes:
-        slow: (targets, blocks, rank): a root of the covariance of the blocks' means.
+        slow: (targets, blocks, targets * blocks): a root of the covariance of the blocks' means.
         fast: (targets, horizon - blocks): the deviation of each faster wave.
         mixing: A root of the correlation between the targets in those waves.
     """
@@ -28,7 +28,8 @@ class StepCovariance:
     mixing: Array
 
     def __post_init__(self) -> None:
-        expect_array(self.slow, "the covariance of the steps", None, None, None)
+        rank = int(np.prod(self.slow.shape[:2]))
+        expect_array(self.slow, "the covariance of the steps", None, None, rank)
         expect_array(self.fast, "the spectrum of the errors", len(self.slow), None)
         expect_array(self.mixing, "the targets' correlation", len(self.slow), len(self.slow))
 
@@ -86,11 +87,12 @@ class Dependence:
     shared: StepCovariance
     own: StepCovariance
     ids: Array
+    n_factors: int
     loadings: Array
     is_assumed: bool
 
     def __post_init__(self) -> None:
-        expect_array(self.loadings, "the loadings", len(self.ids) + 1, None)
+        expect_array(self.loadings, "the loadings", len(self.ids) + 1, self.n_factors)
         expect(((self.loadings**2).sum(axis=1) < 1).all(), "the loadings are too large")
 
     def check(self, n_targets: int, horizon: int) -> None:
@@ -104,7 +106,7 @@ class Dependence:
 
     def factors(self, n: int, rng: np.random.Generator) -> Array:
         """(targets, horizon, factors, n)"""
-        draws = self.shared.draw(self.loadings.shape[1] * n, rng)
+        draws = self.shared.draw(self.n_factors * n, rng)
         return draws.reshape(*draws.shape[:2], -1, n)
 
     def scores(

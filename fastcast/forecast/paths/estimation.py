@@ -82,6 +82,7 @@ def learn_dependence(validator: Validator, mean: Array, width: Array) -> Depende
         shared.standardised(mixing),
         own.standardised(mixing),
         panel.ids[used if has_own else used[:0]],
+        loadings.shape[1],
         (loadings * np.sqrt(found / shares)).astype(np.float32),
         is_assumed=doubt is None,
     )
