@@ -9,6 +9,7 @@ from bench.case import CASES
 from bench.cases import (  # noqa: F401
     accuracy,
     batch,
+    desk,
     dynamics,
     forecast_speed,
     gpu,

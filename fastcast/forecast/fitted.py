@@ -78,6 +78,7 @@ class FittedForecaster:
         strays: Of the rows that the fit and the updates left out.
         schedule: None in the files that had none. `timing` stands in for it.
         covariates: The rows of the tables of covariates, from the start of the history on.
+        pending: How many last rows of each series of the history are still to be learned.
     """
 
     schema: Schema
@@ -88,6 +89,7 @@ class FittedForecaster:
     strays: StrayTicks | None = None
     schedule: Schedule | None = None
     covariates: CovariateTable | None = None
+    pending: Array | None = None
 
     @property
     def timing(self) -> Schedule:
@@ -120,6 +122,7 @@ class FittedForecaster:
         expect(history.n_targets == len(schema.targets), "the targets differ")
         expect(history.n_known == schema.n_known, "the known covariates differ")
         expect(history.step == schema.axis.step, "the steps differ")
+        expect(self.pending is None or self.pending.shape == history.ids.shape, "the series differ")
         for channel in self.covariates.channels if self.covariates else ():
             expect(history.n_targets <= channel < len(history.values), "the covariates differ")
         if self.cleaner:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from fastcast.backends import blas_threads
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
 from fastcast.forecast.local_time import to_model_time
@@ -11,12 +13,17 @@ from fastcast.series.assembly import extended
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.covariate_reading import read_covariates
 from fastcast.series.frames import Table
+from fastcast.series.ids import match_ids
 from fastcast.series.merging import merge_rows
 from fastcast.series.ordering import Rows
 from fastcast.series.panel import Panel
 from fastcast.series.rows import read_rows
 from fastcast.series.vintages import Vintages
 from fastcast.support.checks import Array
+
+# A day's rows hardly move a model of years, and are less than the horizon that the bands adapt by.
+# So under a daily schedule, forecasts read them at once but learn them when they are this share.
+LEAST_GROWTH = 0.01
 
 
 def updated(model: FittedForecaster, table: Table, covariates: Table | None) -> FittedForecaster:
@@ -46,6 +53,13 @@ def taught(
 ) -> FittedForecaster:
     """`panel` is the model's history, and in each series so many `fresh` rows after it."""
     schema, task = model.schema, model.task
+    if model.pending is not None:
+        own, fresh = match_ids(panel.ids, model.history.ids), fresh.copy()
+        grown = panel.lengths[own] - model.history.lengths
+        fresh[own] = np.maximum(fresh[own], np.where(model.pending, model.pending + grown, 0))
+    is_little = model.timing.is_daily and fresh.sum() < LEAST_GROWTH * panel.n_rows
+    if is_little and model.ensemble.can_update:
+        return replace(model, history=panel, pending=fresh)
     joined = archive.joined(panel) if archive else panel
     cleaned = cleaned_by(model.cleaner, joined, bound=False)
     findings = Findings.of(schema, joined, cleaned.kinds)
@@ -58,7 +72,7 @@ def taught(
     with blas_threads(1):  # Its products are too small to share.
         ensemble = model.ensemble.update(with_vintages(ready, vintages, cleaner), fresh, task)
     history = extended(panel, ensemble.kept_rows(panel, task))
-    return replace(model, cleaner=cleaner, ensemble=ensemble, history=history)
+    return replace(model, cleaner=cleaner, ensemble=ensemble, history=history, pending=None)
 
 
 def with_strays_of(

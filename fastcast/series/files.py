@@ -36,16 +36,20 @@ def for_schema(options: ReadOptions, schema: Schema) -> ReadOptions:
 
 def read_covariate_file(path: Path, options: ReadOptions, names: Sequence[Any]) -> pd.DataFrame:
     """A table of covariates, or of the future, is long. It may be laid out as the history is, or as
-    fastcast writes it, so the stated layout is used only if it gives one of these covariates."""
+    fastcast writes it, so the stated layout is used only if it gives one of these covariates.
+    A table that all series share has no id."""
     stated, failures = replace(options, wide=None), []
-    for attempt in dict.fromkeys([stated, stated.without_layout()]):
+    layouts = stated, stated.without_layout()
+    for attempt in dict.fromkeys(
+        replace(each, id=id) for each in layouts for id in (each.id, None)
+    ):
         try:
             with held_notes() as held:
                 table = read_file(path, attempt)
             if names and not any(map(open_table(table).has, names)):
                 find_column(table.columns, names[0], str(path))
         except ValueError as error:
-            failures.append(error)
+            failures += [error] * (attempt.id is None)
         else:
             list(map(note, held))
             return table

@@ -252,3 +252,16 @@ def test_a_schedule_is_saved(tmp_path):
     assert (loaded.horizon, loaded.issue_time, loaded.delay) == ("1D", "09:30", "90min")
     assert loaded.info() == model.info()
     pd.testing.assert_frame_equal(loaded.predict(level=80), model.predict(level=80))
+
+
+def test_a_long_history_learns_its_daily_rows_in_batches(tmp_path):
+    table, model = load_table(24 * 253), desk(model="network")
+    first = model.fit(table[: 24 * 250]).fitted_.ensemble
+    for day in (251, 252):
+        model.update(table[24 * day - 24 : 24 * day]).save(tmp_path / "model")
+        assert model.predict()["time"][0] == table["time"][0] + pd.Timedelta(days=day + 1)
+    assert model.fitted_.ensemble is first
+    at_once = desk(model="network").fit(table[: 24 * 250]).update(table[24 * 250 :])
+    assert not at_once.predict().equals(model.predict(table))
+    by_days = fc.load(tmp_path / "model").update(table[-24:])
+    pd.testing.assert_frame_equal(by_days.predict(level=80), at_once.predict(level=80))

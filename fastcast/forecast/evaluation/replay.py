@@ -1,12 +1,14 @@
 """Making the forecasts of a backtest, with a model that learns only what it could have."""
 
+from collections import deque
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from fastcast.forecast.evaluation.timetable import Refit, issues_by_series
+from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.forecaster import Forecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.schedule import Issues, Steps
@@ -65,9 +67,8 @@ def replay(
     states = _states(model, schema, table, keys, covariates, issues.unseen[heads], refit.by_update)
     bounds, labels = np.append(heads, len(issues.moments)), []
     with progress("Backtesting", len(heads) if refit.every else None) as advance:
-        for (begin, end), panel in zip(pairwise(bounds), states, strict=True):
-            fitted = model.fitted_
-            if not begin:
+        for first, count, fitted, panel in _runs(states):
+            if not first:
                 # Each value has about 25 numbers beside it: its keys, the baseline and the errors.
                 size = 8 * (25 + 2 * len(outputs.probabilities)) * fitted.task.horizon
                 series, which, own = issues_by_series(
@@ -77,7 +78,8 @@ def replay(
                 offsets = np.cumsum(counts) - counts
                 values = np.empty((1 + len(outputs.probabilities), panel.n_targets, counts.sum()))
                 status, seasons = np.empty((2, len(series)), np.int64)
-            if len(chosen := np.flatnonzero((which >= begin) & (which < end))):
+            chosen = np.flatnonzero((which >= bounds[first]) & (which < bounds[first + count]))
+            if len(chosen):
                 some = own.take(chosen)
                 forecast, status[chosen] = fitted.replay(panel, series[chosen], some, outputs)
                 mean, quantiles = some.steps(fitted.task.horizon, panel.step).of_forecast(forecast)
@@ -85,9 +87,21 @@ def replay(
                 values[0][:, rows], seasons[chosen] = mean, fitted.task.season
                 values[1:, :, rows] = 0 if quantiles is None else quantiles
             labels.append(fitted.ensemble.label)
-            advance()
+            advance(count)
     forecast = Forecast(values[0], values[1:] if outputs.probabilities else None)
     return Replayed(panel, series, own, forecast, status, seasons, "/".join(dict.fromkeys(labels)))
+
+
+def _runs(
+    states: Iterator[tuple[FittedForecaster, Panel]],
+) -> Iterator[tuple[int, int, FittedForecaster, Panel]]:
+    """The first and the number of the states in a row that have learned the same, and one of them.
+    Their forecasts can be made together."""
+    first = 0
+    for _, run in groupby(states, lambda state: state[0].ensemble):
+        count, state = deque(enumerate(run, 1), maxlen=1)[0]
+        yield first, count, *state
+        first += count
 
 
 def _states(
@@ -98,8 +112,8 @@ def _states(
     covariates: Table | None,
     cutoffs: Array,
     by_update: bool,
-) -> Iterator[Panel]:
-    """Teaches `model` the rows before each cutoff in turn, and yields the table as it reads it."""
+) -> Iterator[tuple[FittedForecaster, Panel]]:
+    """Teaches `model` the rows before each cutoff in turn. Yields it, and the table as it reads."""
     ticks = read_ticks(schema, keys)
     if cutoffs[0] <= ticks.min():
         raise ValueError("No row has arrived when the first forecast is made. Use a later start.")
@@ -109,7 +123,7 @@ def _states(
         fitted = model.fitted_
         rows = read_rows(fitted.schema, table, keys)
         panel = build_panel(fitted.schema, rows, ahead=1)
-        yield panel
+        yield fitted, panel
     if not by_update:
         return
     schema, rows = fitted.schema, sorted_rows(fitted.schema, rows)
@@ -120,4 +134,4 @@ def _states(
             newer = rows.take(np.sort(by_time[begin:end]))
             history, fresh = merge_rows(schema, model.fitted_.history, newer)
             model.fitted_ = taught(model.fitted_, history, fresh, archive, vintages)
-        yield panel
+        yield model.fitted_, panel

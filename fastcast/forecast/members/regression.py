@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fastcast.forecast.members.naive import SeasonalNaive
-from fastcast.forecast.members.ridge.direct import DirectRidge
+from fastcast.forecast.members.ridge.direct import DirectRidge, fresh_origins
+from fastcast.forecast.members.ridge.response import ResponseRows
 from fastcast.forecast.members.ridge.response_samples import refreshed
 from fastcast.forecast.members.ridge.samples import readable
 from fastcast.forecast.members.transformer.model import WindowTransformer
@@ -79,7 +81,9 @@ class Regression:
         response = scaler.response and refreshed(
             scaler.response, history, int(fresh.sum()), scaler.transform, task
         )
-        learned = (each.learn(raw, whole, fresh[fresh > 0], task) for each in ridges)
+        fresh = fresh[fresh > 0]
+        rows = _shared_response(ridges, whole, fresh_origins(raw, fresh, task), task)
+        learned = (each.learn(raw, whole, fresh, task, rows) for each in ridges)
         models = [replace(each, scaler=replace(each.scaler, response=response)) for each in learned]
         return replace(self, models=[*models])
 
@@ -128,16 +132,28 @@ def _test_windows(panel: Panel, origins: Array, rows: int, test: Callable[[Array
     return result
 
 
+def _shared_response(
+    models: list[Any], panel: Panel, origins: Array, task: Task
+) -> ResponseRows | None:
+    """Computed once for several ridges, if they have one and the same."""
+    responses = [each.scaler.response if isinstance(each, DirectRidge) else None for each in models]
+    if len(models) < 2 or not responses[0] or any(each is not responses[0] for each in responses):
+        return None
+    return responses[0].of(panel, origins, max(each.lookback for each in models), task.horizon)
+
+
 def _mean_of(models: list[Any], panel: Panel, origins: Array, task: Task) -> Array:
     """Of the models that can read each window. NaN where none can."""
     total = np.zeros((panel.n_targets, len(origins), task.horizon))
     count = np.zeros((panel.n_targets, len(origins), 1))
+    rows = _shared_response(models, panel, origins, task)
     for model in models:
+        forecast = partial(model.forecast, response=rows) if rows else model.forecast
         usable = np.array([readable(y, panel, origins, model.lookback) for y in panel.targets])
         if usable.all():
-            total += model.forecast(panel, origins, task).mean
+            total += forecast(panel, origins, task).mean
         elif (some := usable.any(axis=0)).any():
-            mean = model.forecast(panel, origins[some], task).mean
+            mean = forecast(panel, origins[some], task).mean
             total[:, some] += np.where(usable[:, some, None], mean, 0)
         count += usable[..., None]
     return total if (count == 1).all() else total / np.where(count, count, np.nan)

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcast.backends import RowEvaluator, on_threads
 from fastcast.forecast.members.ridge.design import Design
+from fastcast.forecast.members.ridge.response import ResponseRows
 from fastcast.forecast.members.ridge.samples import BLOCK_WINDOWS, OLDEST_WEIGHT, Samples
 from fastcast.forecast.members.ridge.windows import WindowScaler
 from fastcast.forecast.members.windows import linear_evaluator
@@ -18,7 +19,7 @@ from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most, slices
+from fastcast.support.indexing import at_most, concatenated_ranges, slices
 
 # An update sums at most so many new windows, and at most so many for each horizon of new rows.
 # Neighbours overlap so much that each can stand for those that are left out.
@@ -56,6 +57,12 @@ def rows_by_group(groups: Array) -> Iterator[tuple[int, Array | slice]]:
     present = np.flatnonzero(np.bincount(groups)).tolist()
     for group in present:
         yield group, np.flatnonzero(groups == group) if len(present) > 1 else slice(None)
+
+
+def fresh_origins(panel: Panel, fresh: Array, task: Task) -> Array:
+    """Those whose horizons end in the last `fresh` rows of each series."""
+    counts = np.clip(panel.lengths - task.horizon + 1, 0, fresh)
+    return concatenated_ranges(panel.ends - task.horizon + 1 - counts, counts)
 
 
 @record("direct_ridge")
@@ -98,8 +105,10 @@ class DirectRidge:
     def _evaluators(self) -> dict[int, RowEvaluator]:
         return {}
 
-    def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
-        scaled = self.scaler.bind(panel, task.horizon)
+    def forecast(
+        self, panel: Panel, origins: Array, task: Task, response: ResponseRows | None = None
+    ) -> Forecast:
+        scaled = self.scaler.bind(panel, origins, task.horizon, response)
         mean = np.empty((panel.n_targets, len(origins), task.horizon))
 
         def block(job: tuple[int, slice]) -> None:
@@ -112,11 +121,14 @@ class DirectRidge:
         on_threads(block, product(range(panel.n_targets), slices(len(origins), BLOCK_WINDOWS)))
         return Forecast(mean)
 
-    def learn(self, raw: Panel, filled: Panel, fresh: Array, task: Task) -> "DirectRidge":
+    def learn(
+        self, raw: Panel, filled: Panel, fresh: Array, task: Task, response: ResponseRows | None
+    ) -> "DirectRidge":
         """A step of recursive least squares on the windows that end in fresh rows. It moves all
         groups' readouts alike."""
         assert self.gram is not None
-        samples = Samples(self.scaler.bind(filled, task.horizon), raw, raw.ends, self.design)
+        scaled = self.scaler.bind(filled, fresh_origins(raw, fresh, task), task.horizon, response)
+        samples = Samples(scaled, raw, raw.ends, self.design)
         n, count, seen = len(self.gram), 0, self.gram[-1, -1]
         gram, pull = np.zeros((n, n)), np.zeros((n, task.horizon))
         for target in range(raw.n_targets):

@@ -57,13 +57,24 @@ class Response:
     def _evaluators(self) -> tuple[RowEvaluator, RowEvaluator]:
         return RowEvaluator(self.expanded), RowEvaluator(self.profiled)
 
-    def of(self, panel: Panel) -> ResponseRows:
+    def of(self, panel: Panel, origins: Array, lookback: int, horizon: int) -> ResponseRows:
+        """At the rows that the windows of these origins read. The others are NaN."""
         timeline, shift = shared_timeline(panel)
-        rows, regressors = np.arange(timeline.n_rows), self.regressors
-        values, *layers = (
-            self.at(timeline, regressors.covariates(each), rows) for each in with_layers(timeline)
-        )
-        return ResponseRows(values, shift, np.stack(layers, axis=1) if layers else None)
+        origins, n = origins + shift[panel.series_of(origins)], timeline.n_rows
+
+        def read(source: Panel, behind: int) -> Array:
+            opens, closes = (
+                np.bincount((origins + offset).clip(0, n), minlength=n + 1)
+                for offset in (-behind, horizon)
+            )
+            rows = np.flatnonzero(np.cumsum(opens - closes))
+            values = np.full((self.expanded.n_outputs, n), np.nan)
+            values[:, rows] = self.at(timeline, self.regressors.covariates(source), rows)
+            return values
+
+        layers = [read(each, 0) for each in layers_of(timeline)]
+        older = np.stack(layers, axis=1) if layers else None
+        return ResponseRows(read(timeline, lookback), shift, older)
 
     def at(self, panel: Panel, covariates: Array, rows: Array) -> Array:
         expanded, profiled = self._evaluators
@@ -95,8 +106,8 @@ def shared_timeline(panel: Panel) -> tuple[Panel, Array]:
     return timeline, timeline.starts[which] - panel.starts
 
 
-def with_layers(panel: Panel) -> list[Panel]:
-    return [panel, *(panel.vintages.layers(panel) if panel.vintages else ())]
+def layers_of(panel: Panel) -> list[Panel]:
+    return panel.vintages.layers(panel) if panel.vintages else []
 
 
 def bounded(inputs: Array, expansion: Expansion, limit: float) -> Array:

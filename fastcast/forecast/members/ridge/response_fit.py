@@ -11,7 +11,7 @@ from fastcast.backends import on_threads
 from fastcast.features import FeatureMap
 from fastcast.forecast.members.ridge.expansion import fitted_expansion
 from fastcast.forecast.members.ridge.regressors import Regressors
-from fastcast.forecast.members.ridge.response import Response, ResponseRows, with_layers
+from fastcast.forecast.members.ridge.response import Response, ResponseRows, layers_of
 from fastcast.forecast.members.ridge.response_samples import FOLDS, ResponseSamples
 from fastcast.forecast.task import Task
 from fastcast.plans.rows import Expansion, Linear
@@ -48,7 +48,7 @@ def fit_response(
     total = reduce(np.add, grams)
     alphas, readouts = _cross_validated(grams, total, width)
     *held_out, final = (samples.response(expansion, weights, total) for weights in readouts)
-    layers = with_layers(samples.timeline)[1:]
+    layers = layers_of(samples.timeline)
     covariates = [samples.covariates, *map(samples.regressors.covariates, layers)]
     values = np.empty((len(covariates), len(targets), len(samples.fold)))
     for fold, response in enumerate(held_out):

@@ -25,7 +25,8 @@ from fastcast.support.indexing import at_most, concatenated_ranges, slices
 FOLDS = 5
 MOST_ROWS, FEWEST_ROWS = 30_000, 16
 # Solving again costs a pass over the history, so it waits until that has grown by this share.
-REFRESH_GROWTH = 0.03
+# Beyond so many rows, new ones teach less while the pass costs more, so the share grows with them.
+REFRESH_GROWTH, REFRESH_ROWS = 0.03, 10_000
 
 
 class ResponseSamples:
@@ -99,7 +100,8 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     pending = response.pending + fresh
     if not (response.alphas and panel.n_known):
         return response
-    if pending < REFRESH_GROWTH * min(response.rows, MOST_ROWS):
+    rows = min(response.rows, MOST_ROWS)
+    if pending < REFRESH_GROWTH * rows * max(1, rows / REFRESH_ROWS):
         return replace(response, pending=pending)
     panel, expansion = extended(panel, ahead=task.horizon), response.expanded.expansion
     samples = ResponseSamples(

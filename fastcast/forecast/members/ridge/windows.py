@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.backends import current_backend
-from fastcast.forecast.members.ridge.response import Response, ResponseRows, with_layers
+from fastcast.forecast.members.ridge.response import Response, ResponseRows, layers_of
 from fastcast.forecast.members.windows import panel_windows
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Scaling
@@ -155,8 +155,12 @@ class WindowScaler:
         most = np.clip(2 * reach - np.abs(distance), 0, reach) if self.settles else reach
         return np.clip(distance, -most, most)
 
-    def bind(self, panel: Panel, horizon: int) -> "ScaledPanel":
-        response = self.response.of(panel) if self.response else None
+    def bind(
+        self, panel: Panel, origins: Array, horizon: int, response: ResponseRows | None = None
+    ) -> "ScaledPanel":
+        """For the windows of these origins. Their `response` may have been computed already."""
+        if response is None and self.response:
+            response = self.response.of(panel, origins, self.lookback, horizon)
         z = transformed(panel.targets, self.transform)
         return ScaledPanel(self, panel, horizon, z, response)
 
@@ -203,7 +207,7 @@ class ScaledPanel:
     @cached_property
     def _layers(self) -> Array:
         """(known, layers, rows)."""
-        layers = (replace(self, panel=each).covariates for each in with_layers(self.panel)[1:])
+        layers = (replace(self, panel=each).covariates for each in layers_of(self.panel))
         return np.stack([each[self.panel.n_observed :] for each in layers], axis=1)
 
     def windows(self, target: int, origins: Array) -> Windows:

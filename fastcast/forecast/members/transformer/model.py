@@ -71,7 +71,7 @@ class WindowTransformer:
         return self.scaler.span
 
     def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
-        inputs = TransformerInputs(self.scaler.bind(panel, task.horizon), self.calendar)
+        inputs = TransformerInputs(self.scaler.bind(panel, origins, task.horizon), self.calendar)
         return Forecast(inputs.forecast(self.transformer, origins))
 
     def describe(self) -> dict[str, Any]:
