@@ -117,6 +117,6 @@ def note_statuses(
     for kind, text in (_NOTES | (_TIMED_NOTES if is_timed else {})).items():
         if len(own := origins[status == kind]):
             count = len(np.unique(panel.series_of(own)))
-            note(
-                f"{text.format(count)} The first is {schema.place(panel, 0, own[0] - 1, 'up to')}."
-            )
+            gap = max(0, gaps_before(panel, own[:1]).max()) * is_timed
+            place = schema.place(panel, 0, own[0] - gap - 1, "up to")
+            note(f"{text.format(count)} The first is {place}.")
