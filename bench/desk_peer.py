@@ -18,34 +18,31 @@ _OPTIONS |= {"colsample_bytree": 0.7, "min_child_samples": 50, "random_state": 0
 
 def bids(
     load: pd.DataFrame, weather: pd.DataFrame, zone: str, start: str, threads: int
-) -> tuple[pd.Series, dict[str, int]]:
+) -> pd.Series:
     """For each half hour on the local clock from `start` on, the bid made at 10:00 the day before
-    from the load up to midnight; and the size of the model, chosen on the year before `start`."""
+    from the load up to midnight. The size of the model is chosen on the year before `start`."""
     rows = _features(load, weather, zone)
     X, y = rows.drop(columns=["y", "level"]), rows["y"] - rows["level"]
     start, two_days = pd.Timestamp(start), pd.Timedelta("2D")
     is_early = X.index < start - pd.Timedelta("365D")
     is_held = ~is_early & (X.index < start - two_days)
-    trials = []
+    options, trials = _OPTIONS | {"num_threads": threads}, []
     for leaves in _LEAVES:
-        model = lightgbm.LGBMRegressor(
-            n_estimators=3000, num_leaves=leaves, n_jobs=threads, **_OPTIONS
-        )
-        model.fit(
-            X[is_early],
-            y[is_early],
-            eval_set=[(X[is_held], y[is_held])],
-            eval_metric="l1",
+        model = lightgbm.train(
+            options | {"num_leaves": leaves, "metric": "l1"},
+            lightgbm.Dataset(X[is_early], y[is_early]),
+            3000,
+            valid_sets=[lightgbm.Dataset(X[is_held], y[is_held])],
             callbacks=[lightgbm.early_stopping(100, verbose=False)],
         )
-        trials.append((model.best_score_["valid_0"]["l1"], leaves, model.best_iteration_))
-    size, parts = dict(zip(("num_leaves", "n_estimators"), min(trials)[1:], strict=True)), []
+        trials.append((model.best_score["valid_0"]["l1"], leaves, model.best_iteration))
+    (_, leaves, trees), parts = min(trials), []
     for first, month in X[X.index >= start].groupby(pd.Grouper(freq="MS")):
         has_arrived = X.index < first - pd.Timedelta("1D")
-        model = lightgbm.LGBMRegressor(n_jobs=threads, **size, **_OPTIONS)
-        model.fit(X[has_arrived], y[has_arrived])
+        data = lightgbm.Dataset(X[has_arrived], y[has_arrived])
+        model = lightgbm.train(options | {"num_leaves": leaves}, data, trees)
         parts.append(np.exp(rows["level"][month.index] + model.predict(month)))
-    return pd.concat(parts), size
+    return pd.concat(parts)
 
 
 def _features(load: pd.DataFrame, weather: pd.DataFrame, zone: str) -> pd.DataFrame:

@@ -35,7 +35,7 @@ def desk_figures(options: Options) -> list[Figure]:
             result = fc.backtest(desk, load, START, refit="update", level=80, covariates=weather)
         hindsight = fc.backtest(desk.set_params(available_at=None), measured, START, refit="update")
     with (theirs := Run()).timed():
-        peer, _ = bids(load, weather, ZONE, START, fc.get_num_threads())
+        peer = bids(load, weather, ZONE, START, fc.get_num_threads())
     rows, mape = result.forecasts, result.metrics["mape"]
     peer = peer[rows["Time"].dt.tz_convert(ZONE).dt.tz_localize(None)].to_numpy()
     peer_mape, name = 100 * (peer / rows["Demand_actual"] - 1).abs().mean(), "mlforecast"

@@ -139,7 +139,7 @@ class Forecaster(Estimator):
         """
         table = open_table(df)
         if not hasattr(self, "fitted_"):
-            schema, _ = infer_schema(table, self._schema_options())
+            schema, _ = infer_schema(table, self._schema_options().without_published(table))
             return list_findings(schema, table, None, self._cleans)
         cleaner = self.fitted_.cleaner
         return list_findings(self.fitted_.schema, table, cleaner, cleaner is not None)

@@ -24,6 +24,7 @@ from fastcast.series.vintages import Vintages
 from fastcast.series.wall_clock import on_wall_clock
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
+from fastcast.support.notices import note
 
 # Each layer costs a pass of the ridge's response. Beyond so many, neighbouring leads share the
 # oldest of their values.
@@ -116,13 +117,32 @@ def read_history_to_fit(
         zip(schema.channel_names, np.isnan(archive.joined(panel).values).mean(axis=1), strict=True)
     )
     if empty := [name for name in schema.apart if shares[name] == 1]:
-        in_time = " that was published in time" * learned.has_publications
-        raise ValueError(
-            f"Column {empty[0]!r} of {covariates.where} has no value{in_time} for any row of the "
-            "history. Check that the two tables have the same ids and overlap in time."
+        late = (
+            " A value must be published by the first forecast that sees the target of its row, so "
+            "a late one needs a longer delay."
         )
+        raise ValueError(
+            f"Column {empty[0]!r} of {covariates.where} has no value for any row of the "
+            "history. Check that the two tables have the same ids and overlap in time."
+            + late
+            * learned.has_publications
+        )
+    _note_unpublished(schema, archive)
     gappy = (name for name in schema.apart if shares[name] > GAPPY_SHARE)
     return replace(schema, incomplete=(*schema.incomplete, *gappy)), rows, panel, archive
+
+
+def _note_unpublished(schema: Schema, archive: Archive) -> None:
+    table, known = archive.table, [each.name for each in schema.known]
+    names = [schema.channel_names[channel] for channel in table.channels]
+    shares = np.isnan(archive.values).mean(axis=1) * table.has_publications
+    for name, share in dict(zip(names, shares, strict=True)).items():
+        if name in known and share > GAPPY_SHARE:
+            note(
+                f"No value of {name!r} was published in time for {share:.0%} of the history. The "
+                "model learns to trust it less. Add older forecasts, or fit to the rows that have "
+                "them."
+            )
 
 
 def with_vintages(panel: Panel, vintages: Vintages | None, cleaner: Cleaner | None) -> Panel:

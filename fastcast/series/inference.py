@@ -34,6 +34,13 @@ class SchemaOptions(NamedTuple):
     resample: str = "mean"
     available_at: Any = None
 
+    def without_published(self, table: Table) -> "SchemaOptions":
+        """For a history on its own, without the covariates that it leaves to their table."""
+        if self.available_at is None:
+            return self
+        observed, known = ([*filter(table.has, _listed(x))] for x in (self.observed, self.known))
+        return self._replace(observed=observed, known=known, available_at=None)
+
 
 def infer_schema(
     table: Table,

@@ -230,3 +230,10 @@ def test_a_forecast_with_no_run_for_its_day_is_refused(tables):
         model.predict(load, at=AT)
     with pytest.raises(ValueError, match="same keys"):
         model.update(load[1500:], weather.drop(columns="run").drop_duplicates("time"))
+
+
+def test_a_fit_says_when_most_of_the_history_has_no_forecasts(tables):
+    measured, weather = demo_table(90), tables[1]
+    with pytest.warns(fc.DataWarning, match="published in time for 75% of the history"):
+        model = desk().fit(measured, weather[weather["time"] >= measured["time"][1620]])
+    assert not len(model.check(tables[0])) and not len(desk().check(tables[0]))
