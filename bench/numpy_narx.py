@@ -12,7 +12,7 @@ class NumpyNARX:
 
     def __init__(self, model) -> None:
         row = model.plan_.row
-        self.lags, self.channels = model.lags, model.plan_.y_channels
+        self.lags, self.channels = model.lags, model.plan_.width
         self.mean, self.gain = row.scaling.mean, 1 / row.scaling.scale
         self.weights, self.intercept = row.readout.weights, row.readout.intercept
         self.layer = row.expansion if np.size(getattr(row.expansion, "bias", ())) else None

@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from fastcast.control import Stepper as Stepper
     from fastcast.control import export_c as export_c
     from fastcast.dynamics import NARX as NARX
+    from fastcast.dynamics import StateSpace as StateSpace
+    from fastcast.dynamics import identify as identify
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
@@ -34,12 +36,14 @@ _HOMES = {
     "Forecaster": "forecast.forecaster",
     "NARX": "dynamics",
     "PolynomialFeatures": "features",
+    "StateSpace": "dynamics",
     "Stepper": "control",
     "Transformer": "transformer",
     "backtest": "forecast.evaluation.comparison",
     "export_c": "control",
     "get_backend": "backends",
     "get_num_threads": "backends",
+    "identify": "dynamics",
     "load": "modelfile.file",
     "read_table": "tables",
     "score_files": "batch",

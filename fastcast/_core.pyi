@@ -12,6 +12,7 @@ class Activation:
     tanh: ClassVar[Activation]
     sigmoid: ClassVar[Activation]
     sin: ClassVar[Activation]
+    cube: ClassVar[Activation]
 
 class _RowProgram:
     @classmethod
@@ -67,42 +68,16 @@ class Simulator:
     def __init__(
         self,
         program: RowProgram64,
-        y_taps: _Array,
-        u_taps: _Array,
+        y_taps: list[int],
+        u_taps: list[int],
         u_channels: int,
         y_depth: int,
         u_depth: int,
+        latent: int,
         difference: bool,
         limit: float,
         /,
     ) -> None: ...
-    def run(
-        self,
-        y_past: _Array,
-        u_past: _Array,
-        u: _Array,
-        out: _Array,
-        valid_steps: _Array,
-        threads: int,
-    ) -> None: ...
-
-class Stepper:
-    def __init__(
-        self,
-        simulator: Simulator,
-        encoder: RowProgram64 | None,
-        decoder: RowProgram64 | None,
-        triangle: _Array,
-        floor: _Array,
-        mean: _Array,
-        forgetting: float,
-        floor_rows: int,
-        /,
-    ) -> None: ...
-    def predict(self, u: object, out: object, /) -> _Array | None: ...
-    def step(self, u: object, out: object, /) -> _Array | None: ...
-    def observe(self, y: object, u: object, /) -> bool: ...
-    def learn(self, y: object, u: object, /) -> bool: ...
     def simulate(
         self,
         y_past: _Array,
@@ -111,10 +86,35 @@ class Stepper:
         out: _Array,
         valid_steps: _Array,
         threads: int,
+        /,
     ) -> None: ...
+    def slopes(self, y: _Array, u: _Array, steps: int, /) -> _Array: ...
+    def normal_equations(
+        self, y: _Array, u: _Array, errors: _Array, gain: _Array, lengths: _Array, nodes: bool, /
+    ) -> tuple[_Array, _Array]: ...
+
+class Stepper:
+    def __init__(
+        self,
+        simulator: Simulator,
+        encoder: RowProgram64 | None,
+        decoder: RowProgram64 | None,
+        rls: object,
+        filter: object,
+        /,
+    ) -> None: ...
+    simulate = Simulator.simulate
+    slopes = Simulator.slopes
+    def predict(self, u: object, out: object, /) -> _Array | None: ...
+    def step(self, u: object, out: object, /) -> _Array | None: ...
+    def observe(self, y: object, u: object, /) -> bool: ...
+    def learn(self, y: object, u: object, /) -> bool: ...
+    def follow(self, y: _Array, u: _Array, out: _Array, /) -> int: ...
     def history(self) -> tuple[_Array, _Array]: ...
-    def reset(self, y_past: _Array, u_past: _Array, /) -> None: ...
+    def reset(self, y: _Array, u: _Array, covariance: _Array | None = None, /) -> None: ...
     def learned(self) -> _Array | None: ...
+    def covariances(self) -> tuple[_Array, _Array] | None: ...
+    def triangle(self) -> _Array | None: ...
     def copy(self) -> Stepper: ...
 
 class WindowKernels:

@@ -20,7 +20,12 @@ ALPHA = 2.5e-6
 
 def ngrc(**changes):
     """Next-generation reservoir computing, as in Gauthier et al. 2021."""
-    settings = {"alpha": ALPHA, "difference": True, "standardize": False} | changes
+    settings = {
+        "alpha": ALPHA,
+        "difference": True,
+        "standardize": False,
+        "loss": "one_step",
+    } | changes
     return fc.NARX([2, 1], features=fc.PolynomialFeatures(2), **settings)
 
 

@@ -80,7 +80,8 @@ class ReleaseGilFor {
 void bind_rows(py::module_& module);
 void bind_windows(py::module_& module);
 void bind_gram(py::module_& module);
-void bind_dynamics(py::module_& module);
+void bind_transition(py::module_& module);
+void bind_stepper(py::module_& module);
 void bind_transformer(py::module_& module);
 
 }  // namespace fastcast

@@ -10,10 +10,12 @@ PYBIND11_MODULE(_core, module) {
       .value("relu", Activation::relu)
       .value("tanh", Activation::tanh)
       .value("sigmoid", Activation::sigmoid)
-      .value("sin", Activation::sin);
+      .value("sin", Activation::sin)
+      .value("cube", Activation::cube);
   bind_rows(module);
   bind_windows(module);
   bind_gram(module);
-  bind_dynamics(module);
+  bind_transition(module);
+  bind_stepper(module);
   bind_transformer(module);
 }

@@ -113,22 +113,33 @@ FASTCAST_INLINE Vector<T> fast_sin(Vector<T> x) {
   return xsimd::any(huge) ? xsimd::select(huge, scalar_sine(x), sine) : sine;
 }
 
-// Calls body with the activation as a function of one vector.
-template <class T, class Body>
-FASTCAST_INLINE void with_activation(Activation activation, Body&& body) {
+// Calls body with the activation as a function of one vector, and with its derivative as a
+// function of the activation's input and output.
+template <class T = double, class Body>
+FASTCAST_INLINE void with_activation_and_slope(Activation activation, Body&& body) {
   using V = Vector<T>;
   switch (activation) {
     case Activation::identity:
-      return body([](V x) { return x; });
+      return body([](V x) { return x; }, [](V, V) { return V(T(1)); });
     case Activation::relu:
-      return body([](V x) { return xsimd::max(x, V(T(0))); });
+      return body([](V x) { return xsimd::max(x, V(T(0))); },
+                  [](V x, V) { return xsimd::select(x > V(T(0)), V(T(1)), V(T(0))); });
     case Activation::tanh:
-      return body([](V x) { return fast_tanh(x); });
+      return body([](V x) { return fast_tanh(x); }, [](V, V h) { return T(1) - h * h; });
     case Activation::sigmoid:
-      return body([](V x) { return fast_sigmoid(x); });
+      return body([](V x) { return fast_sigmoid(x); }, [](V, V h) { return h * (T(1) - h); });
     case Activation::sin:
-      return body([](V x) { return fast_sin(x); });
+      return body([](V x) { return fast_sin(x); },
+                  [](V x, V) { return fast_sin(x + T(1.5707963267948966)); });
+    case Activation::cube:
+      return body([](V x) { return x * x * x; }, [](V x, V) { return T(3) * x * x; });
   }
+}
+
+template <class T, class Body>
+FASTCAST_INLINE void with_activation(Activation activation, Body&& body) {
+  with_activation_and_slope<T>(activation,
+                               [&](auto function, auto) FASTCAST_INLINE_LAMBDA { body(function); });
 }
 
 // Applies the activation in place to `rows` rows of `vectors` whole vectors.

@@ -9,7 +9,7 @@ namespace fastcast {
 
 using Index = std::int64_t;
 
-enum class Activation { identity, relu, tanh, sigmoid, sin };
+enum class Activation { identity, relu, tanh, sigmoid, sin, cube };
 
 // Steps count elements, and may be zero or negative.
 template <class T>

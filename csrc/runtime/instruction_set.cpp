@@ -1,5 +1,7 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
+#include "kernels/dynamics/filter.hpp"
 #include "kernels/dynamics/rls.hpp"
+#include "kernels/dynamics/sensitivities.hpp"
 #include "kernels/dynamics/simulate.hpp"
 #include "kernels/rows/apply.hpp"
 #include "kernels/rows/gram.hpp"
@@ -24,7 +26,8 @@ constinit const KernelTable FASTCAST_ISA{
     {window_statistics, scaled_statistics, theta_forecast, theta_workspace, network_forward,
      network_train, network_workspace, series_profiles},
     {kGramSlice, pack_gram_rows, add_gram_panel},
-    {advance, simulate, simulation_workspace, add_row, solve_weights},
+    {advance, simulate, simulation_workspace, slopes_at, linearise_workspace, normal_equations,
+     sensitivity_workspace, filter_step, filter_workspace, add_row, solve_weights},
     {transformer_forward, transformer_workspace},
 };
 

@@ -40,9 +40,18 @@ struct GramKernels {
 };
 
 struct DynamicsKernels {
-  bool (*advance)(const Dynamics&, double* y, const double* u, double* workspace);
-  void (*simulate)(const Dynamics&, const SimulationBatch&, double* workspace);
-  Index (*workspace)(const Dynamics&, Index runs);
+  bool (*advance)(const Transition&, double* y, const double* u, double* workspace);
+  void (*simulate)(const Transition&, const SimulationBatch&, double* workspace);
+  Index (*workspace)(const Transition&, Index runs);
+  void (*slopes)(const Transition&, const double* y, const double* u, double* out,
+                 double* workspace);
+  Index (*linearise_workspace)(const Transition&);
+  void (*normal_equations)(const Transition&, const ErrorRuns&, const NormalEquations&,
+                           double* workspace);
+  Index (*sensitivity_workspace)(const Transition&, const NormalEquations&);
+  bool (*filter_step)(const Transition&, const FilterState&, double* y, const double* u,
+                      const double* measured, double* predicted, double* workspace);
+  Index (*filter_workspace)(const Transition&, Index stride);
   void (*add_row)(const RlsState&, double* row, Index first, double decay);
   void (*solve)(const RlsState&);
 };

@@ -17,15 +17,18 @@ from fastcast.backends.protocol import (
     Engine,
     GramSum,
     RowKernel,
-    Simulator,
     TransformerKernel,
+    TransitionKernels,
     WindowKernels,
 )
+from fastcast.backends.reference.engine import PythonEngine
+from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.plans import monomials
-from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.factor import RlsStart
-from fastcast.plans.rows import Polynomial, RowPlan
+from fastcast.plans.learning import FilterStart
+from fastcast.plans.rows import MONOMIALS, RowPlan
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import DOUBLE, one_of
 
 if TYPE_CHECKING:
@@ -57,19 +60,22 @@ class NativeBackend:
     def gram_sum(self, columns: int) -> GramSum:
         return _core.GramSum(self.isa, columns)
 
-    def simulator(self, plan: DynamicsPlan) -> Simulator:
-        return self._simulator(plan).run
+    def transition(self, plan: Transition) -> TransitionKernels:
+        return self._simulator(plan) if plan.row.expansion.has_kernel else ReferenceTransition(plan)
 
-    def engine(self, plan: DynamicsPlan, start: RlsStart) -> Engine:
+    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
+        if not plan.row.expansion.has_kernel:
+            return PythonEngine(ReferenceTransition, plan, rls, filter)
         reduction = plan.reduction
         encoder = self._program(reduction.encoder, DOUBLE) if reduction else None
         decoder = self._program(reduction.decoder, DOUBLE) if reduction else None
-        return _core.Stepper(self._simulator(plan), encoder, decoder, *start)
+        return _core.Stepper(self._simulator(plan), encoder, decoder, rls, filter)
 
-    def _simulator(self, plan: DynamicsPlan) -> _core.Simulator:
+    def _simulator(self, plan: Transition) -> _core.Simulator:
         program = self._program(plan.row, DOUBLE)
-        sizes = plan.u_channels, plan.y_depth, plan.u_depth
-        return _core.Simulator(program, *plan.taps, *sizes, plan.difference, plan.limit)
+        sizes = plan.u_channels, plan.y_depth, plan.u_depth, plan.latent
+        y_taps, u_taps = (each.tolist() for each in plan.taps)
+        return _core.Simulator(program, y_taps, u_taps, *sizes, plan.difference, plan.limit)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         shape, folded = plan.architecture, should_fold(plan.architecture)
@@ -85,7 +91,7 @@ class NativeBackend:
         kind = _core.RowProgram32 if dtype == np.float32 else _core.RowProgram64
         expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
         readout = readout_rows(plan, dtype) if plan.readout else None
-        if isinstance(expansion, Polynomial):
+        if isinstance(expansion, MONOMIALS):
             tables = monomials.segments(expansion), monomials.stems(expansion)
             return kind.polynomial(self.isa, scaling, *tables, expansion.include_bias, readout)
         layer = hidden_layer(expansion)

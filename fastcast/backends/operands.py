@@ -26,12 +26,7 @@ def scaling_rows(plan: RowPlan, dtype: np.dtype) -> Array:
 
 
 def readout_rows(plan: RowPlan, dtype: np.dtype) -> Array:
-    """Returns (terms, outputs) weights, the intercept first. A constant feature is added to it."""
-    assert plan.readout is not None
-    weights, constant = plan.readout.weights, plan.readout.intercept
-    if plan.expansion.include_bias:
-        weights, constant = weights[1:], constant + weights[0]
-    return np.ascontiguousarray(np.vstack([constant, weights]), dtype)
+    return np.ascontiguousarray(plan.readout_rows(), dtype)
 
 
 def should_fold(shape: Architecture) -> bool:

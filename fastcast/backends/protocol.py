@@ -5,10 +5,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastcast.plans.factor import RlsStart
+from fastcast.plans.learning import FilterStart
 from fastcast.plans.network import InputTables, NetworkPlan, Schedule
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.theta import ThetaPlan
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.transition import Transition
 from fastcast.plans.windows import PanelWindows, WindowScaling
 from fastcast.support.checks import Array
 
@@ -24,16 +27,42 @@ None if X needs checking.
 TransformerKernel = Callable[[Array, Array, Array, int], bool]
 """(past, future, out, threads) fills out, and returns whether it is finite. out is float64."""
 
-Simulator = Callable[[Array, Array, Array, Array, Array, int], None]
-"""Takes (y_past, u_past, u, out, valid_steps, threads). Each array has one row per run.
 
-It fills out, and writes to `valid_steps` the number of steps that each ran before diverging.
-"""
+class Simulator(Protocol):
+    """Runs a transition. Each array has one flat row for each run."""
+
+    def simulate(
+        self,
+        y_past: Array,
+        u_past: Array,
+        u: Array,
+        out: Array,
+        valid_steps: Array,
+        threads: int,
+        /,
+    ) -> None:
+        """Fills out, and writes to `valid_steps` the steps that each ran before diverging."""
+
+    def slopes(self, y: Array, u: Array, steps: int, /) -> Array:
+        """(runs, steps, width, regressors) derivatives, without what `difference` adds. Each run
+        in y and u is its history and then its steps."""
 
 
-class Engine(Protocol):
+class TransitionKernels(Simulator, Protocol):
+    def normal_equations(
+        self, y: Array, u: Array, errors: Array, gain: Array, lengths: Array, trains_nodes: bool, /
+    ) -> tuple[Array, Array]:
+        """Sums Z.T @ Z over the first `lengths` steps of free runs, which are given as in `slopes`.
+
+        Z has a row gain * [derivatives by `Transition.weights`, error, derivatives by the start]
+        for each (runs, steps, measured) error that is not NaN. The first result is the block of
+        the weights and the error. The second has the start's rows, for each run.
+        """
+
+
+class Engine(Simulator, Protocol):
     """The state of a Stepper. If an argument needs converting or the result is not finite, a method
-    changes nothing and returns None or False."""
+    changes nothing and returns None or False. It simulates with the current weights."""
 
     def predict(self, u: Any, out: Any, /) -> Array | None: ...
 
@@ -43,17 +72,22 @@ class Engine(Protocol):
 
     def learn(self, y: Any, u: Any, /) -> bool: ...
 
-    def simulate(
-        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
-    ) -> None:
-        """Runs a Simulator with the current weights."""
+    def follow(self, y: Array, u: Array, out: Array, /) -> int:
+        """Observes a latent model's rows, and writes the prediction of each. Returns the count of
+        rows before one that it refused."""
 
     def history(self) -> tuple[Array, Array]: ...
 
-    def reset(self, y_past: Array, u_past: Array, /) -> None: ...
+    def reset(self, y_past: Array, u_past: Array, covariance: Array | None = None, /) -> None: ...
 
     def learned(self) -> Array | None:
-        """The (targets, 1 + features) weights of the centred terms, or None before `learn`."""
+        """As `Transition.weights`, or None before `learn`."""
+
+    def covariances(self) -> tuple[Array, Array] | None:
+        """A filter's, of the history and of the weights. The second is empty before `learn`."""
+
+    def triangle(self) -> Array | None:
+        """That of recursive least squares."""
 
     def copy(self) -> "Engine": ...
 
@@ -111,5 +145,10 @@ class Backend(Protocol):
 
     def gram_sum(self, columns: int) -> GramSum:
         """`columns` includes the column of ones."""
+
+    def transition(self, plan: Transition) -> TransitionKernels: ...
+
+    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
+        """It learns by `rls` if that is given, and else by the filter."""
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel: ...

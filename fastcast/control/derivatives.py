@@ -1,84 +1,77 @@
-"""Analytic derivatives of a plan's next output."""
-
-from collections.abc import Callable
-from functools import partial
+"""A transition's slopes, arranged as the Jacobians that users ask for, in their units."""
 
 import numpy as np
 
-from fastcast.backends import RowEvaluator
-from fastcast.plans import monomials
-from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.rows import ELM, Expansion, Polynomial, RowPlan
+from fastcast.backends.protocol import Simulator
+from fastcast.control.simulation import simulate_batch
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
-
-_ONE = np.ones(1)
-# Each activation's derivative, in terms of its input z and its output h.
-_SLOPES: dict[str, Callable[[Array, Array], Array]] = {
-    "tanh": lambda z, h: 1 - h * h,
-    "sigmoid": lambda z, h: h * (1 - h),
-    "relu": lambda z, h: z > 0,
-    "sin": lambda z, h: np.cos(z),
-    "identity": lambda z, h: np.ones_like(z),
-}
+from fastcast.support.memory import require_memory
 
 
-class Jacobian:
-    def __init__(self, plan: DynamicsPlan) -> None:
-        self._plan, scaling = plan, plan.row.scaling
-        self._row_slopes = _slope_rule(plan.row.expansion)
-        self._mean: Array | float = scaling.mean if scaling else 0.0
-        self._scale: Array | float = scaling.scale if scaling else 1.0
-
-    def __call__(self, taps: Array, weights: Array) -> tuple[Array, Array]:
-        """Differentiates at the regressors `taps`, with (outputs, features) readout `weights`."""
-        plan, n = self._plan, self._plan.y_channels
-        slopes = self._row_slopes((taps - self._mean) / self._scale, weights) / self._scale
-        by_y = slopes[:, : len(plan.lags) * n].reshape(n, len(plan.lags), n)
-        by_u = slopes[:, len(plan.lags) * n :].reshape(n, len(plan.input_lags), plan.u_channels)
-        if plan.difference:
-            if 1 not in plan.lags:
-                by_y = np.hstack([by_y, np.zeros((n, 1, n))])
-            by_y[:, (*plan.lags, 1).index(1)] += np.eye(n)
-        if plan.reduction:
-            encoder, decoder = plan.reduction.encoder.readout, plan.reduction.decoder.readout
-            assert encoder and decoder
-            by_y = np.tensordot(decoder.weights.T, by_y @ encoder.weights.T, 1)
-            by_u = np.tensordot(decoder.weights.T, by_u, 1)
-        return by_y, by_u
+def by_lags(plan: Transition, slopes: Array) -> tuple[Array, Array]:
+    """As `Stepper.jacobian` describes, from one step's (width, regressors) slopes."""
+    by_y, by_u = plan.by_history(slopes)
+    lags = plan.lags + (1,) * (plan.difference and 1 not in plan.lags)
+    by_y = by_y.reshape(plan.width, plan.y_depth, plan.width)[:, [-lag for lag in lags]]
+    by_u = by_u.reshape(plan.width, plan.u_depth + 1, plan.u_channels)
+    by_u = by_u[:, [-1 - lag for lag in plan.input_lags]]
+    if plan.latent:
+        by_y = by_y[..., : plan.latent]
+    if plan.reduction:
+        by_y = by_y @ plan.reduction.encoder.readout_rows()[1:].T
+    output = _output_map(plan)
+    return np.tensordot(output, by_y, 1), np.tensordot(output, by_u, 1)
 
 
-def _slope_rule(expansion: Expansion) -> Callable[[Array, Array], Array]:
-    """A function from scaled inputs and (outputs, features) weights to (outputs, inputs) slopes."""
-    expand = RowEvaluator(RowPlan(expansion))
-    match expansion:
-        case Polynomial():
-            return partial(_polynomial_slopes, expand, *_power_rule(expansion))
-        case ELM():
-            if not expansion.has_kernel:
-                raise ValueError(f"A Jacobian needs one of the activations {', '.join(_SLOPES)}.")
-            return partial(_elm_slopes, expand, expansion)
-    return lambda x, weights: weights
-
-
-def _elm_slopes(expand: RowEvaluator, elm: ELM, x: Array, weights: Array) -> Array:
-    n, z = len(x), x @ elm.weights + elm.bias
-    slope = _SLOPES[str(elm.activation)](z, expand.run(x[None])[0, n:])
-    return weights[:, :n] + (weights[:, n:] * slope) @ elm.weights.T
-
-
-def _polynomial_slopes(
-    expand: RowEvaluator, powers: Array, lowered: Array, x: Array, weights: Array
+def run_jacobian(
+    plan: Transition, simulator: Simulator, start: tuple[Array, Array], u: Array
 ) -> Array:
-    return weights @ (powers * np.concatenate([expand.run(x[None])[0], _ONE]).take(lowered))
+    """(runs, steps, outputs, steps, inputs) derivatives of free runs from one start, by their
+    inputs. They are NaN from where a run diverges."""
+    (count, steps, inputs), width, (y_taps, u_taps) = u.shape, plan.width, plan.taps
+    size = 16 * count * (plan.y_depth + steps) * max(width, plan.y_channels) * steps * inputs
+    require_memory(size, f"The Jacobian of {count:,} runs of {steps:,} steps", "Use shorter ones.")
+    rows, valid_steps = simulate_batch(simulator, width, *start, u)
+    is_lost = np.arange(steps) >= valid_steps[:, None]
+    rows[is_lost] = 0
+    y, u = (
+        np.hstack([past.repeat(count, axis=0), each.reshape(count, steps * each.shape[2])])
+        for past, each in zip(start, (rows, u), strict=True)
+    )
+    slopes = simulator.slopes(y, u, steps)
+    by_input = np.zeros((count, (plan.y_depth + steps) * width, steps * inputs))
+    for step in range(steps):
+        at, read = (plan.y_depth + step) * width, step * inputs + u_taps
+        now = slopes[:, step, :, : len(y_taps)] @ by_input[:, at + y_taps]
+        now[..., read[read >= 0]] += slopes[:, step, :, len(y_taps) :][..., read >= 0]
+        by_input[:, at : at + width] = now + (
+            by_input[:, at - width : at] if plan.difference else 0
+        )
+    by_input = by_input[:, plan.y_depth * width :].reshape(count, steps, width, steps * inputs)
+    result = (_output_map(plan) @ by_input).reshape(count, steps, plan.y_channels, steps, inputs)
+    result[is_lost] = np.nan
+    return result
 
 
-def _power_rule(polynomial: Polynomial) -> tuple[Array, Array]:
-    """Two (features, inputs) tables: each exponent, and the column in which that exponent is one
-    less. Column -1 stands for the constant 1."""
-    powers = monomials.powers(polynomial)
-    column_of = {row.tobytes(): at for at, row in enumerate(powers)}
-    unit, lowered = np.eye(powers.shape[1], dtype=powers.dtype), np.full(powers.shape, -1)
-    for column, variable in np.argwhere(powers):
-        one_less = powers[column] - unit[variable]
-        lowered[column, variable] = column_of.get(one_less.tobytes(), -1)
-    return powers.astype(np.float64), lowered
+def state_matrices(plan: Transition, slopes: Array) -> tuple[Array, Array, Array, Array]:
+    """A, B, C and D from one step's slopes. The state is the latent one or else the past rows,
+    newest first; and then each input's past values, newest first, as far back as it is read."""
+    by_y, by_u = plan.by_history(slopes)
+    past, inputs = plan.y_depth * plan.width, plan.u_channels
+    size = past + plan.u_depth * inputs
+    row, unit = np.hstack([by_y, by_u]), np.eye(size + inputs)
+    following = np.vstack([np.vstack([unit[:past], row])[plan.width :], unit[past + inputs :]])
+    kept = np.arange(past).reshape(plan.y_depth, plan.width)[::-1, : plan.latent or None].ravel()
+    for channel in range(inputs):
+        taps = plan.taps[1][plan.taps[1] % inputs == channel]
+        kept = np.append(kept, size + np.arange(channel - inputs, taps.min(initial=0) - 1, -inputs))
+    following, output = following[kept], _output_map(plan) @ row
+    return following[:, kept], following[:, size:], output[:, kept], output[:, size:]
+
+
+def _output_map(plan: Transition) -> Array:
+    """(outputs, width): the slopes of the user's outputs by a row."""
+    if plan.reduction:
+        return plan.reduction.decoder.readout_rows()[1:].T
+    return np.eye(plan.y_channels, plan.width, plan.latent)

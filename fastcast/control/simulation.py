@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.backends import RowEvaluator, get_num_threads
 from fastcast.backends.protocol import Simulator
-from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.transition import Transition
 from fastcast.support import checks
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
@@ -22,7 +22,9 @@ def is_batch(values: Any) -> bool:
     return values is not None and np.ndim(values) == 3
 
 
-def as_runs(values: Any, name: str, channels: int, last: int | None = None) -> Array:
+def as_runs(
+    values: Any, name: str, channels: int, last: int | None = None, allows_nan: bool = False
+) -> Array:
     """Converts to (runs, steps, channels), keeping only the `last` steps if given. A 1-D array is a
     time series if there is one channel, and otherwise a single step."""
     given = runs = checks.as_numbers(values, name)
@@ -34,44 +36,20 @@ def as_runs(values: Any, name: str, channels: int, last: int | None = None) -> A
             f"Pass (steps, {channels}), or (runs, steps, {channels}) for a batch."
         )
     if last and runs.shape[-2] > last:
-        runs = checks.as_finite(runs[..., -last:, :], f"The end of {name}")
+        runs = checks.as_finite(runs[..., -last:, :], f"The end of {name}", allows_nan)
     else:
-        runs = checks.as_finite(runs, name)
+        runs = checks.as_finite(runs, name, allows_nan)
     return runs if runs.ndim == 3 else runs[None]
 
 
-def require_inputs(plan: DynamicsPlan, u: Any, name: str = "u") -> None:
+def require_inputs(plan: Transition, u: Any, name: str = "u") -> None:
     if u is None and plan.u_channels:
         raise ValueError(f"The model was fitted with {plan.u_channels} input(s). Pass {name}.")
     if u is not None and not plan.u_channels and np.size(u):
         raise ValueError(f"The model was fitted without inputs. Leave {name} out.")
 
 
-def initial_conditions(plan: DynamicsPlan, y_past: Any, u_past: Any) -> tuple[Array, Array]:
-    """Returns the histories that the model reads, one flat row per run, with y encoded."""
-    if not plan.u_channels:
-        require_inputs(plan, u_past, "u_past")
-    y = _last_rows(y_past, "y_past", plan.full_channels, plan.y_depth)
-    u = _last_rows(u_past, "u_past", plan.u_channels, plan.u_depth)
-    if plan.reduction and plan.y_depth:
-        rows = y.reshape(-1, plan.full_channels)
-        y = RowEvaluator(plan.reduction.encoder).run(rows).reshape(len(y), -1)
-    return y, u
-
-
-def _last_rows(values: Any, name: str, channels: int, depth: int) -> Array:
-    if not depth:
-        return np.empty((len(values) if is_batch(values) else 1, 0))
-    runs = np.empty((1, 0)) if values is None else as_runs(values, name, channels, depth)
-    if runs.shape[1] < depth:
-        raise ValueError(
-            f"{name} has {runs.shape[1]} row(s), but the model looks {depth} step(s) back. Pass "
-            "at least so many, newest last."
-        )
-    return runs.reshape(len(runs), depth * channels)
-
-
-def future_inputs(plan: DynamicsPlan, u: Any, steps: int | None) -> Array:
+def future_inputs(plan: Transition, u: Any, steps: int | None) -> Array:
     require_inputs(plan, u)
     if steps is not None:
         steps = checks.whole_number(steps, "steps", least=0)
@@ -105,7 +83,7 @@ def simulate_batch(
     u = u.reshape(len(u), steps * u.shape[2])
     out, valid_steps = np.empty((count, steps * width)), np.empty(count, np.int64)
     y_past, u_past, u = _for_each(y_past, count), _for_each(u_past, count), _for_each(u, count)
-    simulator(y_past, u_past, u, out, valid_steps, get_num_threads())
+    simulator.simulate(y_past, u_past, u, out, valid_steps, get_num_threads())
     return out.reshape(count, steps, width), valid_steps
 
 
@@ -115,7 +93,7 @@ def _for_each(rows: Array, count: int) -> Array:
 
 
 def free_runs(
-    plan: DynamicsPlan,
+    plan: Transition,
     simulator: Simulator,
     start: tuple[Array, Array],
     u: Array,
@@ -124,7 +102,7 @@ def free_runs(
     """Returns (runs, steps, channels) outputs, decoded to the user's channels."""
     if on_divergence != "raise":
         checks.one_of(on_divergence, "on_divergence", ("raise", "nan"))
-    out, valid_steps = simulate_batch(simulator, plan.y_channels, *start, u)
+    out, valid_steps = simulate_batch(simulator, plan.width, *start, u)
     count, steps = out.shape[:2]
     lost = None
     if np.count_nonzero(valid_steps - steps):
@@ -137,9 +115,11 @@ def free_runs(
             )
         lost = np.arange(steps) >= valid_steps[:, None]
         out[lost] = 0
+    if plan.latent:
+        out = np.ascontiguousarray(out[..., plan.latent :])
     if plan.reduction:
-        out = RowEvaluator(plan.reduction.decoder).run(out.reshape(-1, plan.y_channels))
-        out = out.reshape(count, steps, plan.full_channels)
+        out = RowEvaluator(plan.reduction.decoder).run(out.reshape(-1, plan.width))
+        out = out.reshape(count, steps, plan.y_channels)
     if lost is not None:
         out[lost] = np.nan
     return out

@@ -1,6 +1,5 @@
 """A fitted model with its state, for use in a control loop."""
 
-from functools import cached_property
 from typing import Any, NoReturn, Self
 
 import numpy as np
@@ -8,54 +7,47 @@ import numpy as np
 from fastcast.backends import current_backend
 from fastcast.backends.protocol import Engine
 from fastcast.control import simulation
-from fastcast.control.derivatives import Jacobian
-from fastcast.control.engines import make_engine, regressors
-from fastcast.modelfile.file import ModelFile
+from fastcast.control.derivatives import by_lags, run_jacobian
+from fastcast.control.fitted import FittedModel
+from fastcast.control.starting import start_engine
 from fastcast.modelfile.registry import cannot_learn
-from fastcast.plans.dynamics import DynamicsPlan
-from fastcast.plans.factor import Factor, RlsStart
 from fastcast.support import checks
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
 
 
 class Stepper:
-    """A NARX model with its state, advanced one step at a time. Make one with `NARX.stepper` or
-    `Stepper.load`, and use it from one thread at a time.
+    """A `NARX` or `StateSpace` model with its state, advanced one step at a time. Make one with the
+    model's `stepper` or with `Stepper.load`, and use it from one thread at a time.
 
     y and u are one row each. Given as floats or float64 arrays, `step(out=...)`, `observe` and
     `learn` allocate nothing on the native back end. A call that raises has changed nothing.
     """
 
     def __init__(
-        self,
-        plan: DynamicsPlan,
-        factor: Factor | None,
-        alpha: float,
-        names: tuple[list[str], list[str]],
-        y_past: Any,
-        u_past: Any = None,
-        forgetting: float = 1.0,
+        self, model: FittedModel, y_past: Any, u_past: Any = None, forgetting: float = 1.0
     ) -> None:
-        if factor is not None:
-            factor.expect_fit(plan.row)
-        forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
-        self._plan, self._names, self._can_learn = plan, names, factor is not None
-        start = factor.rls_start(alpha, forgetting) if factor else RlsStart.unused(plan.row)
-        self._attach(make_engine(current_backend(), plan, start))
-        self.reset(y_past, u_past)
+        self._forgetting = checks.real_number(forgetting, "forgetting", 0.5, 1)
+        self._model, self._plan, self._names = model, model.plan, model.names
+        self._can_learn = bool(model.factor or model.covariance)
+        self._attach(current_backend().engine(model.plan, *model.estimators(self._forgetting)))
+        if y_past is None and u_past is None and model.state:
+            self._engine.reset(*model.state)
+        else:
+            self.reset(y_past, u_past)
 
     @classmethod
     def load(
-        cls, path: PathLike, y_past: Any, u_past: Any = None, *, forgetting: float = 1.0
+        cls, path: PathLike, y_past: Any = None, u_past: Any = None, *, forgetting: float = 1.0
     ) -> Self:
-        """Opens a saved NARX without importing scikit-learn, pandas, Numba or torch."""
-        file = ModelFile.read(path)
-        if file.kind != "NARX":
-            raise ValueError(f"{path} holds a {file.kind}, but a Stepper needs a NARX.")
-        plan, factor, alpha = map(file.decode, ("plan_", "factor_", "alpha_"))
-        names = file.decode("output_names_"), file.decode("input_names_")
-        return cls(plan, factor, alpha, names, y_past, u_past, forgetting)
+        """Opens a saved model without importing scikit-learn, pandas, Numba or torch. Given no
+        history, a file from `Stepper.save` goes on from the state that it was saved in."""
+        return cls(FittedModel.read(path), y_past, u_past, forgetting)
+
+    def save(self, path: PathLike, *, trainable: bool = True) -> None:
+        """Writes the model with what it has learned, and the state. `Stepper.load` opens the file,
+        and `fastcast.load` opens it as a model."""
+        self._model.as_now(self._engine, self._forgetting).save(path, trainable=trainable)
 
     # For speed, each method passes its arguments on unchecked, and checks them only on a refusal.
 
@@ -70,71 +62,71 @@ class Stepper:
         return self._checked(self._step, u, out) if result is None else result
 
     def observe(self, y: Any, u: Any = None) -> None:
-        """Records a measurement and the input that led to it."""
+        """Records a measurement and the input that led to it. A `StateSpace` corrects its state by
+        it, and takes NaN for an output that was not measured."""
         if not (self._observe(y, u) or self._observe(self._output(y), self._input(u))):
             _refuse_measurement()
 
     def learn(self, y: Any, u: Any = None) -> None:
-        """Updates the weights by recursive least squares, then observes."""
+        """Updates the readout's weights, and observes."""
         if not self._can_learn:
             raise cannot_learn("learn")
         if not (self._learn(y, u) or self._learn(self._output(y), self._input(u))):
             _refuse_measurement()
 
     def rollout(
-        self, u: Any = None, *, steps: int | None = None, on_divergence: str = "raise"
-    ) -> Array:
+        self,
+        u: Any = None,
+        *,
+        steps: int | None = None,
+        on_divergence: str = "raise",
+        jacobian: bool = False,
+    ) -> Any:
         """Simulates from the current state without changing it. Inputs of shape (candidates, steps,
         inputs) give (candidates, steps, outputs). `on_divergence="nan"` fills a diverged run with
-        NaN instead of raising."""
+        NaN instead of raising.
+
+        With `jacobian=True` it returns the run and its derivatives by the inputs, as (steps,
+        outputs, steps, inputs) for each candidate.
+        """
         checks.require_same_order(u, self._names[1])
-        y_past, u_past = self._engine.history()
-        future = simulation.future_inputs(self._plan, u, steps)
-        start = y_past[None], u_past[None]
-        result = simulation.free_runs(
-            self._plan, self._engine.simulate, start, future, on_divergence
-        )
-        return result if simulation.is_batch(u) else result[0]
+        plan, (y_past, u_past) = self._plan, self._engine.history()
+        future, start = simulation.future_inputs(plan, u, steps), (y_past[None], u_past[None])
+        result = simulation.free_runs(plan, self._engine, start, future, on_divergence)
+        chosen = slice(None) if simulation.is_batch(u) else 0
+        if jacobian is False or not checks.one_of(jacobian, "jacobian", (True, False)):
+            return result[chosen]
+        return result[chosen], run_jacobian(plan, self._engine, start, future)[chosen]
 
     def jacobian(self, u: Any = None) -> tuple[Array, Array]:
         """The derivatives of `predict(u)` by past outputs and by inputs, in your units: each
         (outputs, lags, channels), in the order of the model's lags. With `difference`, lag 1 is
-        added at the end if it is not among them."""
-        assert self._plan.row.readout
-        learned = self._engine.learned()
-        weights = self._plan.row.readout.weights.T if learned is None else learned[:, 1:]
-        taps = regressors(self._plan, *self._engine.history(), self._input(u))
-        return self._differentiate(taps, weights)
+        added at the end if it is not among them. For a `StateSpace`, the first is by its state, as
+        (outputs, 1, states)."""
+        y_past, u_past = self._engine.history()
+        y, u = np.append(y_past, np.zeros(self._plan.width)), np.append(u_past, self._input(u))
+        return by_lags(self._plan, self._engine.slopes(y[None], u[None], 1)[0, 0])
 
     def reset(self, y_past: Any, u_past: Any = None) -> None:
         """Starts again from these histories, newest row last. What was learned is kept."""
         for values, names in zip((y_past, u_past), self._names, strict=True):
             checks.require_same_order(values, names)
-        y, u = simulation.initial_conditions(self._plan, y_past, u_past)
-        if len(y) != 1 or len(u) != 1:
-            raise ValueError(
-                "A stepper follows one run. Pass y_past and u_past as (steps, channels)."
-            )
-        self._engine.reset(y, u)
+        start_engine(self._engine, self._plan, y_past, u_past)
 
     def copy(self) -> Self:
         """An independent stepper with the same state and weights."""
         twin = object.__new__(type(self))
-        twin._plan, twin._names, twin._can_learn = self._plan, self._names, self._can_learn
+        vars(twin).update(vars(self))
         twin._attach(self._engine.copy())
         return twin
 
     __copy__ = copy
 
     def __reduce__(self) -> NoReturn:
-        raise TypeError("A Stepper cannot be pickled. Save its NARX, and use Stepper.load.")
+        raise TypeError("A Stepper cannot be pickled. Use its save, and Stepper.load.")
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self.copy()
-
-    @cached_property
-    def _differentiate(self) -> Jacobian:
-        return Jacobian(self._plan)
 
     def _attach(self, engine: Engine) -> None:
         """Caches the engine's bound methods, because each lookup would allocate one."""
@@ -143,7 +135,7 @@ class Stepper:
 
     def _checked(self, call: Any, u: Any, out: Any) -> Array:
         if out is not None:
-            checks.require_out(out, (self._plan.full_channels,), checks.DOUBLE)
+            checks.require_out(out, (self._plan.y_channels,), checks.DOUBLE)
         result = call(self._input(u), None)
         if result is None:
             raise simulation.DivergenceError(
@@ -161,11 +153,11 @@ class Stepper:
 
     def _output(self, y: Any) -> Array:
         checks.require_same_order(y, self._names[0])
-        return _one_row(y, "y", self._plan.full_channels)
+        return _one_row(y, "y", self._plan.y_channels, bool(self._plan.latent))
 
 
-def _one_row(values: Any, name: str, channels: int) -> Array:
-    row = checks.as_finite(values, name).flatten()
+def _one_row(values: Any, name: str, channels: int, allows_nan: bool = False) -> Array:
+    row = checks.as_finite(values, name, allows_nan).flatten()
     if len(row) != channels:
         raise ValueError(
             f"{name} must be one row of {channels} value(s), but has shape {np.shape(values)}."

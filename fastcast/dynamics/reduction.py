@@ -7,8 +7,8 @@ import numpy as np
 from sklearn.base import clone
 
 from fastcast.backends import RowEvaluator
-from fastcast.plans.dynamics import Reduction
 from fastcast.plans.rows import Linear, Readout, RowPlan
+from fastcast.plans.transition import Reduction
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices
 

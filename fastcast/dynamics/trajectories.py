@@ -1,14 +1,17 @@
 """Concatenated trajectories, which produce their lagged regressors a block at a time."""
 
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fastcast.ridge.rows import RowBlock, Rows
+from fastcast.plans.rows import Scaling
+from fastcast.ridge.rows import Rows, standard_scaling
 from fastcast.support.checks import Array, as_finite
 from fastcast.support.indexing import concatenated_ranges
+from fastcast.support.notices import note
 
 
 def is_several(values: Any) -> bool:
@@ -21,19 +24,19 @@ def is_several(values: Any) -> bool:
     return not (is_rows and len(set(map(len, values))) == 1)
 
 
-def _matrix(values: Any, name: str) -> Array:
-    array = as_finite(values, name)
+def _matrix(values: Any, name: str, allows_nan: bool) -> Array:
+    array = as_finite(values, name, allows_nan)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise ValueError(f"{name} has shape {array.shape}. Pass (time,) or (time, channels).")
     return array[:, None] if array.ndim == 1 else array
 
 
-def _concatenated(values: Any, name: str) -> tuple[Array, list[int]]:
+def _concatenated(values: Any, name: str, allows_nan: bool) -> tuple[Array, list[int]]:
     """Returns the concatenated trajectories and the length of each."""
     if not is_several(values):
-        matrix = np.ascontiguousarray(_matrix(values, name))
+        matrix = np.ascontiguousarray(_matrix(values, name, allows_nan))
         return matrix, [len(matrix)]
-    parts = [_matrix(each, f"{name}[{i}]") for i, each in enumerate(values)]
+    parts = [_matrix(each, f"{name}[{i}]", allows_nan) for i, each in enumerate(values)]
     if not parts:
         raise ValueError(f"{name} holds no trajectories.")
     for i, part in enumerate(parts):
@@ -44,6 +47,12 @@ def _concatenated(values: Any, name: str) -> tuple[Array, list[int]]:
     return np.concatenate(parts), [len(part) for part in parts]
 
 
+def _scaling_of(values: Array) -> Scaling:
+    if not values.shape[1]:
+        return Scaling(np.empty(0), np.empty(0))
+    return standard_scaling(Rows.of(values, values), values.shape[1])
+
+
 @dataclass
 class Trajectories:
     y: Array
@@ -51,15 +60,68 @@ class Trajectories:
     lengths: Array
 
     @classmethod
-    def read(cls, y: Any, u: Any) -> "Trajectories":
-        y, lengths = _concatenated(y, "y")
-        u, input_lengths = (y[:, :0], lengths) if u is None else _concatenated(u, "u")
+    def read(cls, y: Any, u: Any, allows_nan: bool = False) -> "Trajectories":
+        """With `allows_nan`, a missing output stays NaN and a missing input is interpolated."""
+        y, lengths = _concatenated(y, "y", allows_nan)
+        u, input_lengths = (y[:, :0], lengths) if u is None else _concatenated(u, "u", allows_nan)
         if lengths != input_lengths:
             raise ValueError(
                 f"y has {lengths[:10]} rows but u has {input_lengths[:10]}. Give u a row for each "
                 "row of y, in each trajectory."
             )
-        return cls(y, u, np.array(lengths))
+        data = cls(y, u, np.array(lengths))
+        if allows_nan and (missing := np.isnan(u).sum()):
+            note(f"u lacks {missing:,} value(s), which were interpolated.")
+            data.u = data._interpolated(u, "u")
+        return data
+
+    @property
+    def channels(self) -> tuple[int, int]:
+        return self.y.shape[1], self.u.shape[1]
+
+    @cached_property
+    def filled_y(self) -> Array:
+        return self._interpolated(self.y, "y")
+
+    @cached_property
+    def scalings(self) -> tuple[Scaling, Scaling]:
+        return _scaling_of(self.filled_y), _scaling_of(self.u)
+
+    @property
+    def spread(self) -> Array:
+        """The standard deviation of each output, or 1 for a constant one."""
+        return self.scalings[0].scale
+
+    def standardised(self) -> "Trajectories":
+        y, u = self.scalings
+        return Trajectories((self.y - y.mean) / y.scale, (self.u - u.mean) / u.scale, self.lengths)
+
+    def with_inputs_delayed(self, lags: tuple[int, ...]) -> "Trajectories":
+        """The first rows of each trajectory are then not valid."""
+        if not any(lags):
+            return self
+        delayed = copy(self)
+        delayed.u = np.column_stack(list(map(np.roll, self.u.T, lags)))
+        return delayed
+
+    @cached_property
+    def limits(self) -> Array:
+        """The least and the greatest value of each output, and then of each input."""
+        columns = *self.filled_y.T, *self.u.T
+        return np.array([[each.min() for each in columns], [each.max() for each in columns]])
+
+    def _interpolated(self, values: Array, name: str) -> Array:
+        is_missing = np.isnan(values)
+        if not is_missing.any():
+            return values
+        # Trajectories lie far apart on this axis, so that each fills its ends from its own rows.
+        at = np.arange(len(values)) + 2.0**30 * np.arange(len(self.lengths)).repeat(self.lengths)
+        filled = values.copy()
+        for channel, holes in enumerate(is_missing.T):
+            if holes.all():
+                raise ValueError(f"Channel {channel} of {name} has no values. Leave it out.")
+            filled[holes, channel] = np.interp(at[holes], at[~holes], values[~holes, channel])
+        return filled
 
     @cached_property
     def ends(self) -> Array:
@@ -82,8 +144,14 @@ class Trajectories:
         return [(rows[at], rows[at : at + size]) for at in range(0, len(rows), size)]
 
     def delayed(
-        self, rows: Array | slice, lags: tuple[int, ...], input_lags: tuple[int, ...]
+        self,
+        rows: Array | slice,
+        lags: tuple[int, ...],
+        input_lags: tuple[int, ...],
+        used: Array | None = None,
     ) -> Array:
+        if used is not None:
+            return self.delayed(rows, lags, input_lags)[:, used]
         if not isinstance(rows, slice):
             return np.hstack([_lagged(self.y, rows, lags), _lagged(self.u, rows, input_lags)])
         first, last = rows.start, rows.stop
@@ -95,16 +163,6 @@ class Trajectories:
         """The histories that start a run at each row."""
         y_past = _lagged(self.y, rows, range(y_depth, 0, -1))
         return y_past, _lagged(self.u, rows, range(u_depth, 0, -1))
-
-    def training_rows(
-        self, rows: Array, lags: tuple[int, ...], input_lags: tuple[int, ...], difference: bool
-    ) -> Rows:
-        def read(part: slice) -> RowBlock:
-            at = rows[part]
-            target = self.y[at] - self.y[at - 1] if difference else self.y[at]
-            return RowBlock(self.delayed(at, lags, input_lags), target)
-
-        return Rows(len(rows), self.y.shape[1], read)
 
 
 def _lagged(values: Array, rows: Array, lags: Any) -> Array:

@@ -23,6 +23,7 @@ MODEL_TYPES = {
     "delay_embedding": ("fastcast.features", "DelayEmbedding"),
     "feature_ridge": ("fastcast.ridge", "FeatureRidge"),
     "narx": ("fastcast.dynamics", "NARX"),
+    "state_space": ("fastcast.dynamics", "StateSpace"),
     "transformer": ("fastcast.transformer", "Transformer"),
     "forecaster": ("fastcast.forecast.forecaster", "Forecaster"),
 }

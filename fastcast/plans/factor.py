@@ -11,6 +11,9 @@ from fastcast.plans.rows import RowPlan
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
 
+# No row can outweigh this, and its square is still finite.
+_PINNING_PENALTY = 1e120
+
 
 class RlsStart(NamedTuple):
     """The initial state of recursive least squares (RLS), on the terms [1, features - mean].
@@ -29,11 +32,11 @@ class RlsStart(NamedTuple):
     forgetting: float
     floor_rows: int
 
-    @classmethod
-    def unused(cls, plan: RowPlan) -> "RlsStart":
-        """For an engine that will never be asked to learn."""
-        n, columns = plan.expansion.n_features, plan.expansion.n_features + plan.n_outputs
-        return Factor(np.zeros((1, columns)), np.zeros(columns), 1.0, 1.0, n).rls_start(1.0, 1.0)
+    def factor_of(self, triangle: Array, count: float) -> "Factor":
+        """Turns a later triangle back into a factor, which then holds the penalty too."""
+        first, terms = triangle[0], len(triangle)
+        mean = self.mean + first[1:] / first[0]
+        return Factor(np.triu(triangle[1:, 1:]), mean, float(first[0] ** 2), count, terms - 1)
 
 
 @record("least_squares_factor")
@@ -89,13 +92,16 @@ class Factor:
         total, gap = self.weight + weight, mean - self.mean
         return self.mean + gap * (weight / total), gap * np.sqrt(self.weight * weight / total)
 
-    def rls_start(self, alpha: float, forgetting: float) -> RlsStart:
+    def rls_start(self, alpha: float, forgetting: float, free: Array | None = None) -> RlsStart:
+        """Features that are not `free` keep a weight of zero."""
         n, terms = self.n_features, self.n_features + 1
         require_memory(48 * n * n, f"A stepper on {n:,} features", "Use fewer.")
         known = self.rotated().triangle
         norms = np.linalg.norm(known[:, :n], axis=0)
         # A minimal penalty keeps the factor invertible if a column is constant or duplicated.
         penalty = np.maximum(np.sqrt(alpha), np.where(norms > 0, 1e-11 * norms, alpha == 0))
+        if free is not None:
+            penalty[~free] = _PINNING_PENALTY
         rows = np.vstack([known, np.eye(n, len(self.mean)) * penalty[:, None]])
         triangle = np.zeros((terms, len(self.mean) + 1))
         triangle[0, 0], triangle[1:, 1:] = np.sqrt(self.weight), np.linalg.qr(rows, "r")[:n]

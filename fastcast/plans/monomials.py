@@ -7,11 +7,11 @@ from functools import lru_cache
 
 import numpy as np
 
-from fastcast.plans.rows import Polynomial
+from fastcast.plans.rows import Polynomial, SparsePolynomial
 from fastcast.support.checks import Array
 
 
-def segments(polynomial: Polynomial) -> Array:
+def segments(polynomial: Polynomial | SparsePolynomial) -> Array:
     """Returns a row (factor, source, target, length) for each segment of consecutive monomials.
     Columns count from the first monomial of degree 1, and each segment is computed as:
 
@@ -20,6 +20,10 @@ def segments(polynomial: Polynomial) -> Array:
     The monomials of one degree that start with input i are input i times those of the degree
     before that start with input i or a later one.
     """
+    if isinstance(polynomial, SparsePolynomial):
+        source, factor = polynomial.products.T
+        target = polynomial.n_inputs + np.arange(len(source))
+        return np.column_stack([factor, source, target, np.ones_like(target)])
     return _segments(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
 
 
@@ -35,12 +39,17 @@ def _segments(n: int, degree: int, skip: int) -> Array:
     return np.concatenate(table, dtype=np.int64)
 
 
-def stems(polynomial: Polynomial) -> Array:
+def stems(polynomial: Polynomial | SparsePolynomial) -> Array:
     """Returns (parent, factor, first) for each stem: 1, and every monomial below the top degree.
 
     A stem is its parent times input `factor`. The monomials of the top degree are, in order, each
     stem times each input from `first` on; `first` is past the inputs for a stem of lower degree.
+    In a sparse polynomial, every monomial is a stem.
     """
+    if isinstance(polynomial, SparsePolynomial):
+        n, (source, factor) = polynomial.n_inputs, polynomial.products.T
+        parents, factors = np.r_[np.zeros(1 + n, np.int64), source + 1], np.r_[0, :n, factor]
+        return np.column_stack([parents, factors, np.full_like(parents, n)])
     return _stems(polynomial.n_inputs, polynomial.top_degree, int(polynomial.interaction_only))
 
 
@@ -59,7 +68,7 @@ def _stems(n: int, degree: int, skip: int) -> Array:
     return np.concatenate(table, dtype=np.int64)
 
 
-def powers(polynomial: Polynomial) -> Array:
+def powers(polynomial: Polynomial | SparsePolynomial) -> Array:
     """Returns the (features, inputs) exponents of each input in each column."""
     n, bias = polynomial.n_inputs, int(polynomial.include_bias)
     table = np.zeros((polynomial.n_features, n), np.int64)

@@ -5,11 +5,15 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
 
+import numpy as np
+
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
 
 ACTIVATIONS = ("tanh", "sigmoid", "relu", "sin", "identity")
+# Only trained nodes may be cubes: random ones would grow without bound.
+NODE_ACTIVATIONS = (*ACTIVATIONS, "cube")
 
 
 class Expansion(Protocol):
@@ -90,6 +94,33 @@ class Polynomial:
         return count - (not self.include_bias)
 
 
+@record("sparse_polynomial")
+class SparsePolynomial:
+    """The inputs, then a few monomials. Each row of `products` is an earlier feature, and the
+    input that multiplies it."""
+
+    n_inputs: int
+    products: Array
+
+    include_bias, has_kernel, is_unbounded = False, True, True
+
+    def __post_init__(self) -> None:
+        expect(type(self.n_inputs) is int and self.n_inputs > 0, "a polynomial needs inputs")
+        expect(
+            self.products.dtype == np.int64 and self.products.shape[1:] == (2,), "wrong products"
+        )
+        earlier, factor = self.products.T
+        fits = (earlier < self.n_inputs + np.arange(len(earlier))) & (factor < self.n_inputs)
+        expect((fits & (earlier >= 0) & (factor >= 0)).all(), "a product lacks its factors")
+
+    @property
+    def n_features(self) -> int:
+        return self.n_inputs + len(self.products)
+
+
+MONOMIALS = (Polynomial, SparsePolynomial)
+
+
 @record("elm")
 class ELM:
     """The inputs, then an extreme learning machine's layer: activation(x @ weights + bias)."""
@@ -104,7 +135,8 @@ class ELM:
         expect_array(self.weights, "the ELM's weights", None, None)
         expect_array(self.bias, "the ELM's bias", self.weights.shape[1])
         expect(self.n_inputs > 0, "an ELM needs inputs")
-        expect(callable(self.activation) or self.activation in ACTIVATIONS, "unknown activation")
+        is_known = callable(self.activation) or self.activation in NODE_ACTIVATIONS
+        expect(is_known, "unknown activation")
 
     @property
     def n_inputs(self) -> int:
@@ -167,3 +199,11 @@ class RowPlan:
     @property
     def n_outputs(self) -> int:
         return self.expansion.n_features if self.readout is None else len(self.readout.intercept)
+
+    def readout_rows(self) -> Array:
+        """(terms, outputs) weights, the intercept first. A constant feature is added to it."""
+        assert self.readout is not None
+        weights, constant = self.readout.weights, self.readout.intercept
+        if self.expansion.include_bias:
+            weights, constant = weights[1:], constant + weights[0]
+        return np.concatenate([constant[None], weights])

@@ -76,10 +76,10 @@ def as_floats(values: Any, name: str) -> Array:
     return array.astype(float_type(array.dtype), copy=not array.flags.aligned)
 
 
-def as_finite(values: Any, name: str) -> Array:
+def as_finite(values: Any, name: str, allows_nan: bool = False) -> Array:
     array = as_numbers(values, name)
     array = array.astype(DOUBLE, copy=not array.flags.aligned)
-    require_finite(array, name)
+    require_finite(np.where(np.isnan(array), 0, array) if allows_nan else array, name)
     return array
 
 
@@ -151,6 +151,17 @@ def whole_number(value: Any, name: str, least: int = 1, most: float = _LARGEST_C
     if int(value) > most:
         raise ValueError(f"{name} must be at most {most:,}, not {value}.")
     return int(value)
+
+
+def is_auto(value: Any, name: str) -> bool:
+    """Any other word is an error."""
+    if isinstance(value, str) and value != "auto":
+        raise ValueError(f"{name} takes no word but 'auto', not {value!r}. Pass that or numbers.")
+    return isinstance(value, str)
+
+
+def whole_or_auto(value: Any, name: str, least: int, most: float = _LARGEST_COUNT) -> int | None:
+    return None if is_auto(value, name) else whole_number(value, name, least, most)
 
 
 def real_number(value: Any, name: str, least: float = -math.inf, most: float = math.inf) -> float:

@@ -35,7 +35,7 @@ def test_steps_rollouts_and_observations_match_the_model(backend, options):
 @pytest.mark.parametrize("alpha", [0, 0.3])
 def test_learning_without_forgetting_equals_the_batch_fit(backend, name, alpha):
     options, (y, u) = (
-        VARIANTS[name] | {"standardize": False, "alpha": alpha},
+        VARIANTS[name] | {"standardize": False, "alpha": alpha, "loss": "one_step"},
         driven_plant(400, noise=0.05),
     )
     model = fc.NARX(**options).fit(y[:250], u[:250])
@@ -64,7 +64,7 @@ def test_forgetting_follows_a_changed_plant_alike_on_every_back_end(backend):
 
 def test_a_million_poorly_excited_steps_leave_the_model_sound(rng):
     y, u = driven_plant(noise=1e-3)
-    model = fc.NARX(features=fc.PolynomialFeatures(), alpha=1e-9).fit(y, u)
+    model = fc.NARX(features=fc.PolynomialFeatures(), alpha=1e-9, loss="one_step").fit(y, u)
     stepper = model.stepper(np.zeros((2, 2)), np.zeros((2, 1)), forgetting=0.98)
     for measured in rng.normal(0, 1e-3, (1_000_000, 2)):
         stepper.learn(measured, 0.0)

@@ -37,7 +37,7 @@ def test_free_runs_follow_the_formula(backend, options, runs):
 
 def test_the_fit_is_ridge_on_windows_that_never_cross_trajectories():
     parts = [slice(0, 300), slice(900, 902), slice(500, 650)]
-    model = fc.NARX(2, 2, features=fc.ELMFeatures(20), alpha=0.5, difference=True)
+    model = fc.NARX(2, 2, features=fc.ELMFeatures(20), alpha=0.5, difference=True, loss="one_step")
     model.fit([Y[part] for part in parts], [U[part] for part in parts])
     t = np.r_[2:300, 502:650]
     X = np.hstack([Y[t - 1], Y[t - 2], U[t], U[t - 1]])
@@ -95,7 +95,7 @@ def test_a_field_is_forecast_in_its_full_space(reducer):
 
 
 def test_divergence_names_the_run_and_step(backend):
-    model = fc.NARX(1, alpha=0).fit(2.0 ** np.arange(10))
+    model = fc.NARX(1, alpha=0, loss="one_step").fit(2.0 ** np.arange(10))
     starts = np.full((9, 1, 1), 2.0**-20)
     starts[6] = 1
     with pytest.raises(ValueError, match="diverged in run 6 at step 28"):

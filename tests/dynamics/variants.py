@@ -32,4 +32,4 @@ EVERY_VARIANT = pytest.mark.parametrize("options", VARIANTS.values(), ids=VARIAN
 
 
 def fitted(options, rows=1000):
-    return fc.NARX(**{"alpha": 0.1} | options).fit(Y[:rows], U[:rows])
+    return fc.NARX(**{"alpha": 0.1, "loss": "one_step"} | options).fit(Y[:rows], U[:rows])

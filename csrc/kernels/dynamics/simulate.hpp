@@ -1,7 +1,7 @@
-// Simulates free runs of an autoregressive model.
+// Simulates free runs of a transition.
 #pragma once
 
-#include "kernels/dynamics/views.hpp"
+#include "kernels/dynamics/linearise.hpp"
 #include "kernels/rows/apply.hpp"
 
 namespace fastcast {
@@ -11,14 +11,10 @@ namespace {
 constexpr Index kChunkSteps = 32;
 
 // Writes the next output to y, the current row of its history. Returns false if it diverged.
-inline bool advance(const Dynamics& d, double* y, const double* u, double* workspace) {
+inline bool advance(const Transition& d, double* y, const double* u, double* workspace) {
   const RowPlan<double>& model = d.model;
   const ScoreSpace<double> space = score_space(model, 1, workspace);
-  const Scaling<double>& s = model.scaling;
-  for (Index i = 0; i < model.inputs; ++i) {
-    const double value = i < d.y_tap_count ? y[d.y_taps[i]] : u[d.u_taps[i - d.y_tap_count]];
-    space.x[i] = (value - s.center[i]) * s.gain[i];
-  }
+  gather_scaled(d, y, u, space.x);
   score_row_form(model, space, 1);
   bool bounded = true;
   for (Index k = 0; k < model.outputs; ++k) {
@@ -31,7 +27,7 @@ inline bool advance(const Dynamics& d, double* y, const double* u, double* works
 
 // Advances several runs in lane form. `alive` is 1 for each run that has not diverged, else 0.
 template <int Vectors>
-FASTCAST_INLINE void advance_lanes(const Dynamics& d, double* y, const double* u, double* alive,
+FASTCAST_INLINE void advance_lanes(const Transition& d, double* y, const double* u, double* alive,
                                    double* workspace) {
   using V = Vector<double>;
   constexpr Index width = Vectors * kLanes<double>;
@@ -52,7 +48,7 @@ FASTCAST_INLINE void advance_lanes(const Dynamics& d, double* y, const double* u
   }
 }
 
-inline Index simulation_workspace(const Dynamics& d, Index runs) {
+inline Index simulation_workspace(const Transition& d, Index runs) {
   const Index histories =
       (d.y_depth + kChunkSteps) * d.model.outputs + (d.u_depth + kChunkSteps) * d.u_channels;
   return score_workspace(d.model, runs) + histories * (runs <= kFewRows ? 1 : kPanel<double>);
@@ -60,7 +56,7 @@ inline Index simulation_workspace(const Dynamics& d, Index runs) {
 
 // Simulates runs [first, first + count) in lockstep. Vectors = 0 means one run in row form.
 template <int Vectors>
-void simulate_tile(const Dynamics& d, const SimulationBatch& runs, Index first, Index count,
+void simulate_tile(const Transition& d, const SimulationBatch& runs, Index first, Index count,
                    double* workspace) {
   constexpr Index width = Vectors ? Vectors * kLanes<double> : 1;
   const Index ky = d.model.outputs, ku = d.u_channels;
@@ -99,7 +95,7 @@ void simulate_tile(const Dynamics& d, const SimulationBatch& runs, Index first, 
     runs.valid_steps[first + lane] = static_cast<Index>(valid_steps[lane]);
 }
 
-inline void simulate(const Dynamics& d, const SimulationBatch& runs, double* workspace) {
+inline void simulate(const Transition& d, const SimulationBatch& runs, double* workspace) {
   for (Index first = 0, count; first < runs.out.rows; first += count) {
     count = smaller(kPanel<double>, runs.out.rows - first);
     if (count <= kFewRows) {

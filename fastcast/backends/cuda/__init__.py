@@ -8,10 +8,20 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fastcast.backends.evaluator import RowEvaluator
-from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, WindowKernels
+from fastcast.backends.protocol import (
+    Engine,
+    GramSum,
+    RowKernel,
+    TransformerKernel,
+    TransitionKernels,
+    WindowKernels,
+)
 from fastcast.backends.selection import cpu_backend
-from fastcast.plans.rows import RowPlan
+from fastcast.plans.factor import RlsStart
+from fastcast.plans.learning import FilterStart
+from fastcast.plans.rows import RowPlan, SparsePolynomial
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import import_extra
 
 
@@ -33,6 +43,8 @@ class CudaBackend:
         self._by_evaluator: WeakKeyDictionary[RowEvaluator, Any] = WeakKeyDictionary()
 
     def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
+        if isinstance(plan.expansion, SparsePolynomial):
+            return cpu_backend().row_kernel(plan, dtype)
         kernel_for = self._uploaded(plan)
         return lambda X, out, threads: self._transfer.stream_through(kernel_for(dtype), X, out)
 
@@ -43,6 +55,13 @@ class CudaBackend:
 
     def gram_sum(self, columns: int) -> GramSum:
         return self._kernels.GramSum(columns)
+
+    def transition(self, plan: Transition) -> TransitionKernels:
+        """A step is too small for a GPU."""
+        return cpu_backend().transition(plan)
+
+    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
+        return cpu_backend().engine(plan, rls, filter)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         raise ValueError(

@@ -12,14 +12,14 @@ import numpy as np
 from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
-from fastcast.backends.numba.dynamics import NumbaSimulator
+from fastcast.backends.numba.transition import NumbaTransition
 from fastcast.backends.numba.windows import window_statistics
 from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel, Simulator
+from fastcast.backends.protocol import GramSum, RowKernel, TransitionKernels
 from fastcast.backends.reference import ReferenceBackend, ReferenceWindowKernels
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.rows import RowPlan
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 
@@ -48,8 +48,8 @@ class NumbaBackend(ReferenceBackend):
     def gram_sum(self, columns: int) -> GramSum:
         return _BlasGramSum(columns)
 
-    def simulator(self, plan: DynamicsPlan) -> Simulator:
-        return NumbaSimulator(plan)
+    def transition(self, plan: Transition) -> TransitionKernels:
+        return NumbaTransition(plan) if plan.row.expansion.has_kernel else super().transition(plan)
 
 
 class _ThreadedKernel:

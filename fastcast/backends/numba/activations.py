@@ -9,10 +9,12 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic, overload
 
-from fastcast.plans.rows import ACTIVATIONS
+from fastcast.plans.rows import NODE_ACTIVATIONS
 from fastcast.support.checks import Array
 
-TANH, SIGMOID, RELU, SIN = map(ACTIVATIONS.index, ("tanh", "sigmoid", "relu", "sin"))
+TANH, SIGMOID, RELU, SIN, CUBE = map(
+    NODE_ACTIVATIONS.index, ("tanh", "sigmoid", "relu", "sin", "cube")
+)
 PI_PARTS = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 LARGEST_REDUCIBLE = 1e9
@@ -94,6 +96,9 @@ def activate(values: Array, activation: int) -> None:
     elif activation == RELU:
         for i in range(len(values)):
             values[i] = max(values[i], T(0))
+    elif activation == CUBE:
+        for i in range(len(values)):
+            values[i] *= values[i] * values[i]
     elif activation == SIN:
         reducible = True
         for i in range(len(values)):

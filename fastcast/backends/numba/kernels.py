@@ -5,7 +5,7 @@ import numpy as np
 from fastcast.backends.numba.activations import activate, compiled, fma, inlined
 from fastcast.backends.operands import hidden_layer
 from fastcast.plans import monomials
-from fastcast.plans.rows import ACTIVATIONS, Expansion, Polynomial
+from fastcast.plans.rows import MONOMIALS, NODE_ACTIVATIONS, Expansion
 from fastcast.support.checks import Array
 
 TILE = 128
@@ -14,12 +14,12 @@ _TILE_VALUES = 2**19
 
 def expansion_operands(expansion: Expansion, dtype: np.dtype) -> tuple[Array, Array, Array, int]:
     """Returns (segments, stems, layer, activation). Only a polynomial has stems."""
-    if isinstance(expansion, Polynomial):
+    if isinstance(expansion, MONOMIALS):
         segments = monomials.segments(expansion).astype(np.uint64)
         return segments, monomials.stems(expansion), np.empty((0, 0), dtype), 0
     elm, no_table = hidden_layer(expansion), np.empty((0, 0), np.int64)
     layer = np.ascontiguousarray(np.vstack([elm.weights, elm.bias]), dtype)
-    return no_table, no_table, layer, ACTIVATIONS.index(str(elm.activation))
+    return no_table, no_table, layer, NODE_ACTIVATIONS.index(str(elm.activation))
 
 
 @compiled

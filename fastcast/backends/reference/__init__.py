@@ -3,15 +3,27 @@ code with them, and computes in float64 whatever the input."""
 
 import numpy as np
 
-from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, WindowKernels
+from fastcast.backends.protocol import (
+    Engine,
+    GramSum,
+    RowKernel,
+    TransformerKernel,
+    TransitionKernels,
+    WindowKernels,
+)
+from fastcast.backends.reference.engine import PythonEngine
 from fastcast.backends.reference.network import network_quantiles, train_network
 from fastcast.backends.reference.profile import profiles
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
 from fastcast.backends.reference.theta import theta
 from fastcast.backends.reference.transformer import forward
+from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.reference.windows import scaled, window_statistics
+from fastcast.plans.factor import RlsStart
+from fastcast.plans.learning import FilterStart
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.transformer import TransformerPlan
+from fastcast.plans.transition import Transition
 from fastcast.plans.windows import PanelWindows, WindowScaling
 from fastcast.support.checks import Array
 
@@ -45,6 +57,12 @@ class ReferenceBackend:
 
     def gram_sum(self, columns: int) -> GramSum:
         return ReferenceGramSum(columns)
+
+    def transition(self, plan: Transition) -> TransitionKernels:
+        return ReferenceTransition(plan)
+
+    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
+        return PythonEngine(self.transition, plan, rls, filter)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:

@@ -5,7 +5,7 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from fastcast.plans.rows import ELM, Polynomial, RowPlan
+from fastcast.plans.rows import ELM, Polynomial, RowPlan, SparsePolynomial
 from fastcast.support.checks import Array
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
@@ -14,14 +14,24 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": lambda z: np.maximum(z, 0),
     "sin": np.sin,
     "identity": lambda z: z,
+    "cube": lambda z: z * z * z,
 }
 
 
-def polynomial_features(plan: Polynomial, X: Array) -> Array:
+def monomial_factors(plan: Polynomial | SparsePolynomial) -> list[tuple[int, ...]]:
+    """The inputs that each feature multiplies."""
+    if isinstance(plan, SparsePolynomial):
+        terms: list[tuple[int, ...]] = [(i,) for i in range(plan.n_inputs)]
+        for earlier, factor in plan.products.tolist():
+            terms.append((*terms[earlier], factor))
+        return terms
     choose = combinations if plan.interaction_only else combinations_with_replacement
     degrees = range(0 if plan.include_bias else 1, plan.degree + 1)
-    terms = [term for degree in degrees for term in choose(range(plan.n_inputs), degree)]
-    return np.column_stack([X[:, term].prod(axis=1) for term in terms])
+    return [term for degree in degrees for term in choose(range(plan.n_inputs), degree)]
+
+
+def polynomial_features(plan: Polynomial | SparsePolynomial, X: Array) -> Array:
+    return np.column_stack([X[:, term].prod(axis=1) for term in monomial_factors(plan)])
 
 
 def elm_features(plan: ELM, X: Array) -> Array:
@@ -34,7 +44,7 @@ def evaluate(plan: RowPlan, X: Array) -> Array:
     if plan.scaling:
         X = (X - plan.scaling.mean) / plan.scaling.scale
     match plan.expansion:
-        case Polynomial():
+        case Polynomial() | SparsePolynomial():
             X = polynomial_features(plan.expansion, X)
         case ELM():
             X = elm_features(plan.expansion, X)

@@ -13,10 +13,9 @@ import numpy as np
 
 from fastcast.backends import RowEvaluator
 from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
-from fastcast.control.engines import regressors
 from fastcast.plans import monomials
-from fastcast.plans.dynamics import DynamicsPlan
 from fastcast.plans.rows import Polynomial
+from fastcast.plans.transition import Transition
 from fastcast.support.atomic import PathLike, replacing
 from fastcast.support.checks import DOUBLE, Array, one_of
 
@@ -74,7 +73,7 @@ def exported_files(name: str) -> dict[str, str]:
     return {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
 
 
-def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
+def _sizes(plan: Transition, real: np.dtype) -> dict[str, Any]:
     expansion, is_float = plan.row.expansion, real == np.float32
     if not expansion.has_kernel:
         raise ValueError(
@@ -84,12 +83,12 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
     layer = hidden_layer(expansion)
     return {
         "real": "float" if is_float else "double",
-        "outputs": plan.full_channels,
+        "outputs": plan.y_channels,
         "inputs": plan.u_channels,
-        "states": plan.y_channels,
+        "states": plan.width,
         "y_depth": plan.y_depth,
         "u_depth": plan.u_depth,
-        "y_room": (plan.y_depth + 1) * plan.y_channels,
+        "y_room": (plan.y_depth + 1) * plan.width,
         "u_room": max(1, (plan.u_depth + 1) * plan.u_channels),
         "y_taps": len(plan.taps[0]),
         "taps": expansion.n_inputs,
@@ -103,9 +102,9 @@ def _sizes(plan: DynamicsPlan, real: np.dtype) -> dict[str, Any]:
     }
 
 
-def _tables(plan: DynamicsPlan, real: np.dtype) -> str:
+def _tables(plan: Transition, real: np.dtype) -> str:
     row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps
-    y_now, u_now = plan.y_depth * plan.y_channels, plan.u_depth * plan.u_channels
+    y_now, u_now = plan.y_depth * plan.width, plan.u_depth * plan.u_channels
     taps = np.append(y_now + y_taps, u_now + u_taps)
     tables = {
         "TAP": taps,
@@ -129,7 +128,7 @@ def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
     plan, (y, u) = model.plan_, model.example_
     depth = plan.depth
     predicted = model.predict(y, u if plan.u_channels else None)
-    expected = predicted[depth:].reshape(-1, plan.full_channels)
+    expected = predicted[depth:].reshape(-1, plan.y_channels)
     tolerance = _rounding(plan, y, u, expected) * np.finfo(real).eps
     if (tolerance > 0.05 * np.abs(y).max()).any():
         warnings.warn(
@@ -150,12 +149,20 @@ def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
     }
 
 
-def _rounding(plan: DynamicsPlan, y: Array, u: Array, expected: Array) -> Array:
+def _rounding(plan: Transition, y: Array, u: Array, expected: Array) -> Array:
     """Bounds the rounding error of each output, in units of machine epsilon."""
     assert plan.row.readout
     states = RowEvaluator(plan.reduction.encoder).run(y) if plan.reduction else y
     rows = range(len(y) - len(expected), len(y))
-    taps = np.array([regressors(plan, states[:t].ravel(), u[:t].ravel(), u[t]) for t in rows])
+    y_taps, u_taps = plan.taps
+    taps = np.array(
+        [
+            np.append(
+                states.ravel()[t * plan.width + y_taps], u.ravel()[t * plan.u_channels + u_taps]
+            )
+            for t in rows
+        ]
+    )
     features = np.abs(RowEvaluator(replace(plan.row, readout=None)).run(taps))
     # An input with a large mean has a large rounding error relative to its spread.
     offset = np.abs(plan.row.scaling.mean / plan.row.scaling.scale).max() if plan.row.scaling else 0

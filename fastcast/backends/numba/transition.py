@@ -1,24 +1,50 @@
-"""Simulates a batch of free runs in lockstep, using the row kernels."""
+"""The two loops over time of a transition: free runs in lockstep, and their sensitivities."""
 
 import numpy as np
 
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.activations import compiled, inlined
 from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.plans.dynamics import DynamicsPlan
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import DOUBLE, Array
 from fastcast.support.indexing import slices
 
+# Sensitivities decay in a stable system, and arithmetic on subnormal numbers is slow.
+_NEGLIGIBLE = 1e-100
 
-class NumbaSimulator:
-    def __init__(self, plan: DynamicsPlan) -> None:
+
+@compiled
+def _propagate(rows: Array, slopes: Array, taps: Array, difference: bool) -> None:
+    steps, width = slopes.shape[:2]
+    for step in range(steps):
+        now = len(rows) - (steps - step) * width
+        for k in range(width):
+            row = rows[now + k]
+            for i in range(len(taps) + difference):
+                is_tap = i < len(taps)
+                earlier = rows[now + (taps[i] if is_tap else k - width)]
+                slope = slopes[step, k, i] if is_tap else 1.0
+                for j in range(len(row)):
+                    row[j] += slope * earlier[j]
+            for j in range(len(row)):
+                row[j] = 0.0 if abs(row[j]) < _NEGLIGIBLE else row[j]
+
+
+class NumbaTransition(ReferenceTransition):
+    """NumPy does well whatever has no loop over time."""
+
+    propagate = staticmethod(_propagate)
+
+    def __init__(self, plan: Transition) -> None:
+        super().__init__(plan)
         row = plan.row
         tables = kernels.expansion_operands(row.expansion, DOUBLE)[1:]
         self._row = scaling_rows(row, DOUBLE), *tables, readout_rows(row, DOUBLE)
         self._loop = *plan.taps, plan.u_channels, plan.difference, float(plan.limit)
 
-    def __call__(
+    def simulate(
         self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
     ) -> None:
         runs = y_past, u_past, u, out, valid_steps

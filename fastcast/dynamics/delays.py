@@ -1,0 +1,58 @@
+"""The dead time of each input, from a long linear autoregression."""
+
+import numpy as np
+
+from fastcast.dynamics.training.segments import Spans
+from fastcast.dynamics.trajectories import Trajectories
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most
+
+# The longest dead time that is looked for, and the lags of the outputs that whiten the errors.
+LONGEST_DELAY, _OUTPUT_LAGS = 100, 12
+# A regression reads no more rows than these, and has this many for each of its columns.
+_MOST_ROWS, _ROWS_PER_COLUMN = 6000, 8
+# Leaving out a column may cost this much in twice the log likelihood. Chance costs 1.
+_COLUMN_PRICE = 3
+# Lags that together explain less than this share of the error are never significant.
+_LEAST_SHARE = 0.004
+
+
+def dead_times(data: Trajectories) -> Array:
+    """For each input, the first lag that clearly moves an output; -1 if none does.
+
+    A response that begins gently hides in the noise, so the true lag may be a little shorter.
+    """
+    (p, m), typical = data.channels, int(np.median(data.lengths))
+    room = min(len(data.y), _MOST_ROWS) // _ROWS_PER_COLUMN
+    order = max(1, min(_OUTPUT_LAGS, typical // 8, room // (4 * p)))
+    reach = max(1, min(LONGEST_DELAY + order, typical // 4, (room - order * p) // max(m, 1)))
+    rows = at_most(Spans.after(data, max(order, reach)).rows(), _MOST_ROWS)
+    if len(rows) < 2 * (order * p + reach * m):
+        return np.zeros(m, np.int64)
+    data = data.standardised()
+    y, u = data.filled_y, data.u
+    lagged = Trajectories(y, u, data.lengths).delayed(
+        rows, tuple(range(1, order + 1)), tuple(range(reach))
+    )
+    columns = np.hstack([np.ones((len(rows), 1)), lagged, y[rows]])
+    gram = columns.T @ columns + 1e-10 * len(rows) * np.eye(columns.shape[1])
+    first = 1 + order * p
+    return np.array(
+        [_first_lag(gram, first + i + m * np.arange(reach), p, len(rows)) for i in range(m)],
+        np.int64,
+    )
+
+
+def _first_lag(gram: Array, lags: Array, outputs: int, count: int) -> int:
+    """With the input's columns last and its lag 0 at the very end, the Cholesky factor shows what
+    each further lag of dead time would cost."""
+    targets = np.arange(len(gram) - outputs, len(gram))
+    order = np.r_[np.setdiff1d(np.arange(targets[0]), lags), lags[::-1], targets]
+    factor = np.linalg.cholesky(gram[np.ix_(order, order)])[-outputs:]
+    lost = np.square(factor[:, -outputs - len(lags) : -outputs])[:, ::-1].cumsum(axis=1)
+    unexplained = np.square(factor[:, -outputs:]).sum(axis=1, keepdims=True)
+    costs = np.append(0, count * np.log1p(lost / unexplained).sum(axis=0))
+    allowed = _COLUMN_PRICE * outputs * np.arange(len(costs)) + _LEAST_SHARE * count
+    if costs[-1] < allowed[-1] / 2:
+        return -1
+    return int(np.argmax(np.append(costs[1:] > allowed[1:], False)))

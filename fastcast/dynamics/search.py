@@ -1,0 +1,194 @@
+"""`identify`: the search over both kinds of model."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from math import comb
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastcast.dynamics.delays import dead_times
+from fastcast.dynamics.feedback import Feedback, find_feedback
+from fastcast.dynamics.model import column_names, is_flat
+from fastcast.dynamics.narx import MOST_AUTOMATIC_FEATURES, NARX, judge_for
+from fastcast.dynamics.state_space import StateSpace, is_trainable
+from fastcast.dynamics.training.design import Design
+from fastcast.dynamics.training.lags import candidate_lags
+from fastcast.dynamics.training.one_step import TIE, closed_form
+from fastcast.dynamics.trajectories import Trajectories
+from fastcast.dynamics.validation import FEWEST_ROWS, QUICK_RUNS, HeldBack
+from fastcast.features import ELMFeatures, PolynomialFeatures
+from fastcast.features.base import FeatureMap
+from fastcast.support import checks
+from fastcast.support.checks import Array
+from fastcast.support.notices import progress
+
+# Every lagged model with up to this many features is tried, and larger ones only near the best.
+_FEW_FEATURES = 130
+_MOST_DEGREE, _FIRST_NODES = 6, 100
+# Lagged models are compared on no more rows than these.
+_SCREENED_ROWS = 12_000
+# A larger model must lower the log error by this much.
+_GROWTH_GAIN = 0.05
+# Refinement and more features seldom make up more than this much of a log error.
+_WITHIN_REACH = np.log(2)
+# Without inputs, latent states help only against noise, which keeps even short runs above this.
+_NOISY_ERROR = 0.01
+
+
+class _Lagged(NamedTuple):
+    """A polynomial of `degree`, or else an ELM of `nodes`, on one of the sets of lags."""
+
+    lags: int
+    degree: int = 0
+    nodes: int = 0
+
+
+def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpace:
+    """Fits NARX and StateSpace models, and returns the one with the best free runs on held-back
+    rows, refitted to all of them. It can start from ten rows, and does best from 50.
+
+    y and u are as in `NARX.fit`. If they have NaN, the result is a `StateSpace`.
+
+    >>> model = fastcast.identify(y[:3000], u[:3000])
+    >>> run = model.simulate(y[:3000], u[3000:], u_past=u[:3000])
+    """
+    seed = checks.whole_number(random_state, "random_state", 0)
+    data = Trajectories.read(y, u, allows_nan=True)
+    names = column_names(y, u, data)
+    if np.isnan(data.y).any():
+        return StateSpace(random_state=seed).fit(y, u)
+    feedback, delays = find_feedback(data), dead_times(data)
+    with progress("Identifying", 1) as advance:
+        model = _Search(data, feedback, delays, seed, advance).best()
+    feedback.note(0 in model.plan_.input_lags)
+    return model._finish(data, names, is_flat(y))
+
+
+class _Search:
+    def __init__(
+        self,
+        data: Trajectories,
+        feedback: Feedback,
+        delays: Array,
+        seed: int,
+        advance: Callable[..., None],
+    ) -> None:
+        self._data, self._feedback, self._delays, self._seed = data, feedback, delays, seed
+        self._advance = advance
+        self._lags = candidate_lags(data, feedback.earliest(delays))
+        depth = max(1, *(each.depth for each in self._lags))
+        self._held_back = HeldBack(data, depth, QUICK_RUNS)
+        if not self._held_back.held.count:
+            raise ValueError(
+                f"The longest trajectory has {data.lengths.max()} rows, too few to hold any back "
+                "and compare models. Pass longer ones, or fit a NARX with the lags that you expect."
+            )
+        self._judge = judge_for(self._held_back.thinned(_SCREENED_ROWS), feedback)
+        self._scores: dict[_Lagged, float] = {}
+
+    def best(self) -> NARX | StateSpace:
+        for each in self._small():
+            self._score(each)
+        self._advance(0.05, "NARX")
+        latent, latent_score = None, np.inf
+        if self._suits_latent():
+            latent = StateSpace(random_state=self._seed)
+            early = latent._train(
+                self._data,
+                self._feedback,
+                self._delays,
+                lambda by: self._advance(0.8 * by, "StateSpace"),
+            )
+            latent_score = self._score_of(early)
+        if latent and min(self._scores.values()) > latent_score + _WITHIN_REACH:
+            return latent
+        lagged, early = self._fitted(self._grown())
+        is_better = self._score_of(early) < latent_score - TIE
+        return lagged if is_better or latent is None else latent
+
+    def _score_of(self, early: Any) -> float:
+        return self._held_back.score(early) + min(self._held_back.long_run_penalty(early), 0.1)
+
+    def _suits_latent(self) -> bool:
+        depth = max(self._delays.max(initial=0), 1)
+        if self._feedback.is_noisy or not is_trainable(self._data, depth):
+            return False
+        if self._data.channels[1]:
+            return True
+        design = self._design(self._leader())
+        return (
+            self._held_back.run_error(
+                closed_form(design, self._held_back.early, None).plan,
+                self._held_back.held.rows()[:, None],
+            )
+            > _NOISY_ERROR
+            and self._data.channels[0] <= 4
+        )
+
+    def _small(self) -> Iterator[_Lagged]:
+        yield _Lagged(0, 1)
+        for lags in range(len(self._lags)):
+            for each in (
+                *(_Lagged(lags, degree) for degree in (1, 2, 3)),
+                _Lagged(lags, 0, _FIRST_NODES),
+            ):
+                if self._size(each) <= min(_FEW_FEATURES, self._most_features):
+                    yield each
+
+    def _grown(self) -> _Lagged:
+        """Climbs from the best polynomial and the best ELM, through more features or other lags."""
+        for is_polynomial in (True, False):
+            family = [each for each in self._scores if bool(each.degree) == is_polynomial]
+            best = min(family, key=self._score, default=_Lagged(0, 0, _FIRST_NODES))
+            while self._size(best) <= self._most_features:
+                lags, degree, nodes = best
+                larger = _Lagged(lags, min(degree + bool(degree), _MOST_DEGREE), 3 * nodes)
+                others = [best._replace(lags=at) for at in (lags - 1, lags + 1)]
+                trials = [
+                    each
+                    for each in (larger, *others)
+                    if 0 <= each.lags < len(self._lags) and self._size(each) <= self._most_features
+                ]
+                step = min(trials, key=self._score, default=best)
+                if self._score(step) > self._score(best) - _GROWTH_GAIN:
+                    break
+                best = step
+                self._advance(0.01, "NARX")
+        return self._leader()
+
+    def _leader(self) -> _Lagged:
+        """The smallest of those that tie for the best score."""
+        best = min(self._scores.values())
+        return min(
+            (each for each in self._scores if self._score(each) < best + TIE), key=self._size
+        )
+
+    def _fitted(self, choice: _Lagged) -> tuple[NARX, Any]:
+        regressors = self._lags[choice.lags]
+        lags, input_lags = list(regressors.lags), list(regressors.input_lags)
+        model = NARX(lags, input_lags, features=self._features(choice), difference=True)
+        early = model._train(self._data, regressors, self._feedback)
+        model.plan_ = replace(model.plan_, fewest_rows=FEWEST_ROWS)
+        return model, early
+
+    def _score(self, choice: _Lagged) -> float:
+        if choice not in self._scores:
+            self._scores[choice] = self._judge(self._design(choice))
+        return self._scores[choice]
+
+    def _design(self, choice: _Lagged) -> Design:
+        return Design.of(self._data, self._lags[choice.lags], self._features(choice), True)
+
+    def _features(self, choice: _Lagged) -> FeatureMap | None:
+        if choice.nodes:
+            return ELMFeatures(choice.nodes, random_state=self._seed)
+        return PolynomialFeatures(choice.degree) if choice.degree > 1 else None
+
+    def _size(self, choice: _Lagged) -> int:
+        n_inputs = int(self._lags[choice.lags].mask(self._data).sum())
+        return n_inputs + choice.nodes if choice.nodes else comb(n_inputs + choice.degree, n_inputs)
+
+    @property
+    def _most_features(self) -> int:
+        return min(MOST_AUTOMATIC_FEATURES, self._held_back.early.count)

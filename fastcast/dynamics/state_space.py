@@ -1,0 +1,161 @@
+"""The nonlinear state-space model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastcast.backends import blas_threads
+from fastcast.control.starting import filtering_engine, follow
+from fastcast.dynamics.delays import dead_times
+from fastcast.dynamics.feedback import Feedback, find_feedback
+from fastcast.dynamics.model import DynamicModel
+from fastcast.dynamics.training.finishing import finished
+from fastcast.dynamics.training.race import Race, Settings
+from fastcast.dynamics.trajectories import Trajectories
+from fastcast.dynamics.validation import QUICK_RUNS, HeldBack
+from fastcast.plans.rows import NODE_ACTIVATIONS
+from fastcast.plans.transition import Transition
+from fastcast.support import checks
+from fastcast.support.checks import Array
+from fastcast.support.notices import progress
+
+# Bounded nodes suit saturation and friction, and cubes suit springs and other smooth forces.
+_ACTIVATIONS = ("tanh", "cube")
+# Training takes time for the square of the weights, so larger models are refused.
+_MOST_STATES, _MOST_NODES, _MOST_CHANNELS = 32, 128, 32
+_FEWEST_ROWS, _SHORTEST_TRAJECTORY = 40, 12
+
+
+class StateSpace(DynamicModel):
+    """`[x[t + 1], y[t]] = W [x[t], u[t], 1, activation(V [x[t], u[t], 1])]`, with latent states x.
+
+    It is trained on the error of free runs, so noise on y does not bias it. y may have NaN. The
+    state is estimated from `y_past` and `u_past` by a Kalman filter: give 50 rows, and more than
+    the dead time; ten are accepted.
+
+    Args:
+        states, nodes: The sizes of x and of the nonlinear layer. No nodes make a linear model.
+        activation: "tanh", "cube", "sigmoid", "relu" or "sin". "auto" races the first two.
+        delay: The dead time in rows, for all inputs or for each.
+        feedthrough: Whether an input moves the output in the very row in which it arrives.
+        random_state: The seed.
+
+    Attributes:
+        states_, nodes_, activation_: As given or chosen.
+        input_lags_: For each input, the rows until it first moves the output.
+        integrators_: How many of the states are exact integrators.
+    """
+
+    _saved = (*DynamicModel._saved, "integrators_")
+    _allows_nan = True
+
+    def __init__(
+        self,
+        states: int | str = "auto",
+        nodes: int | str = "auto",
+        *,
+        activation: str = "auto",
+        delay: Any = "auto",
+        feedthrough: bool | str = "auto",
+        random_state: int = 0,
+    ) -> None:
+        self.states = states
+        self.nodes = nodes
+        self.activation = activation
+        self.delay = delay
+        self.feedthrough = feedthrough
+        self.random_state = random_state
+
+    @property
+    def states_(self) -> int:
+        return self.plan_.latent
+
+    @property
+    def nodes_(self) -> int:
+        return self.plan_.row.expansion.n_features - self.plan_.row.n_inputs
+
+    @property
+    def activation_(self) -> str:
+        return str(self.plan_.row.expansion.activation)  # type: ignore[attr-defined]
+
+    @property
+    def input_lags_(self) -> tuple[int, ...]:
+        return tuple(lag for (lag,) in self.plan_.lags_by_channel()[1])
+
+    def info(self) -> dict[str, Any]:
+        chosen = ("states_", "nodes_", "activation_", "input_lags_")
+        return super().info() | {name: getattr(self, name) for name in chosen}
+
+    def _fit(self, data: Trajectories) -> None:
+        feedback = find_feedback(data)
+        with progress("Fitting", 1) as advance:
+            self._train(data, feedback, dead_times(data), advance)
+        feedback.note(0 in self.input_lags_)
+
+    def _train(
+        self, data: Trajectories, feedback: Feedback, delays: Array, advance: Callable[..., None]
+    ) -> Transition:
+        """Returns the model of the early rows."""
+        settings = self._settings(data, feedback, delays)
+        depth = max((0, *(longest for _, longest in settings.lags)))
+        require_trainable(data, depth)
+        with blas_threads(1):
+            race = Race(HeldBack(data.standardised(), depth), settings, advance)
+            early = race.winner()
+            final = replace(early, latent=race.refitted(early))
+            held_back = HeldBack(data, depth, QUICK_RUNS)
+            early_plan, self.plan_, self.covariance_ = finished(early, final, held_back)
+        self.held_back_ = held_back.table(early_plan)
+        self.integrators_ = final.latent.structure.integrators
+        return early_plan
+
+    def _settings(self, data: Trajectories, feedback: Feedback, delays: Array) -> Settings:
+        activation = checks.one_of(self.activation, "activation", ("auto", *NODE_ACTIVATIONS))
+        feedthrough = checks.one_of(self.feedthrough, "feedthrough", ("auto", True, False))
+        if checks.is_auto(self.delay, "delay"):
+            least = int(feedthrough is False or (feedthrough == "auto" and feedback.is_instant))
+            lags = [(least, max(least, each)) for each in delays.tolist()]
+        else:
+            given = [self.delay] * len(delays) if np.ndim(self.delay) == 0 else list(self.delay)
+            if len(given) != len(delays):
+                raise ValueError(f"delay has {len(given)} values, but u has {len(delays)} inputs.")
+            lags = []
+            for each, found in zip(given, delays, strict=True):
+                delay = checks.whole_number(each, "delay", 0, len(data.y))
+                is_barred = feedback.is_instant and not delay and feedthrough == "auto"
+                is_doubted = feedthrough == "auto" and found > delay
+                first = delay + (feedthrough is False or is_barred)
+                lags.append((first, max(first, delay + bool(is_doubted))))
+        return Settings(
+            checks.whole_or_auto(self.states, "states", 1, _MOST_STATES),
+            checks.whole_or_auto(self.nodes, "nodes", 0, _MOST_NODES),
+            _ACTIVATIONS if activation == "auto" else (activation,),
+            tuple(lags),
+            checks.whole_number(self.random_state, "random_state", 0),
+        )
+
+    def _one_step_ahead(self, data: Trajectories) -> Array:
+        engine, result = filtering_engine(self.plan_), np.empty(data.y.shape)
+        for start, end in zip(data.starts, data.ends, strict=True):
+            if end > start:
+                result[start:end] = follow(engine, self.plan_, data.y[start:end], data.u[start:end])
+                result[start : min(start + self.plan_.depth, end)] = np.nan
+        return result
+
+
+def is_trainable(data: Trajectories, depth: int) -> bool:
+    lengths = data.lengths - depth
+    is_long = lengths.max() >= _SHORTEST_TRAJECTORY and lengths[lengths > 0].sum() >= _FEWEST_ROWS
+    return bool(is_long and max(data.channels) <= _MOST_CHANNELS)
+
+
+def require_trainable(data: Trajectories, depth: int) -> None:
+    if not is_trainable(data, depth):
+        raise ValueError(
+            f"StateSpace takes up to {_MOST_CHANNELS} outputs and as many inputs, and needs "
+            f"{_FEWEST_ROWS} rows after the dead time, {_SHORTEST_TRAJECTORY} of them in one "
+            f"trajectory. These data have {data.channels[0]} and {data.channels[1]}, and "
+            f"{len(data.y):,} rows. Use NARX, which has a reducer for many outputs."
+        )

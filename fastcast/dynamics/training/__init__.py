@@ -1,0 +1,1 @@
+"""The ways of fitting a transition: one step ahead, sparsely, and on the simulation error."""

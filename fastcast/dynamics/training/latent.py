@@ -1,0 +1,272 @@
+"""A latent model in training, and the ways in which it grows. The data are standardised."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import schur
+
+from fastcast.backends import current_backend
+from fastcast.control.simulation import simulate_batch
+from fastcast.dynamics.training.segments import Segments
+from fastcast.dynamics.training.selection import forward_selection
+from fastcast.dynamics.training.simulation_error import Fit, Prior, fitted_starts
+from fastcast.plans.rows import ELM, Readout, RowPlan
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import Array
+
+# A standardised run has diverged beyond this.
+LIMIT = 1e6
+# The prior deviations of a node's effect on an output, and of its input weights.
+NODE_EFFECT, NODE_WEIGHT = 1.0, 2.0
+# The squared effect of a node's input weight, for damping. Most nodes are small corrections.
+NODE_METRIC = 0.03
+# An integrator may start anywhere: this is its variance, where other states have 1.
+INTEGRATOR_VARIANCE = 1e4
+# New nodes are chosen from a pool that has about this many weights.
+POOL_WEIGHTS = 160
+STRESS_RUNS, STRESS_STEPS, STRESS_STRETCH, ESCAPE = 8, 3072, 192, 6
+
+
+@dataclass(frozen=True)
+class Structure:
+    """[next state, output] = [1, state, input, nodes] @ readout, with
+    nodes = activation([1, state, input] @ layer).
+
+    The last `integrators` states add to themselves exactly, and only the outputs read them.
+    """
+
+    readout: Array
+    layer: Array
+    states: int
+    activation: str = "tanh"
+    integrators: int = 0
+
+    @classmethod
+    def linear(cls, model: Array, states: int) -> "Structure":
+        return cls(model, np.empty((len(model), 0)), states)
+
+    @property
+    def nodes(self) -> int:
+        return self.layer.shape[1]
+
+    @property
+    def plain(self) -> int:
+        """The states that are not integrators."""
+        return self.states - self.integrators
+
+    def plan(self) -> Transition:
+        n, width, inputs = self.states, self.readout.shape[1], len(self.layer) - 1 - self.states
+        layer = ELM(self.layer[1:].copy(), self.layer[0].copy(), self.activation)
+        row = RowPlan(layer, None, Readout(self.readout[1:].copy(), self.readout[0].copy()))
+        used = np.r_[np.arange(width) < n, np.ones(inputs, bool)]
+        return Transition(row, (1,), (0,) * (inputs > 0), inputs, False, LIMIT, used=used, latent=n)
+
+    def as_in(self, plan: Transition) -> "Structure":
+        layer = plan.row.expansion
+        assert isinstance(layer, ELM)
+        weights = np.vstack([layer.bias, layer.weights])
+        return replace(self, readout=plan.row.readout_rows(), layer=weights)
+
+    def prior(self, gains: Array, with_nodes: bool = True) -> Prior:
+        """`gains` is the squared effect on the outputs of a unit change in each column."""
+        linear, integrators = len(self.layer), slice(1 + self.plain, 1 + self.states)
+        free, free_layer = np.ones(self.readout.shape, bool), np.ones(self.layer.shape, bool)
+        free[integrators, : self.states] = free_layer[integrators] = False
+        metric = np.broadcast_to(gains, self.readout.shape)
+        precision = metric * (np.arange(len(self.readout)) >= linear)[:, None] / NODE_EFFECT**2
+        # A node that is steep already may stay so: the prior has heavy tails.
+        steepness = NODE_WEIGHT**2 + np.square(self.layer).sum(axis=0)
+        by_layer = free_layer, NODE_METRIC / steepness * NODE_WEIGHT**2, 1 / steepness
+        parts = (
+            np.append(each.T, np.broadcast_to(other, self.layer.shape)[: linear * with_nodes])
+            for each, other in zip((free, metric, precision), by_layer, strict=True)
+        )
+        return Prior(*parts, 1 / self.start_variance())
+
+    def start_variance(self) -> Array:
+        return np.where(np.arange(self.states) < self.plain, 1.0, INTEGRATOR_VARIANCE)
+
+    def in_coordinates(self, basis: Array, origin: Array) -> "Structure":
+        """With the new states z, where state = origin + z @ basis."""
+        states, readout, layer = slice(1, 1 + self.states), self.readout.copy(), self.layer.copy()
+        for weights in (readout, layer):
+            weights[0] += origin @ weights[states]
+            weights[states] = basis @ weights[states]
+        readout[0, : self.states] -= origin
+        readout[:, : self.states] = readout[:, : self.states] @ np.linalg.inv(basis)
+        integrators = slice(1 + self.plain, 1 + self.states)
+        readout[integrators, : self.states] = np.eye(self.integrators, self.states, self.plain)
+        layer[integrators] = 0
+        return replace(self, readout=readout, layer=layer)
+
+    def poles(self) -> Array:
+        """Of the linear part."""
+        return np.linalg.eigvals(self.readout[1 : 1 + self.states, : self.states])
+
+
+@dataclass(frozen=True)
+class Latent:
+    """A structure with its runs. Its states have a mean near 0 and a variance near 1."""
+
+    structure: Structure
+    fit: Fit
+    gains: Array
+
+    @classmethod
+    def of(cls, structure: Structure, segments: Segments, starts: Array | None = None) -> "Latent":
+        """Whitens the states, and measures their gains."""
+        centres = np.zeros((len(segments.y), structure.states))
+        plan, prior = structure.plan(), structure.prior(np.ones(structure.readout.shape[1]), False)
+        if starts is None:
+            starts = fitted_starts(plan, prior, segments, centres, 1e-3)
+        latent = cls(structure, Fit.of(plan, prior, segments, starts, centres), np.ones(plan.width))
+        return latent._whitened() if np.isfinite(latent.fit.error) else latent
+
+    def trained(self, iterations: int, tolerance: float = 1e-4) -> "Latent":
+        fit = self.fit.trained(iterations, tolerance)
+        return Latent(self.structure.as_in(fit.plan), fit, self.gains)
+
+    def on(self, segments: Segments) -> "Latent":
+        centres = np.zeros((len(segments.y), self.structure.states))
+        return replace(self, fit=self.fit.on(segments, centres))
+
+    def renormalised(self) -> "Latent":
+        if not np.isfinite(self.fit.error):
+            return self
+        again = Latent.of(self.structure, self.fit.segments, self.fit.starts)
+        return replace(again, fit=replace(again.fit, damping=self.fit.damping))
+
+    def states(self) -> Array:
+        """(rows, states): the state before each row of the segments."""
+        segments, width = self.fit.segments, self.fit.plan.width
+        rows = self.fit.runs.rows.reshape(len(segments.y), -1, width)[:, :-1]
+        return rows[segments.is_inside][:, : self.structure.states]
+
+    def with_integrators(self, count: int) -> "Latent | None":
+        """Makes the `count` poles nearest 1 exact. None if that would split a complex pair."""
+        structure, n = self.structure, self.structure.states
+        distances = np.sort(np.abs(structure.poles() - 1))
+        radius = np.mean(np.append(distances, 10)[count - 1 : count + 1])
+        A = structure.readout[1 : 1 + n, :n].T
+        _, vectors, found = schur(A, sort=lambda real, imag: np.hypot(real - 1, imag) < radius)
+        if found != count:
+            return None
+        basis = np.roll(vectors.T, -count, axis=0)
+        exact = replace(structure, integrators=count).in_coordinates(basis, np.zeros(n))
+        return Latent.of(exact, self.fit.segments, self.fit.starts @ basis.T)
+
+    def with_state(self, rng: np.random.Generator, pole: float) -> "Latent":
+        """Adds a first-order filter of the states, inputs and nodes, which nothing reads yet."""
+        old = self.structure
+        readout = np.insert(np.insert(old.readout, 1, 0, axis=0), 0, 0, axis=1)
+        readout[2:, 0] = rng.normal(size=len(readout) - 2) * (1 - pole)
+        readout[len(old.layer) + 1 :, 0] *= 0.3
+        readout[2 + old.plain : 2 + old.states, 0], readout[1, 0] = 0, pole
+        grown = replace(old, readout=readout, layer=np.insert(old.layer, 1, 0, axis=0))
+        starts = np.insert(self.fit.starts, 0, 0, axis=1)
+        return Latent.of(replace(grown, states=old.states + 1), self.fit.segments, starts)
+
+    def without_state(self) -> "Latent":
+        """Balanced truncation: holds the direction that matters least at its mean."""
+        whitened = self.renormalised()
+        old, fit, n = whitened.structure, whitened.fit, self.structure.states
+        terms, plain = len(old.readout), old.plain
+        free = fit.prior._replace(free=np.ones(fit.plan.width * terms, bool))
+        gram = replace(fit, prior=free).equations().gram[: plain * terms, : plain * terms]
+        by_terms = np.nan_to_num(gram).reshape(plain, terms, plain, terms)
+        basis = np.eye(n)
+        basis[:plain, :plain] = np.linalg.eigh(np.einsum("itjt->ij", by_terms))[1].T
+        turned = old.in_coordinates(basis, np.zeros(n))
+        readout, layer = np.delete(turned.readout, 1, 0)[:, 1:], np.delete(turned.layer, 1, 0)
+        smaller = replace(turned, readout=readout, layer=layer, states=n - 1)
+        return Latent.of(smaller, fit.segments, (fit.starts @ basis.T)[:, 1:])
+
+    def escapes(self) -> bool:
+        """Whether the states run away, in long runs on stretches of the inputs in a new order."""
+        plan, inputs, rng = self.fit.plan, self._inputs(), np.random.default_rng(0)
+        stretch = min(STRESS_STRETCH, len(inputs) // 4)
+        first = rng.integers(len(inputs) - stretch, size=(STRESS_RUNS, STRESS_STEPS // stretch, 1))
+        u = inputs[(first + np.arange(stretch)).reshape(STRESS_RUNS, -1)]
+        states, starts = self.states(), np.zeros((STRESS_RUNS, plan.width))
+        starts[:, : plan.latent] = states[first[:, 0, 0]]
+        kernels, plain = current_backend().transition(plan), self.structure.plain
+        rows, valid_steps = simulate_batch(kernels, plan.width, starts, np.empty((1, 0)), u)
+        if valid_steps.min() < u.shape[1]:
+            return True
+        largest = np.abs(states[:, :plain]).max(initial=0)
+        return bool(np.abs(rows[:, ::16, :plain]).max(initial=0) > ESCAPE * largest)
+
+    def _inputs(self) -> Array:
+        segments = self.fit.segments
+        shape = *segments.is_inside.shape, self.fit.plan.u_channels
+        return segments.u.reshape(shape)[segments.is_inside]
+
+    def with_activation(self, activation: str) -> "Latent":
+        """For a model that has no nodes yet."""
+        return self._with(replace(self.structure, activation=activation))
+
+    def with_nodes(self, count: int, rng: np.random.Generator) -> "Latent":
+        """Adds those of a pool of random nodes that promise the most, with no effect yet."""
+        old, width = self.structure, self.fit.plan.width
+        pool = self._random_nodes(max(2 * count, POOL_WEIGHTS // width), rng)
+        trial = self._with(_with_layer(old, pool), with_nodes=False).fit
+        information, gradient = trial.information()
+        information += np.diag(
+            (trial.noise_variance() * trial.prior.precision + 1e-9 * trial.prior.metric)[
+                trial.prior.free
+            ]
+        )
+        node_of = np.tile(np.arange(len(old.readout) + pool.shape[1]) - len(old.readout), width)
+        groups = np.maximum(node_of[trial.prior.free], -1)
+        chosen = forward_selection(information, gradient[:, None], groups, count)[0]
+        return self._with(_with_layer(old, pool[:, chosen]))
+
+    def _with(self, structure: Structure, with_nodes: bool = True) -> "Latent":
+        """For a structure that gives the same runs."""
+        prior = structure.prior(self.gains, with_nodes)
+        fit = replace(self.fit, plan=structure.plan(), prior=prior, converged=False)
+        return Latent(structure, replace(fit, damping=max(fit.damping, 1e-5)), self.gains)
+
+    def _random_nodes(self, count: int, rng: np.random.Generator) -> Array:
+        """Physical nonlinearities mostly read one signal: an input, a state, an output, or what
+        another node reads. Each node is centred on a row of the data."""
+        structure, inputs = self.structure, self._inputs()
+        values = np.hstack([self.states(), inputs])[rng.integers(len(inputs), size=512)]
+        size = values.shape[1]
+        signals = [np.eye(size), structure.readout[1 : 1 + size, structure.states :]]
+        signals = np.hstack(signals + [structure.layer[1:]] * 2)
+        weights = signals[:, rng.integers(signals.shape[1], size=count)]
+        is_mixed = rng.random(count) < 0.4
+        weights[:, is_mixed] = rng.normal(size=(size, is_mixed.sum()))
+        weights[structure.plain : structure.states] = 0
+        steepness = 0.6 if structure.activation == "cube" else np.exp(rng.normal(0.2, 0.8, count))
+        weights *= steepness / np.maximum((values @ weights).std(axis=0), 1e-3)
+        return np.vstack([-np.einsum("ji,ij->j", values[:count], weights), weights])
+
+    def _whitened(self) -> "Latent":
+        structure, states = self.structure, self.states()
+        origin, plain, n = states.mean(axis=0), structure.plain, structure.states
+        covariance = np.atleast_2d(np.cov(states.T, bias=True))
+        basis = np.diag(np.sqrt(np.maximum(covariance.diagonal(), 1e-12)))
+        if plain:
+            sizes, directions = np.linalg.eigh(covariance[:plain, :plain])
+            sizes = np.maximum(sizes, 1e-12 * max(sizes[-1], 1e-12))
+            basis[:plain, :plain] = (directions * np.sqrt(sizes)).T
+        starts = (self.fit.starts - origin) @ np.linalg.inv(basis)
+        structure = structure.in_coordinates(basis, origin)
+        prior = structure.prior(np.ones(structure.readout.shape[1]), False)
+        prior = prior._replace(free=np.ones_like(prior.free))
+        fit = Fit.of(structure.plan(), prior, self.fit.segments, starts, self.fit.centres)
+        if not np.isfinite(fit.error):
+            return replace(self, fit=fit)
+        # The mean effect of the weights that feed a state. A state that nothing reads gets that
+        # of an output.
+        effects = fit.equations().gram.diagonal()[:-1].reshape(-1, len(structure.readout))
+        gains = effects[:, 1 : len(structure.layer)].mean(axis=1) / fit.segments.count
+        gains[:n], gains[n:] = np.clip(np.nan_to_num(gains[:n]), 0.1, 1e12), 1
+        return Latent(structure, replace(fit, prior=structure.prior(gains)), gains)
+
+
+def _with_layer(structure: Structure, layer: Array) -> Structure:
+    readout = np.vstack([structure.readout, np.zeros((layer.shape[1], structure.readout.shape[1]))])
+    return replace(structure, readout=readout, layer=np.hstack([structure.layer, layer]))

@@ -1,0 +1,255 @@
+"""Levenberg-Marquardt on the error of free runs, over the weights and each run's start."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastcast.backends import current_backend, on_threads
+from fastcast.dynamics.training.segments import Runs, Segments
+from fastcast.plans.learning import WeightCovariance
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import Array
+from fastcast.support.indexing import slices
+
+# The damping, as a share of the metric: at first, and the least that Cholesky can still tell.
+FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-15
+# A fit has converged once this many steps in a row are refused.
+_MOST_REFUSALS = 9
+# Threads share out the normal equations in pieces of about this many multiplications.
+_PIECE_COST = 3e8
+# Exact data would otherwise give a noise variance of zero, and so no penalty at all.
+_LEAST_VARIANCE = 1e-24
+# Errors that drift for longer are the model's own, which more training should remove.
+LONGEST_CORRELATION = 30
+# A filter is told of no less noise than this, in variances, or it would lose its precision.
+_LEAST_NOISE = 1e-8
+# A filter learns no more weights than these, since a step takes time for their square.
+MOST_WEIGHTS = 1024
+# A start is fitted to this many rows, in this many steps.
+_START_ROWS, _START_STEPS = 64, 6
+
+
+class Prior(NamedTuple):
+    """What is assumed of each weight, in the order of `Transition.weights`.
+
+    Attributes:
+        free: Whether it is trained.
+        metric: The squared effect on an output of a unit change. Damping is in proportion.
+        precision: The inverse variance of a normal prior about zero.
+        start_precision: The same for each value of a start, about `Fit.centres`.
+    """
+
+    free: Array
+    metric: Array
+    precision: Array
+    start_precision: Array
+
+
+class Equations(NamedTuple):
+    """As `normal_equations` gives them, for the free weights alone."""
+
+    gram: Array
+    by_start: Array
+
+    def reduced(self, start_diagonal: Array, start_pull: Array) -> tuple[Array, Array]:
+        """Eliminates the starts, whose block gains a diagonal and whose gradient a pull. Returns
+        the Schur complement, and the starts' solution by [weights, error]."""
+        n, starts = len(self.gram), self.by_start.shape[1]
+        cross, own = self.by_start[..., :n].copy(), self.by_start[..., n:].copy()
+        cross[..., -1] += start_pull
+        own[:, np.arange(starts), np.arange(starts)] *= 1 + 1e-12
+        own += start_diagonal * np.eye(starts)
+        solved = np.linalg.inv(own) @ cross
+        return self.gram - cross.reshape(-1, n).T @ solved.reshape(-1, n), solved
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model in training, with its free runs.
+
+    Attributes:
+        variance: Of the noise. It weighs the prior against the errors.
+    """
+
+    plan: Transition
+    prior: Prior
+    segments: Segments
+    starts: Array
+    centres: Array
+    runs: Runs
+    variance: float
+    damping: float = FIRST_DAMPING
+    converged: bool = False
+
+    @classmethod
+    def of(
+        cls, plan: Transition, prior: Prior, segments: Segments, starts: Array, centres: Array
+    ) -> "Fit":
+        runs = segments.simulate(plan, current_backend().transition(plan), starts)
+        return cls(plan, prior, segments, starts, centres, runs, 0.0)
+
+    @property
+    def error(self) -> float:
+        """The mean squared error, in units of each output's spread."""
+        return float(self.runs.squares.sum()) / self.segments.count
+
+    @property
+    def trains_nodes(self) -> bool:
+        return len(self.prior.free) > self.plan.width * len(self.plan.row.readout_rows())
+
+    def correlation_time(self) -> float:
+        """The rows that count as one independent error, going by the correlation of neighbours."""
+        errors = np.nan_to_num(self.runs.errors * self.segments.gain, posinf=0, neginf=0)
+        total = max(np.vdot(errors, errors), 1e-300)
+        correlation = np.einsum("ktc,ktc->", errors[:, 1:], errors[:, :-1]) / total
+        return float(max((1 + correlation) / (1 - correlation), 1))
+
+    def output_variances(self) -> Array:
+        """Of each output's errors, in its variances."""
+        squares = np.square(self.runs.errors * self.segments.gain)
+        counts = np.maximum((~np.isnan(squares)).sum(axis=(0, 1)), 1)
+        return np.clip(np.nansum(squares, axis=(0, 1)) / counts, _LEAST_NOISE, 1)
+
+    def noise_variance(self) -> float:
+        """That of white noise which would leave the weights as uncertain as these errors do."""
+        return max(self.error * min(self.correlation_time(), LONGEST_CORRELATION), _LEAST_VARIANCE)
+
+    def equations(self) -> Equations:
+        kernels, segments, nodes = (
+            current_backend().transition(self.plan),
+            self.segments,
+            self.trains_nodes,
+        )
+        (count, steps, measured), free = segments.y.shape, self.prior.free
+
+        def piece(at: slice) -> tuple[Array, Array]:
+            runs = self.runs.rows[at], segments.u[at], self.runs.errors[at]
+            return kernels.normal_equations(*runs, segments.gain, segments.spans.lengths[at], nodes)
+
+        # The pieces do not depend on the count of threads, and so neither does the result.
+        size = max(1, int(_PIECE_COST / (steps * measured * len(free) ** 2)))
+        grams, parts = zip(*on_threads(piece, slices(count, size)), strict=True)
+        gram, by_start = sum(grams[1:], grams[0]), np.concatenate(parts)
+        if free.all():
+            return Equations(gram, by_start)
+        kept = np.append(free, np.ones(1 + by_start.shape[1], bool))
+        return Equations(gram[kept[: len(gram)]][:, kept[: len(gram)]], by_start[..., kept])
+
+    def information(self) -> tuple[Array, Array]:
+        """The Gauss-Newton matrix of the free weights, given the best starts, and its gradient."""
+        diagonal = self.noise_variance() * self.prior.start_precision
+        schur = self.equations().reduced(diagonal, diagonal * (self.centres - self.starts))[0]
+        return schur[:-1, :-1], schur[:-1, -1]
+
+    def trained(self, iterations: int, tolerance: float = 1e-4) -> "Fit":
+        """Stops early once two steps in a row each gain less than `tolerance` of the cost."""
+        fit, slow = replace(self, converged=False), 0
+        for _ in range(iterations if np.isfinite(self.error) else 0):
+            fit, gain = replace(fit, variance=fit.noise_variance())._stepped()
+            slow = slow + 1 if gain < tolerance else 0
+            if slow == 2 or not gain:
+                return replace(fit, converged=True, damping=min(fit.damping, FIRST_DAMPING))
+        return fit
+
+    def _stepped(self) -> tuple["Fit", float]:
+        """One accepted step, and the share of the cost that it saves."""
+        prior, free, count = self.prior, self.prior.free, self.segments.count
+        weights, equations = self.plan.weights(self.trains_nodes), self.equations()
+        if not np.isfinite(equations.gram.trace() + equations.by_start.sum()):
+            return self, 0.0
+        penalty, metric = self.variance * prior.precision[free], count * prior.metric[free]
+        start_penalty = self.variance * prior.start_precision
+        pull, n = start_penalty * (self.centres - self.starts), len(penalty)
+        start_metric = np.einsum("kii->i", equations.by_start[..., n + 1 :]) / len(pull)
+        cost, damping, growth = self._cost(weights, self.starts, self.runs), self.damping, 2.0
+        for _ in range(_MOST_REFUSALS):
+            schur, solved = equations.reduced(start_penalty + damping * start_metric, pull)
+            schur[np.arange(n), np.arange(n)] += penalty + damping * metric
+            gradient = schur[:n, n] - penalty * weights[free]
+            _, step, failed = lapack.dposv(schur[:n, :n], gradient)
+            if not failed and np.isfinite(step).all():
+                start_step, moved = solved[..., n] - solved[..., :n] @ step, weights.copy()
+                moved[free] += step
+                plan, starts = self.plan.with_weights(moved), self.starts + start_step
+                runs = self.segments.simulate(plan, current_backend().transition(plan), starts)
+                if (saved := cost - self._cost(moved, starts, runs)) > 0:
+                    expected = step @ (
+                        equations.gram[:n, n] - penalty * weights[free] + damping * metric * step
+                    ) + np.vdot(
+                        start_step,
+                        equations.by_start[..., n] + pull + damping * start_metric * start_step,
+                    )
+                    # Nielsen's rule, which may fall faster: these models are close to linear.
+                    ratio = saved / max(expected, saved)
+                    damping = max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), _LEAST_DAMPING)
+                    fit = replace(self, plan=plan, starts=starts, runs=runs, damping=damping)
+                    return fit, saved / cost
+            damping, growth = damping * growth, growth * 2
+        return self, 0.0
+
+    def _cost(self, weights: Array, starts: Array, runs: Runs) -> float:
+        prior = self.prior.precision @ np.square(weights)
+        prior += np.square(starts - self.centres).sum(axis=0) @ self.prior.start_precision
+        return float(runs.squares.sum() + self.variance * prior)
+
+    def on(self, segments: Segments, centres: Array) -> "Fit":
+        """The same model on other segments. Those that begin within the old runs start from there,
+        and the starts of the others are fitted."""
+        old, first, plan = self.segments.spans, segments.spans.first, self.plan
+        run = np.maximum(np.searchsorted(old.first, first, "right") - 1, 0)
+        step = first - old.first[run]
+        is_known = (step >= 0) & (step <= old.lengths[run]) & np.isfinite(self.runs.squares[run])
+        at = (step * is_known * plan.width)[:, None] + np.arange(plan.n_starts)
+        starts = self.runs.rows[run[:, None], at]
+        if not is_known.all():
+            fitted = fitted_starts(plan, self.prior, segments, centres, self.error)
+            starts = np.where(is_known[:, None], starts, fitted)
+        return replace(Fit.of(plan, self.prior, segments, starts, centres), damping=self.damping)
+
+
+def weight_covariance(fit: Fit, units: Array) -> WeightCovariance | None:
+    """Of the readout, with each column's weights multiplied by its entry in `units`."""
+    count = len(fit.plan.weights())
+    if count > MOST_WEIGHTS or not np.isfinite(fit.error):
+        return None
+    prior = Prior(*(each[:count] for each in fit.prior[:3]), fit.prior.start_precision)
+    information, rows = replace(fit, prior=prior).information()[0], fit.segments.spans.count
+    # The floor keeps weights that the data do not fix from running away with the noise.
+    floor = 1e-9 * (np.abs(information.diagonal()) + rows * prior.metric[prior.free])
+    information += np.diag(fit.noise_variance() * prior.precision[prior.free] + floor)
+    if not np.isfinite(information).all():
+        return None
+    sizes, directions = np.linalg.eigh(information / np.sqrt(np.outer(floor, floor)))
+    root = np.zeros((count, len(sizes)))
+    root[prior.free] = directions / np.sqrt(np.outer(floor, np.maximum(sizes, 1)))
+    root *= units.repeat(count // len(units))[:, None]
+    return WeightCovariance(rows * fit.output_variances().mean() * (root @ root.T), float(rows))
+
+
+def fitted_starts(
+    plan: Transition, prior: Prior, segments: Segments, centres: Array, variance: float
+) -> Array:
+    """The starts that best fit the first rows of each segment, by damped Gauss-Newton steps."""
+    kernels, head = current_backend().transition(plan), segments.beginnings(_START_ROWS, plan)
+    penalty = np.clip(variance, _LEAST_VARIANCE, 1) * prior.start_precision
+    starts, share = centres, np.ones((len(centres), 1))
+    runs = head.simulate(plan, kernels, starts)
+    for _ in range(_START_STEPS if plan.n_starts else 0):
+        lengths = np.where(np.isfinite(runs.squares), head.spans.lengths, 0)
+        gram, by_start = kernels.normal_equations(
+            runs.rows, head.u, runs.errors, head.gain, lengths, False
+        )
+        alone = Equations(gram[-1:, -1:], np.nan_to_num(by_start[..., len(gram) - 1 :]))
+        moved = starts + share * alone.reduced(penalty, penalty * (centres - starts))[1][..., 0]
+        trial = head.simulate(plan, kernels, moved)
+        costs = [
+            each.squares + np.square(at - centres) @ penalty
+            for each, at in ((runs, starts), (trial, moved))
+        ]
+        is_better = (costs[1] < costs[0])[:, None]
+        starts = np.where(is_better, moved, starts)
+        share = np.where(is_better, np.minimum(2 * share, 1), share / 4)
+        runs = trial if is_better.all() else head.simulate(plan, kernels, starts)
+    return starts

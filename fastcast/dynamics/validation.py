@@ -1,0 +1,181 @@
+"""Judges a transition by free runs on held-back rows.
+
+The best one-step model, and the best over short runs, is often unstable over long ones.
+"""
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from fastcast.backends import current_backend
+from fastcast.backends.protocol import Simulator
+from fastcast.control.simulation import simulate_batch
+from fastcast.control.starting import filtering_engine, follow
+from fastcast.dynamics.training.segments import Spans
+from fastcast.dynamics.trajectories import Trajectories
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most, concatenated_ranges
+from fastcast.support.notices import note
+
+# The rows from which a latent state is estimated before a run.
+LEAD_ROWS = 50
+# A model whose structure was chosen for the user starts from this many rows, whatever its lags.
+FEWEST_ROWS = 10
+# A search compares models by this many runs of each length.
+QUICK_RUNS = 32
+# Each candidate simulates at most this many steps for each length of run.
+_STEPS_PER_LENGTH = 12_000
+_SHORTEST_RUN, _LONG_RUN = 8, 20_000
+# A run's squared error counts up to this, in variances, so that one wild run does not decide.
+_WORST_ERROR = 100
+# Scores are log errors. An unstable model wins only if it is 100 times more accurate, as it is when
+# the system itself grows without bound.
+ESCAPE_PENALTY = np.log(100)
+# Collapsing to a smaller orbit or a fixed point costs less, since the system may be damped.
+_COLLAPSE_PENALTY = np.log(5)
+# A model with more than this share of the mean's error has learned next to nothing.
+_USELESS = 0.9
+
+
+class HeldBack:
+    """Holds back the last quarter of each trajectory or, given many, a quarter of them.
+
+    Args:
+        depth: The rows at the start of each trajectory that only serve as history.
+        most_runs: For each length of run.
+    """
+
+    def __init__(self, data: Trajectories, depth: int, most_runs: int = _STEPS_PER_LENGTH) -> None:
+        self.data, self.everything, self._most_runs = data, Spans.after(data, depth), most_runs
+        first, lengths = self.everything
+        early = lengths - lengths // 4
+        if len(first) >= 8:
+            early = lengths * (np.arange(len(first)) < 0.75 * len(first))
+        self.early = Spans(first, early).nonempty()
+        self.held = Spans(first + early, lengths - early).nonempty()
+
+    def errors(self, plan: Transition) -> Array:
+        """The RMSE for each length of run, in standard deviations."""
+        kernels = current_backend().transition(plan)
+        return np.array([self.run_error(plan, rows, kernels) for rows in self._runs])
+
+    def run_error(self, plan: Transition, rows: Array, kernels: Simulator | None = None) -> float:
+        """The RMSE of runs through (runs, steps) rows."""
+        kernels, start = (
+            kernels or current_backend().transition(plan),
+            self._start(plan, rows[:, 0]),
+        )
+        runs, valid_steps = simulate_batch(kernels, plan.width, *start, self.data.u[rows])
+        runs[valid_steps < rows.shape[1]] = plan.limit
+        return self._error(runs[..., plan.latent :], rows)
+
+    def thinned(self, most_rows: int) -> "HeldBack":
+        """With about this many of the early rows."""
+        twin = copy(self)
+        twin.early = self.early.cut(max(1, most_rows // 16)).spread(most_rows)
+        return twin
+
+    def score(self, plan: Transition) -> float:
+        """The mean log error. Lower is better."""
+        return float(np.log(self.errors(plan)).mean())
+
+    @cached_property
+    def mean_score(self) -> float:
+        """That of forecasting the training mean."""
+        return float(np.log(self._baselines[0]).mean())
+
+    def table(self, plan: Transition) -> Array:
+        """A row for each length: it, and the errors of the model, the mean and persistence."""
+        lengths = [rows.shape[1] for rows in self._runs]
+        return np.column_stack([lengths, self.errors(plan), *self._baselines])[::-1].copy()
+
+    def long_run_penalty(self, plan: Transition) -> float:
+        """Penalises a model whose very long runs leave the range of the data, or stop oscillating
+        when the data do not. The inputs are replayed forward and backward, so they never jump."""
+        data, y = self.data, self.data.filled_y
+        rows = at_most(self.everything.rows(), 8)
+        which = np.searchsorted(data.ends, rows, "right")
+        first, length = data.starts[which, None], data.lengths[which, None]
+        position = (rows[:, None] - first + np.arange(_LONG_RUN)) % (2 * length)
+        u = data.u[first + np.minimum(position, 2 * length - 1 - position)]
+        kernels = current_backend().transition(plan)
+        runs, valid_steps = simulate_batch(kernels, plan.width, *self._start(plan, rows), u)
+        runs, low, high = runs[:, ::4, plan.latent :], y.min(axis=0), y.max(axis=0)
+        slack = 2 * (high - low) + 1e-6 * (np.abs(y).max() + 1e-300)
+        if valid_steps.min() < _LONG_RUN or ((runs < low - slack) | (runs > high + slack)).any():
+            return ESCAPE_PENALTY
+        if plan.u_channels:
+            return 0.0
+        keeps_moving = y[self.held.rows()].std(axis=0) > 0.8 * y.std(axis=0)
+        rests = runs[:, -runs.shape[1] // 4 :].std(axis=1) < 0.7 * y.std(axis=0)
+        return _COLLAPSE_PENALTY if (rests & keeps_moving).any() else 0.0
+
+    @cached_property
+    def _runs(self) -> list[Array]:
+        """(runs, length) row indices for several lengths of run. On a chaotic system only short
+        runs tell models apart, while slow drift shows only in long ones."""
+        first, held = self.held
+        # A trajectory that is held back whole gives its first rows to the start of its runs.
+        lead = np.minimum(LEAD_ROWS, held // 4) * np.isin(first, self.everything.first)
+        first, held = first + lead, held - lead
+        length, runs = min(int(np.median(held)), _STEPS_PER_LENGTH // 2), list[Array]()
+        while not runs or length >= _SHORTEST_RUN:
+            stride = max(1, length // 2)
+            counts = np.maximum((held - length) // stride + 1, 0)
+            starts = np.repeat(first, counts) + stride * concatenated_ranges(0 * counts, counts)
+            chosen = at_most(starts, min(_STEPS_PER_LENGTH // length, self._most_runs))
+            runs.append(chosen[:, None] + np.arange(length))
+            length //= 4
+        return runs
+
+    @cached_property
+    def _baselines(self) -> Array:
+        y = self.data.filled_y
+        mean = y[self.early.rows()].mean(axis=0)
+        return np.array(
+            [(self._error(mean, at), self._error(y[at[:, :1] - 1], at)) for at in self._runs]
+        ).T
+
+    def _error(self, runs: Array, rows: Array) -> float:
+        with np.errstate(over="ignore"):
+            squares = np.square((runs - self.data.y[rows]) / self.data.spread).reshape(
+                len(rows), -1
+            )
+        counts = np.maximum(np.count_nonzero(is_known := ~np.isnan(squares), axis=1), 1)
+        errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, _WORST_ERROR)
+        return float(np.sqrt(np.average(errors, weights=counts) + 1e-28))
+
+    def _start(self, plan: Transition, rows: Array) -> tuple[Array, Array]:
+        data = self.data
+        if not plan.latent:
+            return data.pasts(rows, plan.y_depth, plan.u_depth)
+        engine, states = filtering_engine(plan), []
+        firsts = data.starts[np.searchsorted(data.ends, rows, "right")]
+        for first, row in zip(firsts.tolist(), rows.tolist(), strict=True):
+            begin, row = max(row - LEAD_ROWS, first), max(row, first + 1)
+            follow(engine, plan, data.y[begin:row], data.u[max(begin - plan.u_depth, first) : row])
+            states.append(engine.history())
+        y_past, u_past = map(np.array, zip(*states, strict=True))
+        return y_past, u_past
+
+
+def check_on_training_rows(plan: Transition, split: HeldBack) -> None:
+    """For a fit that holds nothing back: one free run through the longest trajectory."""
+    first, lengths = split.everything
+    steps = min(lengths.max(), _STEPS_PER_LENGTH // 8 if plan.u_channels else _SHORTEST_RUN)
+    rows = first[np.argmax(lengths)] + np.arange(steps)[None]
+    errors = split.run_error(plan, rows), split._error(split.data.scalings[0].mean, rows)
+    note_if_useless(plan, np.array([[steps, *errors, 0]]), "the training rows")
+
+
+def note_if_useless(plan: Transition, table: Array, where: str) -> None:
+    """With inputs, the longest runs should follow them. Without, only short ones can be right."""
+    steps, model, mean, _ = table[-1 if plan.u_channels else 0]
+    if model > _USELESS * mean > 1e-12:
+        note(
+            f"The model is no better than the mean: over {steps:,.0f} steps of {where}, its free "
+            f"runs have {model / mean:.0%} of the mean's error. Check that the inputs drive the "
+            "outputs and that the lags reach the dead time, or try fastcast.identify."
+        )

@@ -1,0 +1,62 @@
+"""What a Kalman filter needs to estimate a model's state and to adapt its weights."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import Array
+
+
+@record("weight_covariance")
+class WeightCovariance:
+    """The uncertainty of a readout, in the order of `Transition.weights`.
+
+    Attributes:
+        per_row: The covariance that a single training row would leave.
+        rows: The count of rows, which divides it.
+    """
+
+    per_row: Array
+    rows: float
+
+    def __post_init__(self) -> None:
+        expect_array(self.per_row, "the weights' covariance", None, len(self.per_row))
+        expect(self.rows > 0, "the covariance needs rows")
+
+    def expect_fit(self, plan: Transition) -> None:
+        fits = plan.noise and len(self.per_row) == len(plan.free_weights())
+        expect(fits, "the covariance does not fit the plan")
+
+    def as_saved(self, trainable: bool) -> "WeightCovariance | None":
+        return self if trainable else None
+
+
+class FilterStart(NamedTuple):
+    """The fields of `Noise` and of `WeightCovariance`, whose matrix is empty without learning.
+
+    Attributes:
+        rate: The share of the weights' covariance that each step replaces by `weights`. Under
+            data like the training rows, that gives the gain of exponential forgetting. With no
+            excitation, the covariance stops at a single row's, and so cannot wind up.
+    """
+
+    process: Array
+    measurement: Array
+    mean: Array
+    variance: Array
+    weights: Array
+    rows: float
+    rate: float
+
+    @classmethod
+    def of(
+        cls, plan: Transition, covariance: WeightCovariance | None = None, forgetting: float = 1.0
+    ) -> "FilterStart":
+        noise = plan.noise
+        expect(noise, "a filter needs a noise model")
+        assert noise
+        weights = (covariance.per_row, covariance.rows) if covariance else (np.empty((0, 0)), 1.0)
+        variances = noise.process, noise.measurement, noise.mean, noise.variance
+        return cls(*variances, *weights, (1 - forgetting) ** 2)
