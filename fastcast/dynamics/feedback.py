@@ -66,8 +66,8 @@ def find_feedback(data: Trajectories) -> Feedback:
         return Feedback()
     data = data.standardised()
     data = Trajectories(data.filled_y, data.u, data.lengths)
-    lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, _INPUT_LAGS))
-    past = np.hstack([data.delayed(rows, *lags), np.ones((len(rows), 1))])
+    lags, input_lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, _INPUT_LAGS))
+    past = np.hstack([data.delayed(rows, lags, input_lags), np.ones((len(rows), 1))])
     now = np.hstack([data.y[rows], data.u[rows]])
     weights = least_squares(past, now)
     surprises = now - past @ weights

@@ -57,6 +57,6 @@ class FilterStart(NamedTuple):
         noise = plan.noise
         expect(noise, "a filter needs a noise model")
         assert noise
-        weights = (covariance.per_row, covariance.rows) if covariance else (np.empty((0, 0)), 1.0)
+        known = covariance or WeightCovariance(np.empty((0, 0)), 1.0)
         variances = noise.process, noise.measurement, noise.mean, noise.variance
-        return cls(*variances, *weights, (1 - forgetting) ** 2)
+        return cls(*variances, known.per_row, known.rows, (1 - forgetting) ** 2)

@@ -80,7 +80,7 @@ class PythonEngine:
         return covariance[:n, :n], covariance[n:, n:]
 
     def triangle(self) -> Array | None:
-        return self._rls and self._rls.triangle
+        return self._rls.triangle if self._rls else None
 
     def copy(self) -> "PythonEngine":
         return copy(self)
@@ -93,7 +93,7 @@ class PythonEngine:
             return None
         if (row := self._next_row(self._y, u := u.copy())) is None:
             return None
-        decoder = plan.reduction and plan.reduction.decoder
+        decoder = plan.reduction.decoder if plan.reduction else None
         if (y := _mapped(decoder, row[plan.latent :])) is None:
             return None
         out[:] = y
@@ -108,9 +108,10 @@ class PythonEngine:
         plan = self._plan
         if not (_is_row(y, plan.y_channels, bool(plan.latent)) and _is_row(u, plan.u_channels)):
             return None
-        if (y := _mapped(plan.reduction and plan.reduction.encoder, y)) is None:
+        if (y := _mapped(plan.reduction.encoder if plan.reduction else None, y)) is None:
             return None
-        is_wild, result = (np.abs(y) > plan.limit).any(), y
+        is_wild = (np.abs(y) > plan.limit).any()
+        result: Array | None = y
         if learns and self._rls:
             result = self._regress(self._rls, y, u)
         elif learns or plan.latent:

@@ -1,17 +1,26 @@
 """Refines a lagged model on the simulation error, over runs that grow longer."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.backends import RowEvaluator
 from fastcast.dynamics.training.one_step import TIE, OneStepFit
 from fastcast.dynamics.training.segments import Segments, Spans
-from fastcast.dynamics.training.simulation_error import MOST_WEIGHTS, Fit, Prior, weight_covariance
+from fastcast.dynamics.training.simulation_error import (
+    MOST_WEIGHTS,
+    Fit,
+    Prior,
+    fitted_starts,
+    weight_covariance,
+)
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import HeldBack
 from fastcast.plans.learning import WeightCovariance
 from fastcast.plans.transition import Noise, Transition
+from fastcast.ridge.cholesky import solve_penalised
 
 # Runs grow fourfold from the first length, or from four times the lags, up to the second.
 _FIRST_RUN, _LAST_RUN = 16, 4096
@@ -28,6 +37,10 @@ _EXACT = 1e-9
 _PROCESS_NOISE = 0.1
 # The history that a run starts from must be this short to be fitted along with the weights.
 _MOST_STARTS = 256
+# The prior deviation of a nonlinear term's effect, in spreads. It only curbs opposing weights.
+_EFFECT = 10.0
+# The half widths of the triangular windows that smooth a start.
+_SMOOTHING = (3, 9, 27)
 # The equations of all starts hold no more values than these.
 _START_VALUES = 500_000
 
@@ -79,7 +92,10 @@ def _best_stage(
         return None, _longest_followed(plan, data, spans, length)
     penalty, first_length = held_back.long_run_penalty(plan), length
     best, best_length, best_score = None, length, np.inf if always else first_score + penalty - TIE
-    fit, failures = _fit_on(plan, data, spans, length), 0
+    segments, failures = _segments(plan, data, spans, 4 * length), 0
+    plans = plan, *_smoothed_starts(plan, data, spans)
+    plan = min(plans, key=lambda each: np.median(_started(each, data, segments).runs.squares))
+    fit = _fit_on(plan, data, spans, length)
     while True:
         fit = fit.trained(_STEPS, _TOLERANCE)
         score = held_back.score(fit.plan) if np.isfinite(fit.error) else np.inf
@@ -94,7 +110,7 @@ def _best_stage(
             break
         length *= 4
         fit = _anchored(fit, _fit_on(fit.plan, data, spans, length))
-    return best, best_length if best else _longest_followed(plan, data, spans, first_length)
+    return best, best_length if best else _longest_followed(plans[0], data, spans, first_length)
 
 
 def _longest_followed(plan: Transition, data: Trajectories, spans: Spans, length: int) -> int:
@@ -117,30 +133,55 @@ def _segments(plan: Transition, data: Trajectories, spans: Spans, length: int) -
 def _plain_fit(plan: Transition, data: Trajectories, segments: Segments) -> Fit:
     """From the measured histories, with no prior."""
     free, centres = plan.free_weights(), data.pasts(segments.spans.first, plan.y_depth, 0)[0]
-    prior = Prior(free, np.ones(len(free)), np.zeros(len(free)), np.ones(plan.n_starts))
+    gains = np.tile(data.spread**-2.0, plan.y_depth)
+    prior = Prior(free, np.ones(len(free)), np.zeros(len(free)), gains)
     return Fit.of(plan, prior, segments, centres, centres)
+
+
+def _started(plan: Transition, data: Trajectories, segments: Segments) -> Fit:
+    """From fitted histories, in which each measured value counts as one more error."""
+    fit = _plain_fit(plan, data, segments)
+    starts = fitted_starts(plan, fit.prior, segments, fit.centres, 1.0)
+    return Fit.of(plan, fit.prior, segments, starts, fit.centres)
+
+
+def _smoothed_starts(plan: Transition, data: Trajectories, spans: Spans) -> Iterator[Transition]:
+    """Noise on the lags can leave the one-step model in the wrong valley. Smoothing the features
+    and the target alike keeps their relation, and removes most of that noise."""
+    spans = _segments(plan, data, spans, 16 * max(_SMOOTHING)).spans
+    rows, free = spans.rows(), plan.free_weights()[: len(plan.free_weights()) // plan.width]
+    delayed = data.delayed(rows, plan.lags, plan.input_lags, plan.used)
+    features = RowEvaluator(replace(plan.row, readout=None)).run(delayed)
+    target = data.y[rows] - (data.y[rows - 1] if plan.difference else 0)
+    terms = np.hstack([np.ones((len(rows), 1)), features[:, plan.row.expansion.include_bias :]])
+    sums = np.hstack([terms[:, free], target]).cumsum(axis=0).cumsum(axis=0)
+    place = rows - spans.first.repeat(spans.lengths)
+    for window in _SMOOTHING:
+        at = np.flatnonzero(place >= 2 * window)
+        if len(at) > 2 * window * free.sum() / 4:
+            smooth = sums[at] - 2 * sums[at - window] + sums[at - 2 * window]
+            gram, n = smooth.T @ smooth, free.sum()
+            weights = np.zeros((plan.width, len(free)))
+            penalty = 1e-8 * gram.diagonal()[:n] + 1e-300
+            weights[:, free] = solve_penalised(gram[:n, :n], gram[:n, n:], penalty).T
+            yield plan.with_weights(weights.ravel())
 
 
 def _fit_on(plan: Transition, data: Trajectories, spans: Spans, length: int) -> Fit:
     """Runs that diverge are left out, since they would block every step."""
-    fit = _plain_fit(plan, data, _segments(plan, data, spans, length))
+    fit = _started(plan, data, _segments(plan, data, spans, length))
     is_bounded = fit.runs.squares < fit.segments.y[0].size * 4
     if is_bounded.any() and not is_bounded.all():
         spans = Spans(*(each[is_bounded] for each in fit.segments.spans))
-        fit = _plain_fit(plan, data, Segments.of(data, spans, plan.u_depth))
+        fit = _started(plan, data, Segments.of(data, spans, plan.u_depth))
     if not np.isfinite(fit.error):
         return fit
     metric = np.ones(len(fit.prior.free))
     metric[fit.prior.free] = fit.equations().gram.diagonal()[:-1] / fit.segments.count + 1e-300
-    # A nonlinear term is expected to move an output by less than its spread.
     is_curved = np.arange(len(metric)) % (len(metric) // plan.width) > plan.row.n_inputs
-    # A measured start counts as one more measurement.
-    start_precision = np.tile(data.spread**-2.0, plan.y_depth) / fit.noise_variance()
+    start_precision = fit.prior.start_precision / fit.noise_variance()
     prior = Prior(fit.prior.free, metric, metric * is_curved / _EFFECT**2, start_precision)
     return replace(fit, prior=prior, damping=_FIRST_DAMPING)
-
-
-_EFFECT = 10.0
 
 
 def _anchored(old: Fit, new: Fit) -> Fit:

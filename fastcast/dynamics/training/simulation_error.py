@@ -214,7 +214,8 @@ def weight_covariance(fit: Fit, units: Array) -> WeightCovariance | None:
     count = len(fit.plan.weights())
     if count > MOST_WEIGHTS or not np.isfinite(fit.error):
         return None
-    prior = Prior(*(each[:count] for each in fit.prior[:3]), fit.prior.start_precision)
+    free, metric, precision, of_starts = fit.prior
+    prior = Prior(free[:count], metric[:count], precision[:count], of_starts)
     information, rows = replace(fit, prior=prior).information()[0], fit.segments.spans.count
     # The floor keeps weights that the data do not fix from running away with the noise.
     floor = 1e-9 * (np.abs(information.diagonal()) + rows * prior.metric[prior.free])
