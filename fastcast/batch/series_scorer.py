@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fastcast.batch import parts
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Skipped
-from fastcast.batch.sources import Reader, Span
+from fastcast.batch.sources import Reader, Span, column_names
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.problems import MissingFuture
@@ -58,8 +58,10 @@ class SeriesScorer:
         schema = model.schema
         keys = [] if schema.id is None else [schema.id]
         keys += [schema.time_name, *schema.time[1:]] if schema.time else []
-        # The values of a covariate with a table of its own come from that table.
-        values = [name for name in schema.channel_names if name not in schema.apart]
+        optional = schema.covariate_names if options["covariates"] else schema.apart
+        present = column_names(files[0])
+        lacking = [name for name in optional if not any(same_name(name, x) for x in present)]
+        values = [name for name in schema.channel_names if name not in lacking]
         reader = Reader.of(files, values, [*keys, *keep], reading, schema.id)
         known = [each.name for each in schema.known if each.name not in schema.apart]
         is_timed = model.timing.is_daily or options["at"] is not None

@@ -11,14 +11,11 @@ from fastcast.forecast.events import seen_only_together
 from fastcast.forecast.local_time import forecast_by_clock
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.requests import (
-    fill_spare_rows,
     newest_value,
     read_history,
     read_request,
-    windows_of,
-    write_tables,
 )
-from fastcast.forecast.schedule import Issues, Schedule, Steps
+from fastcast.forecast.schedule import Schedule, Steps
 from fastcast.forecast.status import (
     Status,
     mark_absent_future,
@@ -30,7 +27,7 @@ from fastcast.forecast.status import (
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect, record
-from fastcast.series.assembly import build_panel, extended, rows_at
+from fastcast.series.assembly import build_panel, extended
 from fastcast.series.cleaning.cleaner import Cleaned, Cleaner
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.rules import Kind
@@ -45,10 +42,7 @@ from fastcast.series.strays import StrayTicks
 from fastcast.series.time.duration import Duration
 from fastcast.series.time.moments import moments_of_ticks
 from fastcast.support.checks import Array
-from fastcast.support.indexing import concatenated_ranges, slices
-
-# A backtest cleans the windows of so many values at a time.
-_WINDOW_VALUES = 2**22
+from fastcast.support.indexing import concatenated_ranges
 
 
 class Prepared(NamedTuple):
@@ -192,7 +186,7 @@ class FittedForecaster:
                 schema, panel, origins, request.is_present
             ).values():
                 raise error
-        cleaned, findings, status = self._judged(panel)
+        cleaned, findings, status = self.judged(panel)
         if request.strays:
             mark_strays(request.strays, panel, origins, status, ensemble.lookback, self.task.season)
         status[request.is_stale] = np.minimum(status[request.is_stale], Status.stale)
@@ -218,42 +212,6 @@ class FittedForecaster:
         panel = fill_covariates(self.schema, panel, task)
         return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
 
-    def replay(
-        self, panel: Panel, series: Array, issues: Issues, outputs: Outputs
-    ) -> tuple[Forecast, Array]:
-        """The forecasts of these issues, and their statuses. Each is what `predict` gives at its
-        moment, since its window is cleaned on its own. Each series ends in an empty row."""
-        horizon, span, schema = self.task.horizon, self.ensemble.span, self.schema
-        result = np.empty((1 + len(outputs.probabilities), panel.n_targets, len(series), horizon))
-        status, is_plain = np.empty(len(series), np.int8), np.zeros(len(series), bool)
-        tables = [self.covariates] if self.covariates else []
-        may_share = self.timing.is_plain and not tables and len(series) > len(panel.ids)
-
-        def write(chosen: Array, forecast: Forecast) -> None:
-            result[0][:, chosen] = forecast.mean
-            result[1:, :, chosen] = 0 if forecast.quantiles is None else forecast.quantiles
-
-        size = 1 + _WINDOW_VALUES // (
-            len(panel.values) * (min(span, panel.lengths.max()) + horizon)
-        )
-        for part in slices(len(series), size):
-            windows = windows_of(panel, series[part], issues.take(part), span, horizon)
-            write_tables(schema, windows, tables, issues.take(part), horizon)
-            fill_spare_rows(windows, issues.take(part))
-            cleaned, _, status[part] = self._judged(windows)
-            # Windows that cleaning left alone overlap, and share their work in the whole panel.
-            is_plain[part] = ~cleaned.changed & may_share
-            # There, a hole in the future would be filled with the help of the rows after it.
-            for channel, *_ in _filled_columns(schema):
-                is_plain[part] &= ~np.isnan(windows.values[channel, windows.ends - 1])
-            if len(own := np.flatnonzero(~is_plain[part])):
-                some = cleaned.panel.select(own)
-                write(part.start + own, self.forecast_from(some, some.ends - horizon, outputs))
-        if is_plain.any():
-            origins = rows_at(panel, series[is_plain], issues.unseen[is_plain])
-            write(is_plain, self.forecast_from(panel, origins, outputs))
-        return Forecast(result[0], result[1:] if outputs.probabilities else None), status
-
     def plot(self, forecast: Any, history: Any) -> Any:
         from fastcast.forecast.charts import forecast_figure, history_rows_shown
 
@@ -267,7 +225,7 @@ class FittedForecaster:
             self.schema, panel, is_fault, shown, open_table(forecast, "the forecast")
         )
 
-    def _judged(self, panel: Panel) -> tuple[Cleaned, Findings, Array]:
+    def judged(self, panel: Panel) -> tuple[Cleaned, Findings, Array]:
         """With the status of each series, which ends in a horizon of only the known covariates."""
         task, origins = self.task, panel.ends - self.task.horizon
         cleaned = cleaned_by(self.cleaner, panel, ahead=task.horizon)
@@ -297,10 +255,10 @@ def cleaned_by(
 
 
 def fill_covariates(schema: Schema, panel: Panel, task: Task) -> Panel:
-    return with_covariates_filled(panel, _filled_columns(schema), task.season)
+    return with_covariates_filled(panel, filled_columns(schema), task.season)
 
 
-def _filled_columns(schema: Schema) -> list[list[int]]:
+def filled_columns(schema: Schema) -> list[list[int]]:
     """The channels of each known covariate, but for those that were gappy in the fit: their holes
     may mean something."""
     firsts = ((each, schema.channel_names.index(each.name)) for each in schema.known if each.width)

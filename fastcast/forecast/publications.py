@@ -1,7 +1,7 @@
 """A history's covariates as its forecasts would have had them, had they been made at the time."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,16 +76,14 @@ class Archive(NamedTuple):
         fix = "Fit to fewer series or rows, or let series share their covariates."
         require_memory(16 * len(leads) * len(revised) * len(ticks), "The past publications", fix)
         layers, ages = [], (ticks - lines.first.repeat(lines.lengths)) // step
+        final = self.values[revised]
         for lead in leads.tolist():
             moments = schedule.moments_after(schema, ticks, earlier=lead + 1)
             layer = table.at(schema.axis, groups, ticks, moments)[revised]
             # Where nothing was published so early, a forecast repeats the last season.
             back = -(-(lead + 1) * apart // task.season) * task.season
-            earlier = np.where(ages >= back, np.roll(self.values[revised], back, axis=1), np.nan)
-            for own, repeated, at in zip(layer, earlier, revised, strict=True):
-                if schema.channel_names[table.channels[at]] not in schema.incomplete:
-                    np.copyto(own, repeated, where=np.isnan(own))
-            layers.append(layer)
+            earlier = np.where(ages >= back, np.roll(final, back, axis=1), np.nan)
+            layers.append(np.where(np.isnan(layer) & ~np.isnan(final), earlier, layer))
         timeline = Panel(lines.groups, lines.first, lines.lengths, np.vstack(layers), 0, 0, step)
         if schema.axis.unit != task.calendar.axis.unit:
             timeline = on_wall_clock(timeline, schema.axis)[0]
@@ -105,6 +103,8 @@ def read_history_to_fit(
 ) -> tuple[Schema, Rows, Panel, Archive | None]:
     """The schema, with what the table of covariates says of them; the history; and that table."""
     if covariates is None:
+        if schema.available_at is not None:
+            _note_unpublished(schema, dict.fromkeys(schema.covariate_names, 1.0))
         rows = read_rows(schema, table, keys)
         return schema, rows, build_panel(schema, rows), None
     newest = read_ticks(schema, keys).max(keepdims=True)
@@ -117,32 +117,29 @@ def read_history_to_fit(
         zip(schema.channel_names, np.isnan(archive.joined(panel).values).mean(axis=1), strict=True)
     )
     if empty := [name for name in schema.apart if shares[name] == 1]:
-        late = (
+        late = learned.has_publications * (
             " A value must be published by the first forecast that sees the target of its row, so "
             "a late one needs a longer delay."
         )
         raise ValueError(
             f"Column {empty[0]!r} of {covariates.where} has no value for any row of the "
-            "history. Check that the two tables have the same ids and overlap in time."
-            + late
-            * learned.has_publications
+            f"history. Check that the two tables have the same ids and overlap in time.{late}"
         )
-    _note_unpublished(schema, archive)
+    if learned.has_publications:
+        names = (schema.channel_names[channel] for channel in learned.channels)
+        _note_unpublished(schema, dict(zip(names, np.isnan(archive.values).mean(1), strict=True)))
     gappy = (name for name in schema.apart if shares[name] > GAPPY_SHARE)
     return replace(schema, incomplete=(*schema.incomplete, *gappy)), rows, panel, archive
 
 
-def _note_unpublished(schema: Schema, archive: Archive) -> None:
-    table, known = archive.table, [each.name for each in schema.known]
-    names = [schema.channel_names[channel] for channel in table.channels]
-    shares = np.isnan(archive.values).mean(axis=1) * table.has_publications
-    for name, share in dict(zip(names, shares, strict=True)).items():
-        if name in known and share > GAPPY_SHARE:
-            note(
-                f"No value of {name!r} was published in time for {share:.0%} of the history. The "
-                "model learns to trust it less. Add older forecasts, or fit to the rows that have "
-                "them."
-            )
+def _note_unpublished(schema: Schema, shares: dict[Any, float]) -> None:
+    """For each covariate, the share of the history for which nothing was published."""
+    if names := [each.name for each in schema.known if shares.get(each.name, 0) > GAPPY_SHARE]:
+        note(
+            f"No value of {names[0]!r} was published in time for {shares[names[0]]:.0%} of the "
+            "history. There the model learns from the history's own values, if it has any, and may "
+            "trust them too much. Add past forecasts to covariates= (--covariates)."
+        )
 
 
 def with_vintages(panel: Panel, vintages: Vintages | None, cleaner: Cleaner | None) -> Panel:

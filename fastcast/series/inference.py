@@ -58,7 +58,7 @@ def infer_schema(
     targets, observed, known = map(_listed, (options.target, options.observed, options.known))
     named = [*targets, *observed, *known, *_listed(options.id)]
     _require_one_role_each(targets, named)
-    apart = _apart((*observed, *known), options.available_at, covariates)
+    apart = _apart((*observed, *known), options.available_at, table, covariates)
     how = one_of(options.resample, "resample", HOWS)
     if how == "sum" and options.freq is None:
         raise ValueError("resample='sum' needs freq= (--freq), the step to sum the rows to.")
@@ -108,8 +108,11 @@ def infer_schema(
     return replace(schema, units=units), place_rows(schema, table, keys, seek_strays=not like)[0]
 
 
-def _apart(names: tuple[Any, ...], available_at: Any, covariates: Table | None) -> tuple[Any, ...]:
-    if covariates is None and available_at is not None:
+def _apart(
+    names: tuple[Any, ...], available_at: Any, table: Table, covariates: Table | None
+) -> tuple[Any, ...]:
+    is_elsewhere = table.has(available_at) or not all(map(table.has, names))
+    if covariates is None and available_at is not None and is_elsewhere:
         raise ValueError(
             f"available_at={available_at!r} names a column of a table of covariates. Pass that "
             "table as covariates= (--covariates)."

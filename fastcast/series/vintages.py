@@ -23,7 +23,7 @@ class Vintages:
         layer_of_step: For each step of the horizon.
         last_step: The steps after it are not issued, and repeat its values.
         ids, offsets: The series; and for each, what to add to a tick over the step to get its row.
-        values: (layers, known, rows).
+        values: (layers, known, rows). NaN leaves the panel's own value.
         ends: For each series, the tick from which on the history knows nothing.
     """
 
@@ -71,4 +71,5 @@ class Vintages:
         ticks = panel.first[series] + (rows - panel.starts[series]) * panel.step
         at = (self.offsets[own] + ticks // panel.step).clip(0, self.values.shape[2] - 1)
         values = self.values.transpose(1, 0, 2)[:, layers + 0 * at, at]
-        return np.where(ticks < self.ends[own], values, panel.known[list(self.known)][:, rows])
+        is_set = (ticks < self.ends[own]) & ~np.isnan(values)
+        return np.where(is_set, values, panel.known[list(self.known)][:, rows])

@@ -237,3 +237,14 @@ def test_a_fit_says_when_most_of_the_history_has_no_forecasts(tables):
     with pytest.warns(fc.DataWarning, match="published in time for 75% of the history"):
         model = desk().fit(measured, weather[weather["time"] >= measured["time"][1620]])
     assert not len(model.check(tables[0])) and not len(desk().check(tables[0]))
+
+
+def test_a_model_of_measurements_can_be_given_runs_later(tables):
+    measured, weather = demo_table(90), tables[1]
+    history = measured[measured["time"] < UNSEEN]
+    with pytest.warns(fc.DataWarning, match="published in time for 100% of the history"):
+        model = desk().fit(history)
+    expected = known_ahead(desk().fit(history, weather))
+    np.testing.assert_array_equal(known_ahead(model, future=weather), expected)
+    read = known_ahead(model, history=measured, covariates=weather, at=AT)
+    np.testing.assert_array_equal(read, expected)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.forecast.evaluation.past_forecasts import forecasts_at
 from fastcast.forecast.evaluation.timetable import Refit, issues_by_series
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.forecaster import Forecaster
@@ -81,7 +82,9 @@ def replay(
             chosen = np.flatnonzero((which >= bounds[first]) & (which < bounds[first + count]))
             if len(chosen):
                 some = own.take(chosen)
-                forecast, status[chosen] = fitted.replay(panel, series[chosen], some, outputs)
+                forecast, status[chosen] = forecasts_at(
+                    fitted, panel, series[chosen], some, outputs
+                )
                 mean, quantiles = some.steps(fitted.task.horizon, panel.step).of_forecast(forecast)
                 rows = concatenated_ranges(offsets[chosen], counts[chosen])
                 values[0][:, rows], seasons[chosen] = mean, fitted.task.season
