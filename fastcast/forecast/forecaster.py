@@ -11,6 +11,7 @@ from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.members.protocol import TooFewRows
 from fastcast.forecast.options import ModelOptions
 from fastcast.forecast.outputs import Numbers, Outputs
+from fastcast.forecast.paths.methods import JointPaths
 from fastcast.forecast.problems import require_learnable, too_short
 from fastcast.forecast.publications import read_history_to_fit, with_vintages
 from fastcast.forecast.schedule import Schedule
@@ -34,7 +35,7 @@ Names = Hashable | Sequence[Hashable]
 Length = int | str | datetime.timedelta
 
 
-class Forecaster(Estimator):
+class Forecaster(JointPaths, Estimator):
     """Forecasts the next `horizon` rows of one or many series in a table.
 
     A table is a pandas or Polars DataFrame or an Arrow Table, and results are of the same kind.

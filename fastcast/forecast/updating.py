@@ -21,8 +21,8 @@ from fastcast.series.rows import read_rows
 from fastcast.series.vintages import Vintages
 from fastcast.support.checks import Array
 
-# A day's rows hardly move a model of years, and are less than the horizon that the bands adapt by.
-# So under a daily schedule, forecasts read them at once but learn them when they are this share.
+# Learning costs passes over the kept history, while a day's rows hardly move a model of years. So
+# under a daily schedule, forecasts read them at once, but learn them when they are this share.
 LEAST_GROWTH = 0.01
 
 

@@ -205,6 +205,12 @@ def test_refit_every_so_often(refit):
         np.testing.assert_allclose(made["load"], model.predict(table, at=at)["load"])
 
 
+def test_the_total_of_a_bid_is_for_its_local_day():
+    model = desk().fit(load_table(24 * 25, start=AUTUMN, tz=ZONE))
+    bid, total = model.predict(), model.aggregate(per="1D")
+    assert len(bid) == 25 and list(total["load"]) == pytest.approx([bid["load"].sum()])
+
+
 def test_bids_every_other_day():
     table = load_table(24 * 30)
     rows = fc.backtest(desk("2D"), table, 0.7, "2D").forecasts
