@@ -318,15 +318,18 @@ class Ensemble:
         return self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening)
 
     def _adapted_stretch(self, panel: Panel, fresh: Array, task: Task) -> float:
-        """After forecasting the whole horizons among the fresh rows, which no member has seen."""
-        horizon = task.horizon
-        counts = np.clip(np.minimum(fresh, panel.lengths - self.lookback), 0, None) // horizon
-        back = horizon * concatenated_ranges(np.ones_like(counts), counts)
+        """After forecasting the fresh rows, which no member has seen, as the issued steps."""
+        horizon, issued = task.horizon, task.horizon - task.skip - task.spare
+        room = panel.lengths - self.lookback - task.skip
+        counts = np.clip(np.minimum(fresh, room), 0, None) // issued
+        back = issued * concatenated_ranges(np.ones_like(counts), counts) + horizon - issued
+        panel = extended(panel, ahead=task.spare) if task.spare else panel
         origins = at_most(np.sort(np.repeat(panel.ends, counts) - back), _ADAPTING_WINDOWS)
         if not (self.bands and len(origins)):
             return self.stretch
         band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND)).quantiles
         actual, floor = take_windows(panel.targets, origins, horizon), self.floor.of(panel, origins)
+        actual[..., : task.skip] = np.nan
         series = int(np.count_nonzero(counts))
         needed = needed_stretches(actual, band, floor)
         return adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
