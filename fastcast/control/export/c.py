@@ -1,32 +1,20 @@
-"""Exports a NARX model as C99, by filling fixed templates with tables from its plan."""
+"""Exports a dynamical model as C99, by filling fixed templates with tables from its plan."""
 
 import re
-import textwrap
-import warnings
-from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
-from string import Template
 from typing import Any
 
 import numpy as np
 
-from fastcast.backends import RowEvaluator
-from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
-from fastcast.plans import monomials
-from fastcast.plans.rows import Polynomial
-from fastcast.plans.transition import Transition
+from fastcast.control.export.program import Program
+from fastcast.control.export.selftest import SelfTest
+from fastcast.control.export.source import comment, filled
+from fastcast.control.fitted import KINDS
 from fastcast.support.atomic import PathLike, replacing
-from fastcast.support.checks import DOUBLE, Array, one_of
+from fastcast.support.checks import SINGLE, one_of
+from fastcast.support.notices import note
 
 _REALS = {"double": np.float64, "float64": np.float64, "float": np.float32, "float32": np.float32}
-_ACTIVATIONS = {
-    "tanh": "tanh{f}(z)",
-    "sigmoid": "1 / (1 + exp{f}(-(z)))",
-    "relu": "(z) < 0 ? 0 : (z)",
-    "sin": "sin{f}(z)",
-    "identity": "z",
-}
 # These are C keywords, or standard headers that a file of the same name would shadow.
 _RESERVED = """auto break case char const continue default do double else enum extern float for goto
 if inline int long register restrict return short signed sizeof static struct switch typedef union
@@ -39,12 +27,13 @@ def export_c(
     """Writes `name`.h, `name`.c and `name`_selftest.c into `folder`, and returns their paths.
 
     Args:
-        model: A fitted NARX.
+        model: A fitted NARX or StateSpace.
         name: A C identifier, which prefixes everything that the header declares.
-        dtype: "double" or "float".
+        dtype: "double" or "float". If it has too few digits for the model, a note says so and the
+            self-test fails.
     """
-    if type(model).__name__ != "NARX":
-        raise TypeError(f"export_c takes a fitted NARX, not a {type(model).__name__}.")
+    if (kind := type(model).__name__) not in KINDS:
+        raise TypeError(f"export_c takes a fitted NARX or StateSpace, not a {kind}.")
     model._require_fitted()
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name) or name in _RESERVED.split():
         raise ValueError(
@@ -53,147 +42,37 @@ def export_c(
         )
     spelled = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     real = np.dtype(_REALS[one_of(spelled, "dtype", _REALS)])
-    fields = _sizes(model.plan_, real) | _vectors(model, real)
-    fields |= {"name": name, "NAME": name.upper(), "tables": _tables(model.plan_, real)}
+    test = SelfTest.of(Program(model.plan_, real), model.example_, model.range_)
+    program = test.program
+    fields = program.fields() | test.fields(name) | {"name": name, "NAME": name.upper()}
     fields |= {
-        "output_names": _comment(model.output_names_),
-        "input_names": _comment(model.input_names_),
+        "output_names": comment(model.output_names_),
+        "input_names": comment(model.input_names_),
+        "declarations": filled(program.headers(), fields),
     }
-    templates = exported_files(name)
+    if test.is_too_coarse:
+        _note_coarseness(test, model.output_names_ + model.input_names_)
+    paths = [Path(folder, file) for file in exported_files(name)]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for target, source in templates.items():
-        template = files(__package__).joinpath("templates", source).read_text("ascii")
-        with replacing(Path(folder, target)) as draft:
-            draft.write_text(Template(template).substitute(fields), "ascii")
-    return [Path(folder, target) for target in templates]
+    for path, templates in zip(
+        paths, (["model.h"], program.sources(), ["selftest.c"]), strict=True
+    ):
+        with replacing(path) as draft:
+            draft.write_text(filled(templates, fields), "ascii")
+    return paths
 
 
-def exported_files(name: str) -> dict[str, str]:
-    """The name of each file that an export writes, and of its template."""
-    return {f"{name}.h": "model.h", f"{name}.c": "model.c", f"{name}_selftest.c": "selftest.c"}
+def exported_files(name: str) -> list[str]:
+    """The name of each file that an export writes."""
+    return [f"{name}.h", f"{name}.c", f"{name}_selftest.c"]
 
 
-def _sizes(plan: Transition, real: np.dtype) -> dict[str, Any]:
-    expansion, is_float = plan.row.expansion, real == np.float32
-    if not expansion.has_kernel:
-        raise ValueError(
-            f"C export needs a degree above 0, or one of the activations {', '.join(_ACTIVATIONS)}."
-        )
-    terms = len(readout_rows(plan.row, real))
-    layer = hidden_layer(expansion)
-    return {
-        "real": "float" if is_float else "double",
-        "outputs": plan.y_channels,
-        "inputs": plan.u_channels,
-        "states": plan.width,
-        "y_depth": plan.y_depth,
-        "u_depth": plan.u_depth,
-        "y_room": (plan.y_depth + 1) * plan.width,
-        "u_room": max(1, (plan.u_depth + 1) * plan.u_channels),
-        "y_taps": len(plan.taps[0]),
-        "taps": expansion.n_inputs,
-        "terms": terms,
-        "products": terms - 1 - layer.n_features,
-        "nodes": len(layer.bias),
-        "difference": int(plan.difference),
-        "reduced": int(plan.reduction is not None),
-        "limit": _literal(real.type(min(plan.limit, float(np.finfo(real).max)))),
-        "activation": _ACTIVATIONS[str(layer.activation)].format(f="f" * is_float),
-    }
-
-
-def _tables(plan: Transition, real: np.dtype) -> str:
-    row, expansion, (y_taps, u_taps) = plan.row, plan.row.expansion, plan.taps
-    y_now, u_now = plan.y_depth * plan.width, plan.u_depth * plan.u_channels
-    taps = np.append(y_now + y_taps, u_now + u_taps)
-    tables = {
-        "TAP": taps,
-        "SCALING": scaling_rows(row, real),
-        "READOUT": readout_rows(row, DOUBLE).T,
-    }
-    if isinstance(expansion, Polynomial):
-        segments = monomials.segments(expansion)
-        pairs = [(factor, source + i) for factor, source, _, n in segments for i in range(n)]
-        tables["FACTORS"] = np.array(pairs)
-    else:
-        layer = hidden_layer(expansion)
-        tables["HIDDEN"] = np.vstack([layer.bias, layer.weights]).T
-    if plan.reduction:
-        tables["ENCODER"] = readout_rows(plan.reduction.encoder, DOUBLE).T
-        tables["DECODER"] = readout_rows(plan.reduction.decoder, DOUBLE).T
-    return "\n\n".join(_table(name, values, real) for name, values in tables.items() if values.size)
-
-
-def _vectors(model: Any, real: np.dtype) -> dict[str, Any]:
-    plan, (y, u) = model.plan_, model.example_
-    depth = plan.depth
-    predicted = model.predict(y, u if plan.u_channels else None)
-    expected = predicted[depth:].reshape(-1, plan.y_channels)
-    tolerance = _rounding(plan, y, u, expected) * np.finfo(real).eps
-    if (tolerance > 0.05 * np.abs(y).max()).any():
-        warnings.warn(
-            f"Large opposing weights lose precision in {real}: outputs may be off by "
-            f"{tolerance.max():.2g}. Export as double, or fit with a larger alpha.",
-            stacklevel=3,
-        )
-    vectors = {
-        "Y": y[depth - plan.y_depth :].ravel(),
-        # C has no empty arrays.
-        "U": np.append(u[depth - plan.u_depth :], 0.0),
-        "EXPECTED": expected,
-        "TOLERANCE": tolerance,
-    }
-    return {
-        "rows": len(expected),
-        "vectors": "\n\n".join(_table(*each, real) for each in vectors.items()),
-    }
-
-
-def _rounding(plan: Transition, y: Array, u: Array, expected: Array) -> Array:
-    """Bounds the rounding error of each output, in units of machine epsilon."""
-    assert plan.row.readout
-    states = RowEvaluator(plan.reduction.encoder).run(y) if plan.reduction else y
-    rows = range(len(y) - len(expected), len(y))
-    y_taps, u_taps = plan.taps
-    taps = np.array(
-        [
-            np.append(
-                states.ravel()[t * plan.width + y_taps], u.ravel()[t * plan.u_channels + u_taps]
-            )
-            for t in rows
-        ]
+def _note_coarseness(test: SelfTest, names: list[str]) -> None:
+    is_float, share = test.program.real == SINGLE, test.error.max()
+    note(
+        f"A {'float' if is_float else 'double'} has too few digits for this model: "
+        f"{names[test.error.argmax()]} may be off by "
+        f"{f'{share:.0%} of' if share < 1 else 'more than'} its range, so the self-test will fail. "
+        f"{'Export as double, or fit' if is_float else 'Fit'} with a larger alpha or with any "
+        "large offset taken out of the data."
     )
-    features = np.abs(RowEvaluator(replace(plan.row, readout=None)).run(taps))
-    # An input with a large mean has a large rounding error relative to its spread.
-    offset = np.abs(plan.row.scaling.mean / plan.row.scaling.scale).max() if plan.row.scaling else 0
-    size = ((features + 1) @ np.abs(plan.row.readout.weights)).max(axis=0) * (8 + offset)
-    if plan.reduction and plan.reduction.decoder.readout:
-        size = (size + 8 * np.abs(states).max()) @ np.abs(plan.reduction.decoder.readout.weights)
-    return 4 * (size + np.abs(y).max(axis=0) + np.abs(expected).max(axis=0))
-
-
-def _table(name: str, values: Array, real: np.dtype) -> str:
-    kind = "long" if values.dtype.kind == "i" else "real"
-    if kind == "real":
-        if np.abs(values).max() > np.finfo(real).max:
-            raise ValueError(f"The model's numbers overflow {real}. Export it as double.")
-        values = values.astype(real)
-
-    def listed(row: Array) -> str:
-        return ", ".join(map(_literal, row))
-
-    rows = [listed(values)] if values.ndim == 1 else [f"{{{listed(row)}}}," for row in values]
-    wrapper = textwrap.TextWrapper(100, "  ", "   ", break_on_hyphens=False)
-    body = "\n".join(map(wrapper.fill, rows))
-    return f"static const {kind} {name}{''.join(f'[{n}]' for n in values.shape)} = {{\n{body}\n}};"
-
-
-def _literal(value: np.generic) -> str:
-    """NumPy prints the shortest digits that read back exactly."""
-    return f"{value!s}f" if isinstance(value, np.float32) else str(value)
-
-
-def _comment(names: list[str]) -> str:
-    """Keeps only characters that cannot end a C comment, form a trigraph or join lines."""
-    harmless = re.sub(r"[^\w ,.()%+-]", "_", ", ".join(names), flags=re.ASCII)
-    return textwrap.shorten(harmless, 500) or "none"

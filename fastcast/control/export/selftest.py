@@ -1,0 +1,105 @@
+"""Chooses an export's arithmetic by its rounding errors, and fills in the self-test."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fastcast.control.export.program import Program
+from fastcast.control.export.source import table
+from fastcast.control.export.trials import HOLD, Example, FreeRun, Ranges
+from fastcast.support.checks import SINGLE, Array
+
+# Bounds on the error, as shares of an output's range. Past the first, floats are paired. Past the
+# second, the type cannot hold the model. Real errors are mostly under a tenth of their bound.
+_PAIRED_ABOVE, _MOST_ERROR = 3e-4, 1e-2
+# Errors that grow by more than this over the second half of a run grow exponentially, as in chaos.
+# Three integrators in a row give 8.
+_FASTEST_DRIFT = 30
+# The self-test looks at about so many rows of the free run.
+_CHECKS = 50
+
+
+@dataclass(frozen=True)
+class SelfTest:
+    """
+    Attributes:
+        tolerance, run_tolerance: Of the example, and of each step of the free run.
+        error: The bound on each channel's error that the type is to blame for, over its range.
+    """
+
+    program: Program
+    example: Example
+    run: FreeRun
+    tolerance: Array
+    run_tolerance: Array
+    error: Array
+
+    @classmethod
+    def of(cls, program: Program, rows: tuple[Array, Array], limits: Array | None) -> "SelfTest":
+        """Its program is the given one, with floats paired if single ones would drift."""
+        ranges, example = Ranges.of(program.plan, rows, limits), Example.of(program, *rows)
+        run, size = FreeRun.of(program, example, ranges), ranges.size[: program.plan.y_channels]
+        # However well the model is computed, the caller's numbers must resolve the signals.
+        resolution = np.finfo(program.real).eps * np.abs(ranges.middle) / ranges.size
+        bounds, start = run.bounds(program)
+        judged = _steps_before_chaos((bounds / size).max(axis=1))
+
+        def judge(program: Program, bounds: Array) -> "SelfTest":
+            tolerance = example.tolerance(program)
+            error = np.vstack([tolerance, bounds[:judged], start[:judged]]).max(axis=0) / size
+            error = np.append(error, resolution[len(size) :])
+            steps = max(judged, np.count_nonzero((bounds <= _MOST_ERROR * size).all(axis=1)))
+            tolerances = (np.minimum(each, size) for each in (tolerance, bounds[:steps]))
+            return cls(program, example, run, *tolerances, error)  # type: ignore[call-arg]
+
+        plain = judge(program, bounds)
+        if program.real != SINGLE or plain.error.max() <= _PAIRED_ABOVE:
+            return plain
+        paired = replace(program, is_paired=True)
+        return judge(paired, run.bounds(paired).arithmetic)
+
+    @property
+    def is_too_coarse(self) -> bool:
+        return bool(self.error.max() > _MOST_ERROR)
+
+    def fields(self, name: str) -> dict[str, Any]:
+        example, every = self.example, max(1, len(self.run_tolerance) // _CHECKS)
+        steps, rows = len(self.run_tolerance) // every * every, len(example.expected)
+        checked, is_latent = slice(every - 1, steps, every), self.program.plan.latent
+        vectors = {
+            "Y": example.y,
+            "U": example.u,
+            "EXPECTED": example.expected,
+            "TOLERANCE": self.tolerance,
+            "LEVELS": self.run.levels[: 1 + steps // HOLD],
+            "RUN": self.run.expected[checked],
+            "RUN_TOLERANCE": self.run_tolerance[checked],
+        }
+        # C has no empty arrays.
+        tables = (
+            table(key, each.ravel() if each.size else np.zeros(1), self.program.real)
+            for key, each in vectors.items()
+        )
+        start = f"{name}_init(&state, Y, U{', Y_START' if is_latent else ''})"
+        return {
+            "y_start": len(example.y) - rows,
+            "u_start": len(example.u) - rows,
+            "rows": rows,
+            "steps": steps,
+            "hold": HOLD,
+            "every": every,
+            "is_too_coarse": int(self.is_too_coarse),
+            "start_example": start,
+            "start_run": f"{name}_reset(&state, U)" if is_latent else start,
+            "vectors": "\n\n".join(tables),
+        }
+
+
+def _steps_before_chaos(errors: Array) -> int:
+    """All of them, unless the model itself multiplies any error, in any type. Then, the steps in
+    which it does so by e."""
+    steps = np.count_nonzero(errors < 1e100)
+    if steps < 2 or errors[steps - 1] <= _FASTEST_DRIFT * errors[steps // 2]:
+        return len(errors)
+    return 1 + int(steps / 2 / np.log(errors[steps - 1] / errors[steps // 2]))
