@@ -12,6 +12,8 @@ import pandas as pd
 
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
+from bench.cases.identification import silverbox_rows
+from bench.plants import run_error
 from bench.systems import lorenz
 from bench.timing import latencies
 
@@ -110,11 +112,6 @@ def free_run_race(runs: int, target: float, options: Options) -> Race:
     )
 
 
-def run_error(model, y, u, lead=50) -> float:
-    run = model.simulate(y[:lead], u[lead:], u_past=u[:lead], on_divergence="nan")
-    return float(np.nan_to_num(np.sqrt(np.mean((run - y[lead:]) ** 2)), nan=np.inf))
-
-
 def best_of(models, y, u, within=1.0):
     """By the free-run error on the last quarter of the training data; refitted on all of it.
 
@@ -130,7 +127,7 @@ def best_of(models, y, u, within=1.0):
 def silverbox(options: Options) -> list[Figure]:
     """The benchmark is known to test beyond its training amplitude, so the lags are chosen by how
     well they extrapolate within the training data."""
-    u, y = pd.read_csv(options.file("silverbox_SNLS80mV.csv"))[["V1", "V2"]].dropna().to_numpy().T
+    y, u = silverbox_rows(options)
     models = [fc.NARX(lags, features=fc.PolynomialFeatures(3)) for lags in range(2, 7)]
     model = best_of(models, y[40_650:105_712], u[40_650:105_712], within=0.6)
     tests = {

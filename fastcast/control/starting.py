@@ -41,8 +41,12 @@ def start_engine(engine: Engine, plan: Transition, y_past: Any, u_past: Any) -> 
     if len(y) != 1 or len(u) != 1:
         raise ValueError("A stepper follows one run. Pass y_past and u_past as (steps, channels).")
     if plan.latent:
-        follow(filtering_engine(plan), plan, y[0], u[0])  # A refusal must leave `engine` alone.
-        follow(engine, plan, y[0], u[0])
+        weights = engine.learned()
+        filtering = filtering_engine(plan if weights is None else plan.with_weights(weights))
+        follow(filtering, plan, y[0], u[0])
+        covariances = filtering.covariances()
+        assert covariances
+        engine.reset(*filtering.history(), covariances[0])
     else:
         engine.reset(y, u)
 

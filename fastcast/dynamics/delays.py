@@ -44,15 +44,26 @@ def dead_times(data: Trajectories) -> Array:
 
 
 def _first_lag(gram: Array, lags: Array, outputs: int, count: int) -> int:
-    """With the input's columns last and its lag 0 at the very end, the Cholesky factor shows what
-    each further lag of dead time would cost."""
+    """With a smooth input, late lags can stand in for early ones. So the dead time is no longer
+    than the last lag that is needed when the early ones stay."""
+    early, late = (_spare_columns(gram, order, outputs, count) for order in (lags, lags[::-1]))
+    return -1 if early < 0 else min(early, max(0, len(lags) - 1 - late))
+
+
+def _spare_columns(gram: Array, columns: Array, outputs: int, count: int) -> int:
+    """How many of the first columns can go, or -1 if all clearly can. With them at the very end,
+    the Cholesky factor shows what leaving out each further one would cost."""
     targets = np.arange(len(gram) - outputs, len(gram))
-    order = np.r_[np.setdiff1d(np.arange(targets[0]), lags), lags[::-1], targets]
+    order = np.r_[np.setdiff1d(np.arange(targets[0]), columns), columns[::-1], targets]
     factor = np.linalg.cholesky(gram[np.ix_(order, order)])[-outputs:]
-    lost = np.square(factor[:, -outputs - len(lags) : -outputs])[:, ::-1].cumsum(axis=1)
+    lost = np.square(factor[:, -outputs - len(columns) : -outputs])[:, ::-1].cumsum(axis=1)
     unexplained = np.square(factor[:, -outputs:]).sum(axis=1, keepdims=True)
-    costs = np.append(0, count * np.log1p(lost / unexplained).sum(axis=0))
-    allowed = _COLUMN_PRICE * outputs * np.arange(len(costs)) + _LEAST_SHARE * count
+    costs = count * np.log1p(lost / unexplained).sum(axis=0)
+    allowed = _COLUMN_PRICE * outputs * np.arange(1, len(costs) + 1) + _LEAST_SHARE * count
     if costs[-1] < allowed[-1] / 2:
         return -1
-    return int(np.argmax(np.append(costs[1:] > allowed[1:], False)))
+    return (
+        int(np.argmax(costs > allowed))
+        if (costs > allowed).any()
+        else int(np.argmax(np.diff(costs, prepend=0)))
+    )

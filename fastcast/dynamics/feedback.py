@@ -34,17 +34,25 @@ class Feedback(NamedTuple):
     Attributes:
         is_instant: u[t] is computed from y[t].
         is_noisy: Only one-step errors can be trusted.
+        is_unexcited: y is an exact filter of u, such as the inverse of a controller is.
     """
 
     is_instant: bool = False
     is_noisy: bool = False
+    is_unexcited: bool = False
 
     def earliest(self, delays: Array) -> Array:
         """The first lag that each input may act with."""
         return np.where(delays == 0, int(self.is_instant), delays)
 
     def note(self, reads_current_input: bool) -> None:
-        if self.is_instant and reads_current_input:
+        if self.is_unexcited:
+            note(
+                "y follows exactly from u, as it does under feedback with a fixed set point. Such "
+                "logs show the controller's inverse and not the plant. If that is the case, log "
+                "again while the set point moves, or with a test signal added to the input."
+            )
+        elif self.is_instant and reads_current_input:
             note(
                 "The logs seem taken under feedback, with u[t] computed from y[t]. A model that "
                 "reads u[t] learns the controller's inverse. Leave input lag 0 out, or pass "
@@ -72,13 +80,17 @@ def find_feedback(data: Trajectories) -> Feedback:
     weights = least_squares(past, now)
     surprises = now - past @ weights
     own_past = past[:, p * _OUTPUT_LAGS :]
-    alone = _variance(data.u[rows] - own_past @ least_squares(own_past, data.u[rows]))
-    reacts = (_variance(surprises[:, p:]) < (1 - _CLEAR_SHARE) * alone) & (alone > _EXACT)
-    is_instant = any(
-        _is_controlled(surprises[:, k], surprises[:, p + i], weights, k, i, p, bool(reacts[i]))
-        for k in range(p)
-        for i in range(m)
+    alone = data.u[rows] - own_past @ least_squares(own_past, data.u[rows])
+    usual, usual_alone = (
+        np.square(_usual(each.T)).mean(axis=1) for each in (surprises[:, p:], alone)
     )
+    reacts = (usual < (1 - _CLEAR_SHARE) * usual_alone) & (usual_alone > _EXACT)
+    pairs = [
+        _Pair(surprises[:, [k, p + i]].T, weights, k, i, p) for k in range(p) for i in range(m)
+    ]
+    if any(pair.is_exact() for pair in pairs):
+        return Feedback(is_unexcited=any(pair.is_controller_inverse() for pair in pairs))
+    is_instant = any(pair.is_controlled(bool(reacts[pair.input])) for pair in pairs)
     noise = surprises[:, :p]
     if not is_instant:
         noise = noise - surprises[:, p:] @ least_squares(surprises[:, p:], noise)
@@ -86,27 +98,61 @@ def find_feedback(data: Trajectories) -> Feedback:
     return Feedback(is_instant, is_loop and bool(_variance(noise).max() > _NOISY**2))
 
 
-def _is_controlled(
-    y: Array, u: Array, weights: Array, output: int, input: int, outputs: int, reacts: bool
-) -> bool:
-    """Whether the surprises of an output cause those of an input in the same row."""
-    (yy, yu), (_, uu) = np.cov(y, u)
-    if min(yy, uu) < _EXACT**2 or yu * yu < _CLEAR_SHARE * yy * uu:
-        return False
-    by_inputs = weights[outputs * _OUTPUT_LAGS : -1].reshape(_INPUT_LAGS, -1, weights.shape[1])
-    if yu * yu > (1 - _EXACT) * yy * uu:
-        # Each is an exact filter of the other. A plant has a gain at rest that depends on its past,
-        # while the inverse of a P controller has no memory and that of a PI controller no gain.
-        relation = weights[:, output] - yu / uu * weights[:, outputs + input]
-        lagged = relation[outputs * _OUTPUT_LAGS : -1].reshape(_INPUT_LAGS, -1)[:, input]
-        at_rest = 1 - relation[output : outputs * _OUTPUT_LAGS : outputs].sum()
-        gain = (yu / uu + lagged.sum()) / (at_rest or _EXACT)
-        return bool(abs(gain) < 1e-3 * abs(yu / uu) or abs(gain * uu / yu - 1) < 1e-3)
-    # A controller pushes against the output, while a direct effect mostly goes with the later ones.
-    if yu * by_inputs[:, input, output].sum() >= 0:
-        return False
-    forward = _negentropy(y) + _negentropy(u - yu / yy * y)
-    return reacts or forward - _negentropy(u) - _negentropy(y - yu / uu * u) > _CLEAR_NEGENTROPY
+class _Pair(NamedTuple):
+    """The surprises of one output and one input, and the autoregression that left them."""
+
+    surprises: Array
+    weights: Array
+    output: int
+    input: int
+    outputs: int
+
+    def is_exact(self) -> bool:
+        """Whether each is a linear filter of the other, with no noise."""
+        return _squared_correlation(self.surprises) > 1 - _EXACT
+
+    def is_controller_inverse(self) -> bool:
+        """That of a P controller has no memory, and that of a PI controller no gain at rest."""
+        if not self.is_exact():
+            return False
+        y, u = self.surprises
+        direct, first_input = (y @ u) / (u @ u), self.outputs * _OUTPUT_LAGS
+        relation = (
+            self.weights[:, self.output] - direct * self.weights[:, self.outputs + self.input]
+        )
+        at_rest = 1 - relation[self.output : first_input : self.outputs].sum()
+        gain = (direct + self._of_input(relation).sum()) / direct / (at_rest or _EXACT)
+        return bool(min(abs(gain), abs(gain - 1)) < 1e-3)
+
+    def is_controlled(self, reacts: bool) -> bool:
+        """Whether the output's surprises cause the input's in the same row."""
+        clipped = _usual(self.surprises)
+        usual, overall = map(_squared_correlation, (clipped, self.surprises))
+        # A controller pushes against the output, while a direct effect mostly goes with later ones.
+        later = self._of_input(self.weights[:, self.output]).sum()
+        if usual < _CLEAR_SHARE or clipped[0] @ clipped[1] * later >= 0:
+            return False
+        if reacts or usual > 2 * overall:
+            return True
+        y, u = self.surprises
+        forward = _negentropy(y) + _negentropy(u - (y @ u) / (y @ y) * y)
+        backward = _negentropy(u) + _negentropy(y - (y @ u) / (u @ u) * u)
+        return forward - backward > _CLEAR_NEGENTROPY
+
+    def _of_input(self, weights: Array) -> Array:
+        return weights[self.outputs * _OUTPUT_LAGS : -1].reshape(_INPUT_LAGS, -1)[:, self.input]
+
+
+def _usual(surprises: Array) -> Array:
+    """Clips each row. Changes of the set point are rare and large, and would hide the reaction to
+    the noise."""
+    limits = 3 * np.median(np.abs(surprises), axis=1, keepdims=True)
+    return np.clip(surprises, -limits, limits)
+
+
+def _squared_correlation(pair: Array) -> float:
+    (yy, yu), (_, uu) = pair @ pair.T / pair.shape[1]
+    return float(yu * yu / (yy * uu)) if min(yy, uu) > _EXACT**2 else 0.0
 
 
 def _negentropy(values: Array) -> float:

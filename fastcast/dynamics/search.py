@@ -34,6 +34,9 @@ _GROWTH_GAIN = 0.05
 _WITHIN_REACH = np.log(2)
 # Without inputs, latent states help only against noise, which keeps even short runs above this.
 _NOISY_ERROR = 0.01
+# With more outputs than these, the measurements are the state, and smoothing it gains little.
+_MOST_AUTONOMOUS_OUTPUTS = 4
+_MOST_FULL_FITS = 3
 
 
 class _Lagged(NamedTuple):
@@ -101,11 +104,18 @@ class _Search:
                 lambda by: self._advance(0.8 * by, "StateSpace"),
             )
             latent_score = self._score_of(early)
-        if latent and min(self._scores.values()) > latent_score + _WITHIN_REACH:
-            return latent
-        lagged, early = self._fitted(self._grown())
-        is_better = self._score_of(early) < latent_score - TIE
-        return lagged if is_better or latent is None else latent
+        best, best_score = latent, latent_score - TIE
+        if min(self._scores.values()) < latent_score + _WITHIN_REACH:
+            self._grow()
+        # A full fit may do better than its rough score, by refinement, or worse, to stay stable.
+        for place, choice in enumerate(self._ranking()[:_MOST_FULL_FITS]):
+            if self._scores[choice] > best_score + (_WITHIN_REACH if place == 0 else -TIE):
+                break
+            lagged, early = self._fitted(choice)
+            if (score := self._score_of(early)) < best_score:
+                best, best_score = lagged, score
+        assert best
+        return best
 
     def _score_of(self, early: Any) -> float:
         return self._held_back.score(early) + min(self._held_back.long_run_penalty(early), 0.1)
@@ -116,15 +126,10 @@ class _Search:
             return False
         if self._data.channels[1]:
             return True
-        design = self._design(self._leader())
-        return (
-            self._held_back.run_error(
-                closed_form(design, self._held_back.early, None).plan,
-                self._held_back.held.rows()[:, None],
-            )
-            > _NOISY_ERROR
-            and self._data.channels[0] <= 4
-        )
+        held_back = self._held_back
+        plan = closed_form(self._design(self._ranking()[0]), held_back.early, None).plan
+        is_noisy = held_back.run_error(plan, held_back.held.rows()[:, None]) > _NOISY_ERROR
+        return is_noisy and self._data.channels[0] <= _MOST_AUTONOMOUS_OUTPUTS
 
     def _small(self) -> Iterator[_Lagged]:
         yield _Lagged(0, 1)
@@ -136,11 +141,15 @@ class _Search:
                 if self._size(each) <= min(_FEW_FEATURES, self._most_features):
                     yield each
 
-    def _grown(self) -> _Lagged:
+    def _grow(self) -> None:
         """Climbs from the best polynomial and the best ELM, through more features or other lags."""
-        for is_polynomial in (True, False):
-            family = [each for each in self._scores if bool(each.degree) == is_polynomial]
-            best = min(family, key=self._score, default=_Lagged(0, 0, _FIRST_NODES))
+        for first in (_Lagged(0, 2), _Lagged(0, 0, _FIRST_NODES)):
+            family = (
+                each
+                for each in self._scores
+                if (each.degree > 1, each.nodes > 0) == (first.degree > 1, first.nodes > 0)
+            )
+            best = min(family, key=self._score, default=first)
             while self._size(best) <= self._most_features:
                 lags, degree, nodes = best
                 larger = _Lagged(lags, min(degree + bool(degree), _MOST_DEGREE), 3 * nodes)
@@ -155,14 +164,12 @@ class _Search:
                     break
                 best = step
                 self._advance(0.01, "NARX")
-        return self._leader()
 
-    def _leader(self) -> _Lagged:
-        """The smallest of those that tie for the best score."""
-        best = min(self._scores.values())
-        return min(
-            (each for each in self._scores if self._score(each) < best + TIE), key=self._size
-        )
+    def _ranking(self) -> list[_Lagged]:
+        """By score, except that the smallest of those that tie for the best comes first."""
+        ranked = sorted(self._scores, key=self._score)
+        ties = [each for each in ranked if self._score(each) < self._score(ranked[0]) + TIE]
+        return list(dict.fromkeys([min(ties, key=self._size), *ranked]))
 
     def _fitted(self, choice: _Lagged) -> tuple[NARX, Any]:
         regressors = self._lags[choice.lags]

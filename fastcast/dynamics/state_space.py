@@ -1,7 +1,6 @@
 """The nonlinear state-space model."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,14 @@ from fastcast.control.starting import filtering_engine, follow
 from fastcast.dynamics.delays import dead_times
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.model import DynamicModel
+from fastcast.dynamics.training.course import Settings
 from fastcast.dynamics.training.finishing import finished
-from fastcast.dynamics.training.race import Race, Settings
+from fastcast.dynamics.training.race import race
+from fastcast.dynamics.training.teaching import (
+    needs_committee,
+    taught_by_committee,
+    without_feedback,
+)
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import QUICK_RUNS, HeldBack
 from fastcast.plans.rows import NODE_ACTIVATIONS
@@ -102,9 +107,14 @@ class StateSpace(DynamicModel):
         depth = max((0, *(longest for _, longest in settings.lags)))
         require_trainable(data, depth)
         with blas_threads(1):
-            race = Race(HeldBack(data.standardised(), depth), settings, advance)
-            early = race.winner()
-            final = replace(early, latent=race.refitted(early))
+            taught = data.standardised()
+            if feedback.is_noisy:
+                taught = without_feedback(taught, np.array([each for _, each in settings.lags]))
+                require_trainable(taught, depth)
+            split = HeldBack(taught, depth)
+            early, final = result = race(split, settings, advance)
+            if needs_committee(split, settings, final) and not feedback.is_noisy:
+                final = taught_by_committee(split, settings, result, advance)
             held_back = HeldBack(data, depth, QUICK_RUNS)
             early_plan, self.plan_, self.covariance_ = finished(early, final, held_back)
         self.held_back_ = held_back.table(early_plan)
@@ -137,11 +147,12 @@ class StateSpace(DynamicModel):
         )
 
     def _one_step_ahead(self, data: Trajectories) -> Array:
-        engine, result = filtering_engine(self.plan_), np.empty(data.y.shape)
+        plan, result = self.plan_, np.full(data.y.shape, np.nan)
+        engine = filtering_engine(plan)
         for start, end in zip(data.starts, data.ends, strict=True):
-            if end > start:
-                result[start:end] = follow(engine, self.plan_, data.y[start:end], data.u[start:end])
-                result[start : min(start + self.plan_.depth, end)] = np.nan
+            if (first := start + plan.u_depth) < end:
+                predicted = follow(engine, plan, data.y[first:end], data.u[start:end])
+                result[first + 1 : end] = predicted[1:]
         return result
 
 

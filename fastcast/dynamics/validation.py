@@ -29,7 +29,8 @@ QUICK_RUNS = 32
 _STEPS_PER_LENGTH = 12_000
 _SHORTEST_RUN, _LONG_RUN = 8, 20_000
 # A run's squared error counts up to this, in variances, so that one wild run does not decide.
-_WORST_ERROR = 100
+# Without inputs, even a perfect model of chaos soon reaches 2.
+_WORST_ERROR, _WORST_AUTONOMOUS_ERROR = 100, 4
 # Scores are log errors. An unstable model wins only if it is 100 times more accurate, as it is when
 # the system itself grows without bound.
 ESCAPE_PENALTY = np.log(100)
@@ -70,6 +71,15 @@ class HeldBack:
         runs, valid_steps = simulate_batch(kernels, plan.width, *start, self.data.u[rows])
         runs[valid_steps < rows.shape[1]] = plan.limit
         return self._error(runs[..., plan.latent :], rows)
+
+    def with_quarter(self, quarter: int) -> "HeldBack":
+        """Holds back this quarter of each trajectory instead, counting from 0."""
+        twin, (first, lengths) = copy(self), self.everything
+        begin, end = lengths * quarter // 4, lengths * (quarter + 1) // 4
+        around = np.column_stack([first, first + end]), np.column_stack([begin, lengths - end])
+        twin.early = Spans(*(each.ravel() for each in around)).nonempty()
+        twin.held = Spans(first + begin, end - begin).nonempty()
+        return twin
 
     def thinned(self, most_rows: int) -> "HeldBack":
         """With about this many of the early rows."""
@@ -143,8 +153,9 @@ class HeldBack:
             squares = np.square((runs - self.data.y[rows]) / self.data.spread).reshape(
                 len(rows), -1
             )
+        worst = _WORST_ERROR if self.data.channels[1] else _WORST_AUTONOMOUS_ERROR
         counts = np.maximum(np.count_nonzero(is_known := ~np.isnan(squares), axis=1), 1)
-        errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, _WORST_ERROR)
+        errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, worst)
         return float(np.sqrt(np.average(errors, weights=counts) + 1e-28))
 
     def _start(self, plan: Transition, rows: Array) -> tuple[Array, Array]:

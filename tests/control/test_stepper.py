@@ -147,15 +147,17 @@ def test_loading_imports_nothing_heavy(tmp_path):
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts by wrapping glibc's malloc")
-@pytest.mark.parametrize("name", ["elm", "reduced"])
+@pytest.mark.parametrize("name", ["elm", "reduced", "filtered", "latent"])
 def test_the_loop_allocates_nothing_locks_nothing_and_starts_no_thread(tmp_path, name):
     library, source = tmp_path / "count.so", Path(__file__).with_name("count_allocations.c")
     subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
-    fitted(VARIANTS[name]).save(tmp_path / "model")
+    options = VARIANTS.get(name, {"loss": "auto"})
+    model = fc.StateSpace(2, 2).fit(Y[:300], U[:300]) if name == "latent" else fitted(options)
+    model.save(tmp_path / "model")
     code = """
         import ctypes, itertools, numpy as np, fastcast as fc
         count = ctypes.PyDLL(sys.argv[2]).count
-        stepper = fc.Stepper.load(sys.argv[1], np.zeros((2, 2)), np.zeros((2, 1)), forgetting=0.99)
+        stepper = fc.Stepper.load(sys.argv[1], np.zeros((10, 2)), np.zeros(10), forgetting=0.99)
         y, u, out = np.full(2, 0.1), np.full(1, 0.1), np.empty(2)
         def calls(body, times):
             before = count()

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastcast.dynamics.training.course import Entrant
 from fastcast.dynamics.training.latent import LIMIT
-from fastcast.dynamics.training.race import Entrant
 from fastcast.dynamics.training.simulation_error import weight_covariance
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import FEWEST_ROWS, HeldBack
@@ -16,6 +16,9 @@ from fastcast.plans.transition import Noise, Transition
 # The process noise that is tried, by its effect on the outputs over that of the measurement noise.
 # Even where the logs show none, a filter should keep some, since a plant has disturbances.
 _PROCESS_NOISE = 10.0 ** np.arange(-2, 7, 2)
+# Weights can change together with no effect, as with a new basis for the states. Learning leaves
+# alone the directions whose squared effect is below this share of a single weight's.
+_WEAKEST_EFFECT = 1e-3
 
 
 def finished(
@@ -30,7 +33,7 @@ def finished(
     latent = final.latent.renormalised()
     plan = _in_units(replace(final, latent=latent), data, _PROCESS_NOISE[best])
     units = np.r_[np.ones(plan.latent), data.spread]
-    return trials[best], plan, weight_covariance(latent.fit, units)
+    return trials[best], plan, weight_covariance(latent.fit, units, _WEAKEST_EFFECT)
 
 
 def _in_units(entrant: Entrant, data: Trajectories, process_ratio: float) -> Transition:

@@ -17,14 +17,17 @@ from fastcast.support.checks import Array
 # A standardised run has diverged beyond this.
 LIMIT = 1e6
 # The prior deviations of a node's effect on an output, and of its input weights.
-NODE_EFFECT, NODE_WEIGHT = 1.0, 2.0
+NODE_EFFECT, NODE_WEIGHT = 0.3, 2.0
 # The squared effect of a node's input weight, for damping. Most nodes are small corrections.
 NODE_METRIC = 0.03
 # An integrator may start anywhere: this is its variance, where other states have 1.
 INTEGRATOR_VARIANCE = 1e4
 # New nodes are chosen from a pool that has about this many weights.
 POOL_WEIGHTS = 160
-STRESS_RUNS, STRESS_STEPS, STRESS_STRETCH, ESCAPE = 8, 3072, 192, 6
+# A model is stressed by this many runs of this many steps, on stretches of the inputs this long.
+STRESS_RUNS, STRESS_STEPS, STRESS_STRETCH = 8, 3072, 192
+# A state has run away once it is this many times as large as any in training.
+ESCAPE = 6
 
 
 @dataclass(frozen=True)
@@ -184,7 +187,7 @@ class Latent:
     def escapes(self) -> bool:
         """Whether the states run away, in long runs on stretches of the inputs in a new order."""
         plan, inputs, rng = self.fit.plan, self._inputs(), np.random.default_rng(0)
-        stretch = min(STRESS_STRETCH, len(inputs) // 4)
+        stretch = min(STRESS_STRETCH, max(1, len(inputs) // 4))
         first = rng.integers(len(inputs) - stretch, size=(STRESS_RUNS, STRESS_STEPS // stretch, 1))
         u = inputs[(first + np.arange(stretch)).reshape(STRESS_RUNS, -1)]
         states, starts = self.states(), np.zeros((STRESS_RUNS, plan.width))

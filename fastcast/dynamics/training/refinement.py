@@ -37,6 +37,8 @@ _EXACT = 1e-9
 _PROCESS_NOISE = 0.1
 # The history that a run starts from must be this short to be fitted along with the weights.
 _MOST_STARTS = 256
+# Learning leaves alone the directions whose squared effect is below this share of one weight's.
+_WEAKEST_EFFECT = 1e-9
 # The prior deviation of a nonlinear term's effect, in spreads. It only curbs opposing weights.
 _EFFECT = 10.0
 # The half widths of the triangular windows that smooth a start.
@@ -79,7 +81,7 @@ def refined(start: OneStepFit, held_back: HeldBack, always: bool) -> Refined:
         )
         fit = fit if is_sound or not best else best
     plan = replace(fit.plan, noise=_noise(fit))
-    covariance = weight_covariance(fit, np.ones(plan.width))
+    covariance = weight_covariance(fit, np.ones(plan.width), _WEAKEST_EFFECT)
     return Refined(plan, best.plan if best else early, covariance, bool(best or always))
 
 
@@ -177,7 +179,7 @@ def _fit_on(plan: Transition, data: Trajectories, spans: Spans, length: int) -> 
     if not np.isfinite(fit.error):
         return fit
     metric = np.ones(len(fit.prior.free))
-    metric[fit.prior.free] = fit.equations().gram.diagonal()[:-1] / fit.segments.count + 1e-300
+    metric[fit.prior.free] = fit.equations().gram.diagonal()[:-1] / fit.segments.count + 1e-100
     is_curved = np.arange(len(metric)) % (len(metric) // plan.width) > plan.row.n_inputs
     start_precision = fit.prior.start_precision / fit.noise_variance()
     prior = Prior(fit.prior.free, metric, metric * is_curved / _EFFECT**2, start_precision)

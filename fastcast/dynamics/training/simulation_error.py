@@ -15,6 +15,8 @@ from fastcast.support.indexing import slices
 
 # The damping, as a share of the metric: at first, and the least that Cholesky can still tell.
 FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-15
+# A step that saves less than this many squared errors is only fitting the noise.
+CHANCE_GAIN = 4
 # A fit has converged once this many steps in a row are refused.
 _MOST_REFUSALS = 9
 # Threads share out the normal equations in pieces of about this many multiplications.
@@ -146,6 +148,7 @@ class Fit:
     def trained(self, iterations: int, tolerance: float = 1e-4) -> "Fit":
         """Stops early once two steps in a row each gain less than `tolerance` of the cost."""
         fit, slow = replace(self, converged=False), 0
+        tolerance = max(tolerance, CHANCE_GAIN / self.segments.count)
         for _ in range(iterations if np.isfinite(self.error) else 0):
             fit, gain = replace(fit, variance=fit.noise_variance())._stepped()
             slow = slow + 1 if gain < tolerance else 0
@@ -209,22 +212,22 @@ class Fit:
         return replace(Fit.of(plan, self.prior, segments, starts, centres), damping=self.damping)
 
 
-def weight_covariance(fit: Fit, units: Array) -> WeightCovariance | None:
-    """Of the readout, with each column's weights multiplied by its entry in `units`."""
+def weight_covariance(fit: Fit, units: Array, weakest: float) -> WeightCovariance | None:
+    """Of the readout, with each column's weights multiplied by its entry in `units`. Directions
+    with less information than `weakest`, relative to the metric, get little or no variance."""
     count = len(fit.plan.weights())
     if count > MOST_WEIGHTS or not np.isfinite(fit.error):
         return None
     free, metric, precision, of_starts = fit.prior
     prior = Prior(free[:count], metric[:count], precision[:count], of_starts)
     information, rows = replace(fit, prior=prior).information()[0], fit.segments.spans.count
-    # The floor keeps weights that the data do not fix from running away with the noise.
-    floor = 1e-9 * (np.abs(information.diagonal()) + rows * prior.metric[prior.free])
-    information += np.diag(fit.noise_variance() * prior.precision[prior.free] + floor)
+    floor = weakest * rows * prior.metric[prior.free]
+    information += np.diag(fit.noise_variance() * prior.precision[prior.free])
     if not np.isfinite(information).all():
         return None
-    sizes, directions = np.linalg.eigh(information / np.sqrt(np.outer(floor, floor)))
+    sizes, directions = np.linalg.eigh(information / np.outer(floor**0.5, floor**0.5))
     root = np.zeros((count, len(sizes)))
-    root[prior.free] = directions / np.sqrt(np.outer(floor, np.maximum(sizes, 1)))
+    root[prior.free] = directions * np.sqrt(np.outer(1 / floor, sizes.clip(0) / (1 + sizes**2)))
     root *= units.repeat(count // len(units))[:, None]
     return WeightCovariance(rows * fit.output_variances().mean() * (root @ root.T), float(rows))
 

@@ -33,10 +33,11 @@ def ranked_terms(design: Design, spans: Spans, count: int | None) -> Array:
         raise ValueError(f"terms={count}, but the features have only {n - first}. Ask for fewer.")
     gram = gram_factor(design.features, design.rows(spans))[1]
     sizes = np.sqrt(np.maximum(gram.diagonal()[n:], 1e-300))
+    cross = gram[first:n, n:] / sizes
     with algebra_threads(n):
         ranked, savings = forward_selection(
             gram[first:n, first:n],
-            gram[first:n, n:] / sizes,
+            cross,
             np.arange(n - first),
             count or min(MOST_AUTOMATIC_TERMS, max(1, spans.count // 4)),
         )
@@ -44,7 +45,20 @@ def ranked_terms(design: Design, spans: Spans, count: int | None) -> Array:
         left = np.maximum(1 - savings.cumsum() / len(sizes), _ROUNDING)
         costs = spans.count * np.log(left) + np.arange(len(left)) * np.log(spans.count)
         ranked = ranked[: 1 + np.argmin(costs)]
+        least = len(sizes) * left[len(ranked) - 1] * np.log(spans.count) / spans.count
+        ranked = _pruned(ranked, gram[first:n, first:n], cross, max(least, _ROUNDING))
     return first + ranked
+
+
+def _pruned(ranked: Array, gram: Array, cross: Array, least: float) -> Array:
+    """Drops early picks that later ones have made needless: those that now save under `least`."""
+    while len(ranked) > 1:
+        inverse = np.linalg.pinv(gram[np.ix_(ranked, ranked)], hermitian=True)
+        savings = np.square(inverse @ cross[ranked]).sum(axis=1) / (inverse.diagonal() + 1e-300)
+        if savings.min() > least:
+            break
+        ranked = np.delete(ranked, np.argmin(savings))
+    return ranked
 
 
 def restricted(design: Design, chosen: Array) -> Design:

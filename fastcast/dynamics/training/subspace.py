@@ -61,6 +61,14 @@ def observer_form(data: Trajectories, spans: Spans, order: int) -> Array:
     return stabilised(np.hstack([states, output]), n)
 
 
+def inert_model(states: int, outputs: int, inputs: int) -> Array:
+    """For data too short or too plain for a subspace: filters of the inputs that nothing reads."""
+    model = np.zeros((1 + states + inputs, states + outputs))
+    model[1 : 1 + states, :states] = np.diag(np.linspace(0.3, 0.9, states))
+    model[1 + states :, :states] = 0.3
+    return model
+
+
 def stabilised(model: Array, states: int) -> Array:
     A = model[1 : 1 + states, :states]
     A *= min(1, _STABLE_RADIUS / max(np.abs(np.linalg.eigvals(A)).max(), 1e-9))

@@ -1,0 +1,95 @@
+"""One line of search: it tries one change after another, and keeps those that lower the score."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import product
+
+import numpy as np
+
+from fastcast.dynamics.training.course import EXACT, MOST_STATES, STEPS, Course, Entrant, Settings
+from fastcast.dynamics.training.linear_starts import TIME_CONSTANTS
+
+# A change of structure must lower the score by this much.
+_LEAST_GAIN = 0.002
+
+
+class Lane:
+    def __init__(
+        self, start: Entrant, course: Course, settings: Settings, rng: np.random.Generator
+    ) -> None:
+        self.best, self._course, self._settings, self._rng = start, course, settings, rng
+        # Each move, with the failures in a row that retire it. Random ones deserve more tries.
+        moves: list[tuple[Callable[[], Entrant | None], int]] = [
+            (self._more_steps, 3),
+            (self._more_nodes, 3),
+            (self._fewer_states, 2),
+            (self._another_state, 3),
+        ]
+        for channel, change in product(range(len(start.lags)), (-1, 1)):
+            moves.append((partial(self._other_lag, channel, change), 1))
+        self._moves, self._patience = [move for move, _ in moves], [count for _, count in moves]
+        self._failures, self._due, self._seconds = np.zeros(len(moves)), np.zeros(len(moves)), 0.0
+
+    def add_nodes(self) -> "Lane":
+        """Whether or not they help."""
+        self.best = self._more_nodes() or self.best
+        return self
+
+    def run(self, seconds: float, report: Callable[[float], None]) -> Entrant:
+        """Goes on for this much more counted time. A move that fails waits ever longer."""
+        while self.best.latent.structure.nodes < (self._settings.nodes or 0):
+            self.add_nodes()
+        failures, self._seconds = self._failures, self._seconds + seconds
+        while self._seconds > 0 and self.best.latent.fit.error > EXACT**2:
+            if not (is_open := failures < self._patience).any():
+                break
+            at = int(np.argmin(np.where(is_open, self._due, np.inf)))
+            trial = self._moves[at]() or replace(self.best, spent=0)
+            report(min(trial.spent, self._seconds))
+            self._seconds -= trial.spent
+            gain = self.best.score - trial.score if np.isfinite(trial.score) else 0
+            failures[at] = 0 if gain > _LEAST_GAIN else failures[at] + 1
+            # The first move only trains, so any gain is welcome. The others give it more to do.
+            if gain > _LEAST_GAIN * (at > 0):
+                self.best, failures[0] = trial, failures[0] * (at == 0)
+            elif at == 0:
+                failures[0] = self._patience[0]
+            self._due[at] += 2 ** failures[at]
+        return self.best
+
+    def _more_steps(self) -> Entrant | None:
+        return None if self.best.latent.fit.converged else self._course.judged(self.best, 2 * STEPS)
+
+    def _more_nodes(self) -> Entrant | None:
+        structure, wanted = self.best.latent.structure, self._settings.nodes
+        # One cube can be a whole spring, while a bounded curve mostly takes a pair of nodes.
+        count = max(1 if structure.activation == "cube" else 2, structure.nodes // 3)
+        if wanted is not None:
+            count = min(max(count, wanted // 2), wanted - structure.nodes)
+        if not count:
+            return None
+        latent = self.best.latent.renormalised().with_nodes(count, self._rng)
+        return self._course.judged(replace(self.best, latent=latent), STEPS)
+
+    def _fewer_states(self) -> Entrant | None:
+        structure = self.best.latent.structure
+        if self._settings.states or not structure.plain or structure.states == 1:
+            return None
+        smaller = replace(self.best, latent=self.best.latent.without_state())
+        return self._course.judged(smaller, STEPS)
+
+    def _another_state(self) -> Entrant | None:
+        if self._settings.states or self.best.latent.structure.states >= MOST_STATES:
+            return None
+        pole = 1 - np.exp(self._rng.uniform(np.log(TIME_CONSTANTS / self._course.length), 0))
+        larger = replace(self.best, latent=self.best.latent.with_state(self._rng, pole))
+        return self._course.judged(larger, 2 * STEPS)
+
+    def _other_lag(self, channel: int, change: int) -> Entrant | None:
+        lag, (shortest, longest) = self.best.lags[channel] + change, self._settings.lags[channel]
+        if not shortest <= lag <= longest:
+            return None
+        lags = self.best.with_lag(channel, lag)
+        moved = Entrant(self.best.latent.on(self._course.training(lags)), lags)
+        return self._course.judged(moved, STEPS)

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+import fastcast as fc
+from bench import plants
+from fastcast.dynamics.feedback import Feedback, find_feedback
+from fastcast.dynamics.trajectories import Trajectories
+from tests.support import driven_plant
+
+STEP_RESPONSE = lfilter([0, 0.1], [1, -0.9], np.ones(6))
+
+
+def closed_loop(gain=2, integral=0.1, moves=1, dither=0, upset=0.05, noise=0, late=0, sign=1):
+    rng, (y, u), level, total = np.random.default_rng(0), np.zeros((2, 4000)), 0.0, 0.0
+    for t, set_point in enumerate(moves * rng.uniform(-1, 1, 20).repeat(200)):
+        y[t] = level + noise * rng.normal()
+        error = set_point - y[max(t - late, 0)]
+        total += integral * error
+        u[t] = sign * (gain * error + total) + dither * rng.normal()
+        level += 0.1 * (sign * u[t] - level) + upset * rng.normal()
+    return y, u
+
+
+@pytest.mark.parametrize(
+    "fit",
+    [fc.NARX().fit, fc.identify, fc.StateSpace(1, 0).fit],
+    ids=["NARX", "identify", "StateSpace"],
+)
+@pytest.mark.parametrize(
+    "loop",
+    [
+        {},
+        {"sign": -1},
+        {"late": 1},
+        {"moves": 0, "dither": 0.3},
+        {"gain": 0.5, "integral": 0.02, "upset": 0.01, "noise": 0.01},
+    ],
+    ids=str,
+)
+def test_logs_under_feedback_give_the_plant(fit, loop):
+    with pytest.warns(fc.DataWarning, match="under feedback"):
+        model = fit(*closed_loop(**loop))
+    rest, step = (
+        model.simulate(np.zeros(50), np.full(6, at), u_past=np.zeros(50)) for at in (0, 0.5)
+    )
+    np.testing.assert_allclose(2 * (step - rest), loop.get("sign", 1) * STEP_RESPONSE, atol=0.06)
+
+
+@pytest.mark.parametrize("integral", [0, 0.1])
+def test_a_fixed_set_point_shows_no_plant(integral):
+    with pytest.warns(fc.DataWarning, match="feedback with a fixed set point.*test signal"):
+        fc.NARX().fit(*closed_loop(integral=integral, moves=0))
+
+
+def test_an_explicit_lag_of_zero_is_kept_with_a_note():
+    with pytest.warns(fc.DataWarning, match="controller's inverse. Leave input lag 0 out"):
+        assert fc.NARX(2, 3).fit(*closed_loop()).input_lags_ == [(0, 1, 2)]
+
+
+def test_open_loop_logs_are_not_suspected(rng):
+    u, noise = rng.normal(size=(2, 3000))
+    sines = np.sin(np.arange(3000) / 20) + np.sin(np.arange(3000) / 77)
+    for logs in [
+        *(plants.logs(plant, share)[0] for plant in plants.EXCITATIONS for share in (0, 0.05)),
+        driven_plant(),
+        driven_plant(noise=0.05),
+        (lfilter([0.5, 0.2], [1, -0.9], u), u),
+        (lfilter([-0.3, 0.6], [1, -0.9], u) + noise / 20, u),
+        (lfilter([0, 0.1], [1, -0.9], sines) + noise / 100, sines),
+        (noise / 10 - 2 * u, u),
+    ]:
+        assert find_feedback(Trajectories.read(*logs)) == Feedback()
