@@ -13,6 +13,7 @@ from bench.cases import (  # noqa: F401
     dynamics,
     forecast_speed,
     gpu,
+    identification,
     kernels,
     robustness,
     suite,

@@ -20,6 +20,8 @@ _OUTPUT_LAGS, _INPUT_LAGS = 4, 16
 _MOST_ROWS, _ROWS_PER_COLUMN = 4000, 10
 # The share of an input's surprise that the outputs must explain.
 _CLEAR_SHARE = 0.1
+# In a known loop, a squared correlation only has to exceed this over the count of rows.
+_CHANCE = 10
 # A residual below this share of the surprise means an exact relation.
 _EXACT = 1e-6
 # A gain in negentropy that sampling does not reach, for a thousand rows or more.
@@ -130,7 +132,8 @@ class _Pair(NamedTuple):
         usual, overall = map(_squared_correlation, (clipped, self.surprises))
         # A controller pushes against the output, while a direct effect mostly goes with later ones.
         later = self._of_input(self.weights[:, self.output]).sum()
-        if usual < _CLEAR_SHARE or clipped[0] @ clipped[1] * later >= 0:
+        least = _CHANCE / clipped.shape[1] if reacts else _CLEAR_SHARE
+        if usual < least or clipped[0] @ clipped[1] * later >= 0:
             return False
         if reacts or usual > 2 * overall:
             return True
