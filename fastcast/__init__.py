@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fastcast.backends import set_num_threads as set_num_threads
     from fastcast.backends import use_backend as use_backend
     from fastcast.batch import score_files as score_files
+    from fastcast.control import MPC as MPC
     from fastcast.control import Stepper as Stepper
     from fastcast.control import export_c as export_c
     from fastcast.dynamics import NARX as NARX
@@ -34,6 +35,7 @@ _HOMES = {
     "ELMFeatures": "features",
     "FeatureRidge": "ridge",
     "Forecaster": "forecast.forecaster",
+    "MPC": "control",
     "NARX": "dynamics",
     "PolynomialFeatures": "features",
     "StateSpace": "dynamics",

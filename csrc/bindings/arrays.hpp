@@ -82,6 +82,7 @@ void bind_windows(py::module_& module);
 void bind_gram(py::module_& module);
 void bind_transition(py::module_& module);
 void bind_stepper(py::module_& module);
+void bind_control(py::module_& module);
 void bind_transformer(py::module_& module);
 
 }  // namespace fastcast

@@ -17,5 +17,6 @@ PYBIND11_MODULE(_core, module) {
   bind_gram(module);
   bind_transition(module);
   bind_stepper(module);
+  bind_control(module);
   bind_transformer(module);
 }

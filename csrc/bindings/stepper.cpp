@@ -1,15 +1,10 @@
 #include "runtime/stepper.hpp"
 
+#include "bindings/loop.hpp"
 #include "bindings/transition.hpp"
 
 namespace fastcast {
 namespace {
-
-Buffer<double> copy_of(py::handle values, Index size) {
-  const auto array = values.cast<Contiguous<double>>();
-  require(array.size() == size, "an array does not fit the model");
-  return {array.data(), array.data() + size};
-}
 
 RlsStart rls_start(const Simulator& s, py::handle start) {
   const Index terms = s.program.features + 1, columns = terms + s.width();
@@ -37,35 +32,10 @@ Stepper make_stepper(const Simulator& s, const std::optional<Stepper::Program>& 
           filter.is_none() ? std::nullopt : std::optional(filter_start(s, filter))};
 }
 
-// Returns the data of a 1-D float64 array of length n, or null for anything else.
-char* row_data(py::handle value, Index n, Index& stride) {
-  const auto* array = plain_array<double>(value, 1);
-  if (!array || array->dimensions[0] != n) return nullptr;
-  stride = array->strides[0];
-  return array->data;
-}
-
-// Reads n finite numbers without allocating: from None, a float, a list of floats or an array.
 bool read(py::handle value, Index n, double* to, bool allows_nan = false) {
-  PyObject* object = value.ptr();
-  Index stride;
-  if (value.is_none()) return n == 0;
-  if (PyFloat_Check(object) && n == 1) {
-    *to = PyFloat_AS_DOUBLE(object);
-  } else if (const char* data = row_data(value, n, stride)) {
-    for (Index i = 0; i < n; ++i) to[i] = *reinterpret_cast<const double*>(data + i * stride);
-  } else if ((PyList_Check(object) || PyTuple_Check(object)) &&
-             PySequence_Fast_GET_SIZE(object) == n) {
-    for (Index i = 0; i < n; ++i) {
-      PyObject* item = PySequence_Fast_GET_ITEM(object, i);
-      if (!PyFloat_Check(item)) return false;
-      to[i] = PyFloat_AS_DOUBLE(item);
-    }
-  } else {
-    return false;
-  }
-  return std::all_of(
-      to, to + n, [=](double each) { return std::isfinite(each) || (allows_nan && each != each); });
+  return read_row(value, n, to) && std::all_of(to, to + n, [=](double each) {
+           return std::isfinite(each) || (allows_nan && each != each);
+         });
 }
 
 template <bool Commit>
@@ -73,9 +43,8 @@ py::object predict(Stepper& stepper, py::handle u, py::object out) {
   const Index n = stepper.channels();
   if (out.is_none()) out = new_array<double>({n});
   Index stride;
-  char* data = row_data(out, n, stride);
-  if (!data || !py::reinterpret_borrow<py::array>(out).writeable() ||
-      !read(u, stepper.simulator().u_channels, stepper.input()) || !stepper.predict()) {
+  char* data = writable_row(out, n, stride);
+  if (!data || !read(u, stepper.simulator().u_channels, stepper.input()) || !stepper.predict()) {
     return py::none();
   }
   for (Index i = 0; i < n; ++i) *reinterpret_cast<double*>(data + i * stride) = stepper.output()[i];

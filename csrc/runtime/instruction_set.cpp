@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
+#include "kernels/control/gauss_newton.hpp"
 #include "kernels/dynamics/filter.hpp"
 #include "kernels/dynamics/rls.hpp"
 #include "kernels/dynamics/sensitivities.hpp"
@@ -28,6 +29,7 @@ constinit const KernelTable FASTCAST_ISA{
     {kGramSlice, pack_gram_rows, add_gram_panel},
     {advance, simulate, simulation_workspace, slopes_at, linearise_workspace, normal_equations,
      sensitivity_workspace, filter_step, filter_workspace, add_row, solve_weights},
+    {solve_control, control_workspace},
     {transformer_forward, transformer_workspace},
 };
 

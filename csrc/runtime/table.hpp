@@ -1,6 +1,7 @@
 // The table of kernels that the build for each instruction set exports.
 #pragma once
 
+#include "kernels/control/views.hpp"
 #include "kernels/dynamics/views.hpp"
 #include "kernels/rows/views.hpp"
 #include "kernels/transformer/views.hpp"
@@ -56,6 +57,12 @@ struct DynamicsKernels {
   void (*solve)(const RlsState&);
 };
 
+struct ControlKernels {
+  ControlResult (*solve)(const Transition&, const ControlProblem&, const ControlRun&,
+                         double* workspace);
+  Index (*workspace)(const Transition&, const ControlProblem&);
+};
+
 struct TransformerKernels {
   bool (*forward)(const TransformerPlan&, const TransformerBatch&, float* workspace);
   Index (*workspace)(const TransformerShape&, Index windows);
@@ -67,6 +74,7 @@ struct KernelTable {
   WindowKernels windows;
   GramKernels gram;
   DynamicsKernels dynamics;
+  ControlKernels control;
   TransformerKernels transformer;
 };
 

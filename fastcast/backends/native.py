@@ -14,6 +14,7 @@ from fastcast.backends.operands import (
     should_fold,
 )
 from fastcast.backends.protocol import (
+    Controller,
     Engine,
     GramSum,
     RowKernel,
@@ -24,6 +25,7 @@ from fastcast.backends.protocol import (
 from fastcast.backends.reference.engine import PythonEngine
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.plans import monomials
+from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
 from fastcast.plans.rows import MONOMIALS, RowPlan
@@ -70,6 +72,11 @@ class NativeBackend:
         encoder = self._program(reduction.encoder, DOUBLE) if reduction else None
         decoder = self._program(reduction.decoder, DOUBLE) if reduction else None
         return _core.Stepper(self._simulator(plan), encoder, decoder, rls, filter)
+
+    def controller(self, plan: ControlPlan) -> Controller:
+        start = FilterStart.of(plan.observer)
+        observer = _core.Stepper(self._simulator(plan.observer), None, None, None, start)
+        return _core.Controller(self._simulator(plan.model), observer, plan)
 
     def _simulator(self, plan: Transition) -> _core.Simulator:
         program = self._program(plan.row, DOUBLE)

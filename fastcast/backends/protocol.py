@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
 from fastcast.plans.network import InputTables, NetworkPlan, Schedule
@@ -92,6 +93,45 @@ class Engine(Simulator, Protocol):
     def copy(self) -> "Engine": ...
 
 
+class Controller(Protocol):
+    """The state of an MPC. If an argument needs converting, a method changes nothing and returns
+    None or False. csrc/runtime/controller.hpp explains the attributes."""
+
+    @property
+    def observer(self) -> Engine: ...
+
+    @property
+    def last(self) -> Array: ...
+
+    @property
+    def residual(self) -> Array: ...
+
+    @property
+    def elapsed(self) -> int: ...
+
+    @property
+    def status(self) -> int: ...
+
+    @property
+    def converged(self) -> bool: ...
+
+    @property
+    def iterations(self) -> int: ...
+
+    def solve(self, setpoint: Any, out: Any, measured: Any, /) -> Array | None: ...
+
+    def observe(self, y: Any, u: Any, /) -> bool: ...
+
+    def restart(self, last: Array, residual: Array, plan: Array, /) -> None:
+        """Call this after resetting the observer. `plan` is the flat warm start of the controls."""
+
+    def planned(self) -> Array:
+        """(horizon, inputs), the measured ones included."""
+
+    def predicted(self) -> Array:
+        """The flat (steps, outputs)."""
+
+
 class GramSum(Protocol):
     """The sum of Z.T @ Z over blocks Z = root_weight * [[left, right] - shift, 1], in float64."""
 
@@ -150,5 +190,7 @@ class Backend(Protocol):
 
     def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
         """It learns by `rls` if that is given, and else by the filter."""
+
+    def controller(self, plan: ControlPlan) -> Controller: ...
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel: ...

@@ -4,6 +4,7 @@ code with them, and computes in float64 whatever the input."""
 import numpy as np
 
 from fastcast.backends.protocol import (
+    Controller,
     Engine,
     GramSum,
     RowKernel,
@@ -11,6 +12,7 @@ from fastcast.backends.protocol import (
     TransitionKernels,
     WindowKernels,
 )
+from fastcast.backends.reference.controller import PythonController
 from fastcast.backends.reference.engine import PythonEngine
 from fastcast.backends.reference.network import network_quantiles, train_network
 from fastcast.backends.reference.profile import profiles
@@ -19,6 +21,7 @@ from fastcast.backends.reference.theta import theta
 from fastcast.backends.reference.transformer import forward
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.reference.windows import scaled, window_statistics
+from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
 from fastcast.plans.rows import RowPlan
@@ -63,6 +66,10 @@ class ReferenceBackend:
 
     def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
         return PythonEngine(self.transition, plan, rls, filter)
+
+    def controller(self, plan: ControlPlan) -> Controller:
+        observer = self.engine(plan.observer, None, FilterStart.of(plan.observer))
+        return PythonController(plan, self.transition, observer)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:

@@ -1,0 +1,102 @@
+"""A predictive controller's state in Python, as in csrc/runtime/controller.hpp."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fastcast.backends.protocol import Engine, TransitionKernels
+from fastcast.backends.reference.gauss_newton import Problem
+from fastcast.plans.control import STATUSES, ControlPlan
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import DOUBLE, Array
+
+
+class PythonController:
+    def __init__(
+        self,
+        plan: ControlPlan,
+        compile: Callable[[Transition], TransitionKernels],
+        observer: Engine,
+    ) -> None:
+        self._plan, self._compile, self.observer = plan, compile, observer
+        self._controls, self._measured = list(plan.controls), list(plan.measured)
+
+    def restart(self, last: Array, residual: Array, plan: Array) -> None:
+        self.last, self.residual = last.copy(), residual.copy()
+        self._inputs = np.tile(last, (self._plan.steps, 1))
+        self._inputs[: self._plan.horizon, self._controls] = plan.reshape(self._plan.horizon, -1)
+        self._prediction = np.full(self._plan.steps * self._plan.channels, np.nan)
+        self.elapsed = self.status = self.iterations = 0
+        self.converged = self._is_blind = False
+
+    def planned(self) -> Array:
+        return self._inputs[: self._plan.horizon].copy()
+
+    def predicted(self) -> Array:
+        return self._prediction.flatten()
+
+    def solve(self, setpoint: Any, out: Any, measured: Any) -> Array | None:
+        plan, model = self._plan, self._plan.model
+        is_checked = _is_shaped(setpoint, plan.steps, plan.channels) and (
+            measured is None
+            or (plan.measured and _is_shaped(measured, plan.steps, len(plan.measured)))
+        )
+        given = np.append(setpoint, () if measured is None else measured) if is_checked else np.nan
+        if out is not None or not np.isfinite(given).all():
+            return None
+        later = np.minimum(np.arange(plan.horizon) + self.elapsed, plan.horizon - 1)
+        warm = self._inputs[later][:, self._controls]
+        self._inputs[:, self._measured] = (
+            self.last[self._measured] if measured is None else measured
+        )
+
+        state, u_past = self.observer.history()
+        y_past = np.zeros(model.y_depth * model.width)
+        y_past[: model.n_starts] = state[: model.n_starts]
+        disturbances = state[: plan.observer.latent][-plan.observer.y_channels :]
+        weights = model.weights().reshape(model.width, -1)
+        weights[:, 0] += _affine(plan.offset, disturbances)
+        kernels = self._compile(model.with_weights(weights.ravel()))
+        setpoint = np.clip(setpoint, plan.y.least_target, plan.y.most_target)
+        held, bias = self.last[self._controls], plan.output[0] + self.residual
+        result = Problem(plan, kernels, y_past, u_past, self._inputs, held, bias, setpoint).solve(
+            warm
+        )
+
+        self._inputs[: plan.horizon, self._controls], self._prediction = result.plan, result.outputs
+        self.converged, self.iterations, self.elapsed = result.converged, result.iterations, 0
+        misses = (np.abs(result.outputs[-1] - setpoint[-1]) > plan.y.band).any()
+        applies = [True, misses, not result.converged, self._is_blind, result.diverged]
+        self.status = int(np.flatnonzero(applies)[-1])
+        return self._inputs[0].copy()
+
+    def observe(self, y: Any, u: Any) -> bool:
+        plan = self._plan
+        if not (_is_shaped(y, plan.channels) and _is_shaped(u, len(self.last))):
+            return False
+        expected = self.last.copy()
+        expected[self._controls] = self._inputs[min(self.elapsed, plan.horizon - 1), self._controls]
+        self.last = np.where(np.isfinite(u), u, expected)
+        with np.errstate(over="ignore", invalid="ignore"):
+            row = _affine(plan.encoder, y) if len(plan.encoder) else y
+        is_known = np.abs(row) <= plan.model.limit
+        if is_known.all() and len(plan.encoder):
+            unexplained = y - _affine(plan.output, row)
+            self.residual = self.residual + plan.residual_rate * (unexplained - self.residual)
+        self._is_blind = not (is_known.all() and np.isfinite(u).all())
+        if not self.observer.observe(np.where(is_known, row, np.nan), self.last):
+            (state, inputs), covariances = self.observer.history(), self.observer.covariances()
+            assert covariances
+            self.observer.reset(state, np.append(inputs, self.last)[len(u) :], covariances[0])
+        self.elapsed = min(self.elapsed + 1, plan.horizon)
+        self.status = STATUSES.index("no_measurement") if self._is_blind else self.status
+        return True
+
+
+def _affine(weights: Array, values: Array) -> Array:
+    return weights[0] + values @ weights[1:]
+
+
+def _is_shaped(values: Any, *shape: int) -> bool:
+    return type(values) is np.ndarray and values.dtype == DOUBLE and values.shape == shape

@@ -1,0 +1,144 @@
+"""One solve of a predictive controller: Gauss-Newton steps with a line search."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.backends.protocol import TransitionKernels
+from fastcast.backends.reference.active_set import minimise
+from fastcast.backends.reference.transition import ReferenceTransition
+from fastcast.plans.control import ControlPlan
+from fastcast.support.checks import Array
+
+# A solve has converged once no control moves by this share of its spread, or once a step promises
+# less than this share of the cost. The last step is still taken, so the error is smaller.
+STEP_TOLERANCE, COST_TOLERANCE = 1e-4, 1e-9
+# The least cost of moving a control by one spread. It holds still those that affect nothing.
+LEAST_DAMPING = 1e-10
+# Armijo's share of the promised decrease, and the most times that a step is shortened to reach it.
+SUFFICIENT_DECREASE, MOST_TRIALS = 1e-4, 12
+
+
+class Result(NamedTuple):
+    plan: Array
+    outputs: Array
+    converged: bool
+    diverged: bool
+    iterations: int
+
+
+class Run(NamedTuple):
+    """The flat histories and steps of rows and of inputs, and the (steps, outputs)."""
+
+    y: Array
+    u: Array
+    outputs: Array
+
+
+@dataclass(frozen=True)
+class Problem:
+    """
+    Attributes:
+        kernels: Those of the model with the disturbances added to its intercept.
+        inputs: (steps, inputs), of which the measured ones are read.
+        last: The controls last applied.
+    """
+
+    control: ControlPlan
+    kernels: TransitionKernels
+    y_past: Array
+    u_past: Array
+    inputs: Array
+    last: Array
+    bias: Array
+    setpoint: Array
+
+    def solve(self, warm: Array) -> Result:
+        starts = (np.broadcast_to(x, warm.shape) for x in (warm, self.last, self.control.u.centre))
+        for plan in map(self._feasible, starts):
+            if run := self._predict(plan):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    return self._descend(plan, run)
+        held = self._feasible(np.broadcast_to(self.last, warm.shape))
+        return Result(held, np.full(self.setpoint.shape, np.nan), False, True, 0)
+
+    def _descend(self, plan: Array, run: Run) -> Result:
+        control, cost, damping = self.control, self._cost(plan, run.outputs), 0.0
+        for iteration in range(1, control.max_iterations + 1):
+            jacobian, damping = self._jacobian(run), damping + LEAST_DAMPING * control.unit
+            step, is_optimal = minimise(
+                control, self.last, plan, run.outputs, self.setpoint, jacobian, damping, cost
+            )
+            change = (jacobian @ step.ravel()).reshape(run.outputs.shape)
+            promised = cost - self._cost(plan + step, run.outputs + change)
+            moves = np.abs(step) / control.u.spread
+            if not np.isfinite(promised + moves.sum()):
+                return Result(plan, run.outputs, False, True, iteration)
+            if moves.max() < STEP_TOLERANCE:
+                plan = self._feasible(plan + step)
+                return Result(plan, run.outputs + change, is_optimal, False, iteration)
+
+            length, is_flat = 1.0, abs(promised) < COST_TOLERANCE * cost
+            for count in range(MOST_TRIALS + 1):
+                trial, fall = self._feasible(plan + length * step), length * abs(promised)
+                ahead = self._predict(trial)
+                reached = self._cost(trial, ahead.outputs) if ahead else np.inf
+                if reached < cost - SUFFICIENT_DECREASE * fall:
+                    break
+                if is_flat or length * moves.max() < STEP_TOLERANCE or count == MOST_TRIALS:
+                    is_least = count < MOST_TRIALS and promised > -COST_TOLERANCE * cost
+                    return Result(plan, run.outputs, is_optimal and is_least, False, iteration)
+                # The least point of the parabola through both costs and the slope at the start.
+                length *= min(max(fall / (reached - cost + 2 * fall), 0.1), 0.5)
+            assert ahead
+            # Gauss-Newton leaves out the model's own curvature, which matters where errors stay
+            # large. What the step fell short by measures it, and damps the next step.
+            missed = reached - self._cost(trial, run.outputs + length * change)
+            damping = max(missed, 0) / np.square(length * moves).sum()
+            if is_optimal and promised < COST_TOLERANCE * cost:
+                return Result(trial, ahead.outputs, True, False, iteration)
+            plan, run, cost = trial, ahead, reached
+        return Result(plan, run.outputs, False, False, control.max_iterations)
+
+    def _feasible(self, plan: Array) -> Array:
+        """Clips each control to its rate and then to its range, which wins if the two disagree."""
+        u, rows = self.control.u, [self.last]
+        for row in plan:
+            moved = np.minimum(np.maximum(row, rows[-1] + u.du_low), rows[-1] + u.du_high)
+            rows.append(np.minimum(np.maximum(moved, u.low), u.high))
+        return np.array(rows[1:])
+
+    def _predict(self, plan: Array) -> Run | None:
+        control, inputs = self.control, self.inputs.copy()
+        inputs[:, control.controls] = plan[np.minimum(np.arange(control.steps), len(plan) - 1)]
+        rows, valid = np.empty((1, control.steps * control.model.width)), np.empty(1, np.int64)
+        future = inputs.reshape(1, -1)
+        self.kernels.simulate(self.y_past[None], self.u_past[None], future, rows, valid, 1)
+        if valid[0] < control.steps:
+            return None
+        outputs = self.bias + rows.reshape(control.steps, -1) @ control.output[1:]
+        return Run(np.append(self.y_past, rows), np.append(self.u_past, inputs), outputs)
+
+    def _cost(self, plan: Array, outputs: Array) -> float:
+        u, y = self.control.u, self.control.y
+        errors, excess = outputs - self.setpoint, outputs - np.clip(outputs, y.low, y.high)
+        moves = np.diff(plan, axis=0, prepend=self.last[None])
+        return (errors**2 @ y.weight + excess**2 @ y.penalty).sum() + (moves**2 @ u.weight).sum()
+
+    def _jacobian(self, run: Run) -> Array:
+        """The slopes of the flat outputs by the flat plan."""
+        control, model = self.control, self.control.model
+        (y_taps, u_taps), steps, count = model.taps, control.steps, len(control.controls)
+        slopes = self.kernels.slopes(run.y[None], run.u[None], steps)[0]
+        n = control.horizon * count
+        inputs = np.zeros((model.u_depth + steps, model.u_channels, n))
+        held = np.minimum(np.arange(steps), control.horizon - 1)
+        inputs[model.u_depth :, control.controls] = np.eye(n).reshape(-1, count, n)[held]
+        read = (model.u_depth + np.arange(steps))[:, None] * model.u_channels + u_taps
+        direct = slopes[..., len(y_taps) :] @ inputs.reshape(-1, n)[read]
+        rows = np.vstack([np.zeros((len(self.y_past), n)), direct.reshape(-1, n)])
+        ReferenceTransition.propagate(rows, slopes, y_taps, model.difference)
+        return (control.output[1:].T @ rows[len(self.y_past) :].reshape(direct.shape)).reshape(
+            -1, n
+        )

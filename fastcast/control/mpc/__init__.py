@@ -1,0 +1,5 @@
+"""Predictive control on a fitted model."""
+
+from fastcast.control.mpc.controller import MPC
+
+__all__ = ["MPC"]

@@ -1,0 +1,82 @@
+"""The middle and the spread of a model's training data, and its response about that middle."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.backends.reference.transition import ReferenceTransition
+from fastcast.control.derivatives import state_matrices
+from fastcast.plans.transition import Transition
+from fastcast.support.checks import Array
+
+# A response has begun once it passes this share of its peak.
+_BEGUN = 0.02
+
+
+class OperatingPoint(NamedTuple):
+    """
+    Attributes:
+        row, row_spread: Of the model's own columns: its reduced outputs, or states and outputs.
+        slopes: The (width, regressors) derivatives at this point.
+    """
+
+    u: Array
+    u_spread: Array
+    y_spread: Array
+    row: Array
+    row_spread: Array
+    slopes: Array
+
+    @classmethod
+    def of(
+        cls, plan: Transition, limits: Array | None, example: tuple[Array, Array]
+    ) -> "OperatingPoint":
+        """`limits` is the range of the training data, which older files lack."""
+        if limits is None:
+            centre, spread = _from_scaling(plan, np.hstack(example))
+        else:
+            # The standard deviation of values that fill the range evenly.
+            centre, spread = limits.mean(axis=0), (limits[1] - limits[0]) / 12**0.5
+        spread = np.where(spread > 0, spread, np.where(centre, np.abs(centre), 1))
+        (y, u), (y_spread, u_spread) = (np.split(x, [plan.y_channels]) for x in (centre, spread))
+        row, row_spread = y, y_spread
+        if plan.reduction:
+            encoder = plan.reduction.encoder.readout_rows()
+            row, row_spread = encoder[0] + y @ encoder[1:], np.sqrt(y_spread**2 @ encoder[1:] ** 2)
+        elif plan.noise and plan.latent:
+            row, row_spread = plan.noise.mean, np.r_[np.ones(plan.latent), y_spread]
+        runs = np.tile(row, (1, plan.y_depth + 1)), np.tile(u, (1, plan.u_depth + 1))
+        slopes = ReferenceTransition(plan).slopes(*runs, 1)[0, 0]
+        return cls(u, u_spread, y_spread, row, row_spread, slopes)
+
+
+def dead_time(plan: Transition, point: OperatingPoint, controls: tuple[int, ...]) -> int:
+    """The steps until every control has moved some output, and every output has been moved.
+
+    The lags alone do not tell: a model may read early ones, and give them almost no weight.
+    """
+    lags = plan.lags_by_channel()[1]
+    shortest = max(min(lags[each], default=0) for each in controls)
+    if shortest == plan.u_depth:
+        return shortest
+    A, B, C, D = state_matrices(plan, point.slopes)
+    B, D = (each[:, controls] * point.u_spread[list(controls)] for each in (B, D))
+    state, response = np.zeros(B.shape), []
+    with np.errstate(over="ignore", invalid="ignore"):
+        for _ in range(2 * plan.u_depth):
+            response.append(np.abs(C @ state + D) / point.y_spread[:, None])
+            state = A @ state + B
+    sizes = np.hstack([np.max(response, axis=1), np.max(response, axis=2)])
+    begins = np.argmax(sizes >= _BEGUN * sizes.max(axis=0), axis=0)
+    return int(np.clip(begins.max(), shortest, plan.u_depth))
+
+
+def _from_scaling(plan: Transition, example: Array) -> tuple[Array, Array]:
+    """By the regressors' scaling where that tells, and else by the rows that the model keeps."""
+    centre, spread = example.mean(axis=0), example.std(axis=0)
+    if scaling := plan.row.scaling:
+        y_taps, u_taps = plan.taps
+        channels = np.r_[y_taps % plan.width, plan.y_channels + u_taps % plan.u_channels]
+        known = slice(len(y_taps) if plan.reduction else 0, None)
+        centre[channels[known]], spread[channels[known]] = scaling.mean[known], scaling.scale[known]
+    return centre, spread
