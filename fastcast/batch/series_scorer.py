@@ -62,7 +62,8 @@ class SeriesScorer:
         present = column_names(files[0])
         lacking = [name for name in optional if not any(same_name(name, x) for x in present)]
         values = [name for name in schema.channel_names if name not in lacking]
-        reader = Reader.of(files, values, [*keys, *keep], reading, schema.id)
+        static = [name for name in schema.static_names if any(same_name(name, x) for x in present)]
+        reader = Reader.of(files, values, [*keys, *static, *keep], reading, schema.id)
         known = [each.name for each in schema.known if each.name not in schema.apart]
         is_timed = model.timing.is_daily or options["at"] is not None
         if known and not (options["future"] or options["covariates"] or is_timed):

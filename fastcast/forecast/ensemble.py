@@ -16,6 +16,7 @@ from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
 from fastcast.forecast.evaluation.coverage import JUDGED_BAND, adapted_stretch, needed_stretches
 from fastcast.forecast.events import Event, without_events
+from fastcast.forecast.holidays.effects import Adjustment, HolidayEffects, without_holidays
 from fastcast.forecast.imputation import first_recent_holes, impute
 from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
@@ -88,6 +89,7 @@ class Ensemble:
         disagreement_gain: The bands widen by so many deviations where the members lie apart.
         imputes: Whether a window's newest holes are first filled with forecasts of them.
         dependence: Of the held-back errors, for joint paths. Older files have none.
+        holidays: Their effects are treated as those of the events are.
     """
 
     label: str
@@ -107,6 +109,7 @@ class Ensemble:
     imputes: bool = True
     disagreement_gain: float = 0.0
     dependence: Dependence | None = None
+    holidays: HolidayEffects | None = None
 
     def as_saved(self, trainable: bool) -> "Ensemble":
         return self if trainable else replace(self, can_update=False)
@@ -117,8 +120,11 @@ class Ensemble:
         replays = any(isinstance(each.model, replaying) for each in self.members)
         return self.span + task.horizon + replays * (_REPLAY_ROWS // len(panel.ids))
 
-    def forecast(self, panel: Panel, origins: Array, task: Task) -> Forecast:
-        """`origins` ascend. The forecast is NaN for a series that has no value yet."""
+    def forecast(
+        self, panel: Panel, origins: Array, task: Task, ordinary: bool = False
+    ) -> Forecast:
+        """`origins` ascend. The forecast is NaN for a series that has no value yet. With
+        `ordinary`, it is as if no holiday lay ahead."""
         if task.quantiles and not self.bands:
             raise ValueError("This model's history was too short to size intervals. Fit it again.")
         result = np.empty((1 + len(task.quantiles), panel.n_targets, len(origins), task.horizon))
@@ -126,9 +132,15 @@ class Ensemble:
         def fill(part: slice) -> None:
             piece, shift = piece_of(panel, origins[part], self.span, task.horizon)
             at, out = origins[part] - shift, result[:, :, part]
-            self._forecast_piece(without_events(piece, self.events), at, task, out)
-            for event in reversed(self.events):
-                event.add_to(out, piece, at)
+            holidays = self.holidays and self.holidays.of(piece)
+            plain = holidays.removed(piece) if holidays else piece
+            self._forecast_piece(without_events(plain, self.events), at, task, out)
+            effects: list[Event | Adjustment] = [
+                *reversed(self.events),
+                *([holidays] if holidays and not ordinary else []),
+            ]
+            for effect in effects:
+                effect.add_to(out, piece, at)
                 np.maximum(out, self.floor.of(piece, at), out=out)
 
         parts = even_parts(origins, _BLOCK_STEPS // (task.horizon * panel.n_targets))
@@ -147,7 +159,7 @@ class Ensemble:
                 "fastcast, and lacks what update needs. Fit it again; or pass newer rows to "
                 "predict as the history."
             )
-        plain = without_events(panel, self.events)
+        plain = without_events(without_holidays(panel, self.holidays), self.events)
         members = [
             replace(each, model=each.model.update(self.view(each, plain), fresh, task))
             if fresh.any() and (each.weight or each.spread_weight)
@@ -188,6 +200,7 @@ class Ensemble:
             self.bands.check(n_targets, task.horizon)
         if self.dependence:
             self.dependence.check(n_targets, task.horizon)
+        expect(not self.holidays or len(self.holidays.in_ratio) == n_targets, "the holidays differ")
         for event in self.events:
             event.check(history)
         blank = extended(history.select([0], 1), ahead=rows - 1)
@@ -240,6 +253,11 @@ class Ensemble:
         }
         means = {each: forecast.mean for each, forecast in forecasts.items() if each.weight}
         mean, apart = self._combined(means, panel, origins, task)
+        for each in (each for each in means if isinstance(each.model, Network)):
+            if panel.static is not None:
+                # Only the network has learned what a series with so few rows shares with its like.
+                young = origins - panel.starts[panel.series_of(origins)] < self.lookback
+                mean[:, young] = first_present(means[each][:, young], mean[:, young])
         for each in (each for each in self.members if not each.weight):
             if (open_ := np.isnan(mean).any(axis=(0, 2))).any():
                 answer = each.model.forecast(self.view(each, panel), origins[open_], plain).mean

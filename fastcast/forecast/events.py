@@ -16,7 +16,7 @@ from fastcast.support.checks import Array
 from fastcast.support.indexing import take_windows
 
 # A row that an event cut to less than this share says nothing of the usual level.
-_LEAST_FACTOR = 0.2
+LEAST_FACTOR = 0.2
 
 
 @record("event")
@@ -56,7 +56,7 @@ class Event:
         if not len(rows := np.flatnonzero(np.abs(distance) > 0)):
             return panel
         factor, shift = self._effect(distance[rows], strength[:, panel.series_of(rows)])
-        factor[factor < _LEAST_FACTOR**self._share] = np.nan
+        factor[factor < LEAST_FACTOR**self._share] = np.nan
         values = panel.values.copy()
         values[: panel.n_targets, rows] = (panel.targets[:, rows] - shift) / factor
         return replace(panel, values=values)

@@ -38,6 +38,7 @@ from fastcast.series.output import Columns, FrameWriter
 from fastcast.series.panel import Panel
 from fastcast.series.rows import read_rows
 from fastcast.series.schema import Schema
+from fastcast.series.static import with_static
 from fastcast.series.strays import StrayTicks
 from fastcast.series.time.duration import Duration
 from fastcast.series.time.moments import moments_of_ticks
@@ -121,10 +122,10 @@ class FittedForecaster:
             expect(history.n_targets <= channel < len(history.values), "the covariates differ")
         if self.cleaner:
             self.cleaner.check(history)
-        self.ensemble.check(history, self.task)
+        self.ensemble.check(with_static(history, schema.static), self.task)
 
     def info(self) -> dict[str, Any]:
-        schema, history = self.schema, self.history
+        schema, history, holidays = self.schema, self.history, self.ensemble.holidays
         return {
             "model": self.ensemble.label,
             **self.timing.describe(),
@@ -132,6 +133,8 @@ class FittedForecaster:
             "observed": [each.name for each in schema.observed],
             "known": [each.name for each in schema.known],
             **({} if schema.available_at is None else {"available_at": schema.available_at}),
+            **({"static": list(schema.static_names)} if schema.static else {}),
+            **({"holidays": holidays.calendar.code} if holidays else {}),
             "series": len(history.ids),
             "step": str(schema.axis),
             "tz": schema.axis.zone,
@@ -193,7 +196,10 @@ class FittedForecaster:
         findings.note(schema, panel)
         mark_absent_future(schema, panel, origins, request.is_present, status)
         note_statuses(schema, panel, origins, status, request.is_timed)
-        return Prepared(cleaned.panel, origins, request.steps, status, request.writer)
+        if ensemble.holidays:
+            ensemble.holidays.calendar.note_uncovered(schema.axis, panel)
+        panel = with_static(cleaned.panel, request.writer.schema.static)
+        return Prepared(panel, origins, request.steps, status, request.writer)
 
     def predict(self, prepared: Prepared, outputs: Outputs) -> Any:
         panel, origins, steps, status, writer = prepared
@@ -209,7 +215,7 @@ class FittedForecaster:
     def forecast_from(self, panel: Panel, origins: Array, outputs: Outputs) -> Forecast:
         """Every step of the task's horizon, from a panel that has been cleaned."""
         task = replace(self.task, quantiles=outputs.probabilities)
-        panel = fill_covariates(self.schema, panel, task)
+        panel = for_models(self.schema, panel, task)
         return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
 
     def plot(self, forecast: Any, history: Any) -> Any:
@@ -254,7 +260,9 @@ def cleaned_by(
     )
 
 
-def fill_covariates(schema: Schema, panel: Panel, task: Task) -> Panel:
+def for_models(schema: Schema, panel: Panel, task: Task) -> Panel:
+    """With its static inputs, and the holes of its known covariates filled."""
+    panel = with_static(panel, schema.static)
     return with_covariates_filled(panel, filled_columns(schema), task.season)
 
 

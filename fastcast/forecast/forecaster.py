@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
+from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
 from fastcast.forecast.limits import require_in_reach
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.members.protocol import TooFewRows
@@ -27,9 +27,11 @@ from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
+from fastcast.series.time.holidays import HolidayCalendar
 from fastcast.series.wall_clock import wall_axis
 from fastcast.support.checks import one_of
 from fastcast.support.memory import require_memory
+from fastcast.support.notices import note
 
 Names = Hashable | Sequence[Hashable]
 Length = int | str | datetime.timedelta
@@ -60,6 +62,11 @@ class Forecaster(JointPaths, Estimator):
         tz: The time zone that people live in. Stamps without a zone are taken to be in it.
         clean: Treat codes, spikes, and stuck and dead meters as missing values, bound covariates
             near their range, and follow a change of level at once. False takes values as they are.
+        static: Columns of numbers or text that are constant within a series, such as its region.
+            One row of a series is enough to give them. A new series then starts from its like,
+            and they serve to join covariates and to group totals.
+        holidays: A country's code, or one with a region, such as "DE" or "AU-VIC". The forecast
+            follows its public holidays, the days around them, bridge days and the Christmas week.
         issue_time: A local time such as "10:00". One forecast is then made each day at that time,
             and covers the horizon from the next local midnight.
         delay: How late the targets and the observed covariates arrive, as a duration or in rows.
@@ -87,6 +94,8 @@ class Forecaster(JointPaths, Estimator):
         resample: str = "mean",
         tz: str | None = None,
         clean: bool = True,
+        static: Names = (),
+        holidays: str | None = None,
         issue_time: str | datetime.time | None = None,
         delay: Length | None = None,
         available_at: Hashable | None = None,
@@ -106,6 +115,8 @@ class Forecaster(JointPaths, Estimator):
         self.resample = resample
         self.tz = tz
         self.clean = clean
+        self.static = static
+        self.holidays = holidays
         self.issue_time = issue_time
         self.delay = delay
         self.available_at = available_at
@@ -141,7 +152,7 @@ class Forecaster(JointPaths, Estimator):
         table = open_table(df)
         if not hasattr(self, "fitted_"):
             schema, _ = infer_schema(table, self._schema_options().without_published(table))
-            return list_findings(schema, table, None, self._cleans)
+            return list_findings(schema, table, None, self._cleans, self.holidays)
         cleaner = self.fitted_.cleaner
         return list_findings(self.fitted_.schema, table, cleaner, cleaner is not None)
 
@@ -213,8 +224,11 @@ class Forecaster(JointPaths, Estimator):
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
         require_in_reach(panel, horizon=horizon, lookback=options.settings.lookback)
         calendar = self._calendar(schema, panel, options)
+        holidays = self._holidays(schema, panel)
         cleaner, cleaned = (
-            Cleaner.learn(panel, calendar) if self._cleans else (None, cleaned_by(None, panel))
+            Cleaner.learn(panel, calendar, holidays)
+            if self._cleans
+            else (None, cleaned_by(None, panel))
         )
         if cleaned.kinds is not None:
             # Faults can hide a season that has to be found in the data.
@@ -223,12 +237,12 @@ class Forecaster(JointPaths, Estimator):
         require_learnable(schema, cleaned.panel, options.transform)
         task = replace(task, calendar=replace(calendar, axis=task.calendar.axis))
         ready, _ = to_model_time(
-            fill_covariates(schema, cleaned.panel, task), panel.lengths, schema.axis, task
+            for_models(schema, cleaned.panel, task), panel.lengths, schema.axis, task
         )
         if archive:
             ready = with_vintages(ready, archive.vintages(schema, schedule, task), cleaner)
         try:
-            ensemble = fit_ensemble(ready, task, options)
+            ensemble = fit_ensemble(ready, task, options, holidays)
         except TooFewRows as error:
             raise too_short(schema, panel, horizon, error.needed) from None
         used = {*ensemble.channels, *(event.channel for event in ensemble.events)}
@@ -248,13 +262,25 @@ class Forecaster(JointPaths, Estimator):
         season = find_season(panel, schema.axis)
         return Calendar.choose(options.calendar_for(self.calendar), panel, schema.axis, season)
 
+    def _holidays(self, schema: Schema, panel: Panel) -> HolidayCalendar | None:
+        if self.holidays is None:
+            return None
+        holidays = HolidayCalendar.of(self.holidays, schema.axis, panel)
+        holidays.note_uncovered(schema.axis, panel)
+        if schema.is_zone_inferred and schema.axis.zone == "UTC":
+            note(
+                "The times are in UTC, so each holiday is taken to begin at midnight UTC. Give "
+                "the local zone with tz= (--tz)."
+            )
+        return holidays
+
     def _fitted(self) -> FittedForecaster:
         self._require_fitted()
         return self.fitted_
 
     def _saved_params(self) -> dict[str, Any]:
         params = super()._saved_params()
-        for key in ("target", "observed", "known"):
+        for key in ("target", "observed", "known", "static"):
             if hasattr(params[key], "tolist"):  # It is a pandas Index or an array of names.
                 params[key] = params[key].tolist()
         for key in ("horizon", "delay", "issue_time"):

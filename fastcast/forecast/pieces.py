@@ -27,6 +27,5 @@ def piece_of(panel: Panel, origins: Array, span: int, horizon: int) -> tuple[Pan
     starts, ends = np.maximum(panel.starts[series], begin), np.minimum(panel.ends[series], end)
     ticks = panel.first[series] + (starts - panel.starts[series]) * panel.step
     values = np.ascontiguousarray(panel.values[:, begin:end])
-    return replace(
-        panel, ids=panel.ids[series], first=ticks, lengths=ends - starts, values=values
-    ), begin
+    piece = replace(panel, ids=panel.ids[series], first=ticks, lengths=ends - starts, values=values)
+    return replace(piece, static=panel.static_of(series)), begin

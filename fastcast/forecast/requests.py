@@ -1,5 +1,6 @@
 """From the tables of a call to the rows that each forecast may see."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -74,6 +75,7 @@ def read_history(
         return History(panel, FrameWriter.as_fitted(schema), model.strays)
     table = open_table(history, "the history")
     schema, keys = schema.sharing(table, covariates), schema.keys(table)
+    schema = schema.with_static_of(table, keys)
     panel = build_panel(schema, rows := read_rows(schema, table, keys), last, ahead)
     strays = stray_ticks(schema, table, rows, panel, ahead)
     return History(panel, FrameWriter(schema, keys.frame_type), strays)
@@ -110,6 +112,7 @@ def read_request(
             issues = schedule.issues(schema, schedule.moments_after(schema, last), last)
             issues = issues._replace(unseen=last + panel.step)
             issues = issues._replace(end=np.minimum(issues.end, last + (horizon + 1) * panel.step))
+    schema = replace(schema, static=writer.schema.static)
     steps = issues.steps(horizon, panel.step) if issues else Steps.whole(len(last), horizon)
     moments = issues.moments if issues else None
     tables = covariate_tables(model, given, None if moments is None else moments.min())

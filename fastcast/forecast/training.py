@@ -8,6 +8,8 @@ from fastcast.forecast.ensemble import NAIVE, Ensemble
 from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.event_fit import find_events
 from fastcast.forecast.events import Event, without_events
+from fastcast.forecast.holidays.effects import without_holidays
+from fastcast.forecast.holidays.estimation import FEWEST_WEEKS, learn_holidays, rows_in_weeks
 from fastcast.forecast.members.custom import is_custom
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit, TooFewRows
@@ -15,6 +17,7 @@ from fastcast.forecast.options import ModelOptions
 from fastcast.forecast.screening import useful_channels
 from fastcast.forecast.task import Task
 from fastcast.series.panel import Panel
+from fastcast.series.time.holidays import HolidayCalendar
 from fastcast.support.notices import note, progress
 from fastcast.transformer import Transformer
 
@@ -22,7 +25,9 @@ from fastcast.transformer import Transformer
 JUDGED_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
 
-def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
+def fit_ensemble(
+    panel: Panel, task: Task, options: ModelOptions, calendar: HolidayCalendar | None = None
+) -> Ensemble:
     """Raises TooFewRows if the history is too short for a lookback or a Transformer that the user
     asked for. Any other member that it is too short for is left out."""
     task, share = replace(task, quantiles=JUDGED_QUANTILES), options.held_back_share
@@ -35,6 +40,8 @@ def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
     with progress("Fitting", None):
         # Idle BLAS threads spin, and would take the cores from the kernels between solves.
         with blas_threads(1):
+            holidays = learn_holidays(panel, task.calendar.axis, calendar) if calendar else None
+            panel = without_holidays(panel, holidays)
             panel, events, channels = _with_covariates_chosen(panel, task, options)
             validator = Validator(panel.with_channels(channels), task, share)
 
@@ -61,7 +68,9 @@ def fit_ensemble(panel: Panel, task: Task, options: ModelOptions) -> Ensemble:
     fits = fits or {NAIVE: validator.run(SeasonalNaive(task.season))}
     with blas_threads(1):
         ensemble = combine(options.label, fits, validator, channels, options.settings.lookback)
-    return replace(ensemble, events=events)
+    # A series that the fit never saw tells its ordinary week by the rows that a forecast reads.
+    weeks = rows_in_weeks(task.calendar.axis, FEWEST_WEEKS) if holidays else 0
+    return replace(ensemble, events=events, holidays=holidays, span=max(ensemble.span, weeks))
 
 
 def _with_covariates_chosen(

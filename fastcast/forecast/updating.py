@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.backends import blas_threads
-from fastcast.forecast.fitted import FittedForecaster, cleaned_by, fill_covariates
+from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.publications import Archive, with_vintages
 from fastcast.forecast.requests import stray_ticks
@@ -27,8 +27,10 @@ LEAST_GROWTH = 0.01
 
 
 def updated(model: FittedForecaster, table: Table, covariates: Table | None) -> FittedForecaster:
+    keys = model.schema.keys(table)
+    model = replace(model, schema=model.schema.with_static_of(table, keys))
     schema = model.schema.sharing(table, covariates)
-    rows = read_rows(schema, table, schema.keys(table), after=model.history)
+    rows = read_rows(schema, table, keys, after=model.history)
     panel, fresh = merge_rows(schema, model.history, rows)
     newer = model if covariates is None else _with_covariates(model, covariates, panel)
     newer = taught(newer, panel, fresh, *archive_of(newer, panel))
@@ -66,9 +68,7 @@ def taught(
     is_fresh = findings.end > (panel.ends - fresh)[panel.series_of(findings.begin)]
     findings.take(is_fresh).note(schema, panel)
     cleaner = model.cleaner and model.cleaner.widened(cleaned.panel)
-    ready, fresh = to_model_time(
-        fill_covariates(schema, cleaned.panel, task), fresh, schema.axis, task
-    )
+    ready, fresh = to_model_time(for_models(schema, cleaned.panel, task), fresh, schema.axis, task)
     with blas_threads(1):  # Its products are too small to share.
         ensemble = model.ensemble.update(with_vintages(ready, vintages, cleaner), fresh, task)
     history = extended(panel, ensemble.kept_rows(panel, task))

@@ -57,6 +57,7 @@ def read_table_keys(schema: Schema, table: Table) -> TableKeys:
             "put the covariates in the history."
         )
     axis, on = schema.axis, tuple(name for name in schema.join_names if table.has(name))
+    on = on[:1] if schema.id in on else on  # The id says all that the static columns could.
     groupings = [read_ids(table, name)[0] for name in on]
     labels, codes = [each.ids for each in groupings], [each.series for each in groupings]
     groups, keys = grouped(labels, codes, len(table))

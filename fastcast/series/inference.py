@@ -11,6 +11,7 @@ from fastcast.series.grid import Grid, infer_grid
 from fastcast.series.keys import Keys, read_keys
 from fastcast.series.placing import empty_rows, place_rows
 from fastcast.series.schema import Schema
+from fastcast.series.static import Static
 from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.bins import HOWS
 from fastcast.series.time.columns import find_time
@@ -33,6 +34,7 @@ class SchemaOptions(NamedTuple):
     clean: bool = False
     resample: str = "mean"
     available_at: Any = None
+    static: Any = ()
 
     def without_published(self, table: Table) -> "SchemaOptions":
         """For a history on its own, without the covariates that it leaves to their table."""
@@ -56,8 +58,11 @@ def infer_schema(
         covariates: A table of them. Those that it has are left for `learn_covariates`.
     """
     targets, observed, known = map(_listed, (options.target, options.observed, options.known))
-    named = [*targets, *observed, *known, *_listed(options.id)]
+    static = _listed(options.static)
+    named = [*targets, *observed, *known, *static, *_listed(options.id)]
     _require_one_role_each(targets, named)
+    if static and options.id is None:
+        raise ValueError("static= (--static) tells series apart, so it needs id= (--id).")
     apart = _apart((*observed, *known), options.available_at, table, covariates)
     how = one_of(options.resample, "resample", HOWS)
     if how == "sum" and options.freq is None:
@@ -103,9 +108,18 @@ def infer_schema(
         filled_rows=grid.filled_rows,
         apart=apart,
         available_at=options.available_at,
+        static=_static(static, table, keys, like),
     )
     units = tuple("" if name in apart else table.unit(name) for name in schema.numeric_names)
     return replace(schema, units=units), place_rows(schema, table, keys, seek_strays=not like)[0]
+
+
+def _static(names: tuple[Any, ...], table: Table, keys: Keys, like: Schema | None) -> Static | None:
+    """A value may stand in any row of the longer table, but only this one's series are learned."""
+    if not names:
+        return None
+    static = (like and like.static) or Static.read(names, table, keys.grouping)
+    return static.learned(keys.grouping.ids)
 
 
 def _apart(
@@ -142,5 +156,6 @@ def _require_one_role_each(targets: tuple[Any, ...], named: list[Any]) -> None:
     if spellings.has_duplicates:
         raise ValueError(
             f"Column {named[spellings.duplicated().argmax()]!r} is named twice among target, "
-            "observed, known and id. Give it one role: a target known ahead would be no forecast."
+            "observed, known, static and id. Give it one role: a target known ahead would be no "
+            "forecast."
         )

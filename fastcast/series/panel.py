@@ -25,6 +25,7 @@ class Panel:
         values: (channels, rows): the targets, the observed covariates, then the known ones.
         step: Ticks from one row to the next.
         vintages: Set only while models learn. From an origin on, they stand in for `known`.
+        static: (series, inputs), from the static columns. Set only for the models.
     """
 
     ids: Array
@@ -35,6 +36,7 @@ class Panel:
     n_known: int
     step: int
     vintages: Vintages | None = None
+    static: Array | None = None
 
     def __post_init__(self) -> None:
         expect(self.ids.shape == self.first.shape == self.lengths.shape, "mismatched series")
@@ -71,6 +73,15 @@ class Panel:
     def known(self) -> Array:
         return self.values[self.n_past :]
 
+    def static_of(self, series: Any) -> Array | None:
+        return None if self.static is None else self.static[series]
+
+    def static_at(self, rows: Array) -> Array:
+        """(rows, inputs), with no columns if there are no static inputs."""
+        if self.static is None:
+            return np.empty((len(rows), 0))
+        return self.static[self.series_of(rows)]
+
     def series_of(self, rows: Array) -> Array:
         return np.searchsorted(self.starts, rows, "right") - 1
 
@@ -87,6 +98,7 @@ class Panel:
             first=self.first[series] + begin * self.step,
             lengths=end - begin,
             values=self.values.take(rows, axis=1),
+            static=self.static_of(series),
         )
 
     def select(self, series: Any = slice(None), last: Any = None) -> "Panel":

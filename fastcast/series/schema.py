@@ -11,6 +11,7 @@ from fastcast.series.frames import FrameType, Table
 from fastcast.series.grid import FilledRows
 from fastcast.series.keys import Keys, read_keys
 from fastcast.series.panel import Panel
+from fastcast.series.static import Static
 from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.bins import Bins
 from fastcast.series.time.offsets import note_other_offset
@@ -36,6 +37,7 @@ class Schema:
         apart: The names of the covariates that came in a table of their own. A history may lack
             them.
         available_at: The column of such a table that says when each row was published.
+        static: The static columns, with their values in the series that have been read.
     """
 
     targets: tuple[Any, ...]
@@ -55,6 +57,7 @@ class Schema:
     filled_rows: FilledRows | None = None
     apart: tuple[Any, ...] = ()
     available_at: Any = None
+    static: Static | None = None
 
     @property
     def time_name(self) -> Any:
@@ -75,13 +78,24 @@ class Schema:
         return tuple(each.name for each in (*self.observed, *self.known))
 
     @property
+    def static_names(self) -> tuple[Any, ...]:
+        return self.static.names if self.static else ()
+
+    @property
     def join_names(self) -> tuple[Any, ...]:
         """The columns on which a table of covariates can be joined to the series."""
-        return () if self.id is None else (self.id,)
+        return () if self.id is None else (self.id, *self.static_names)
 
     def join_keys(self, ids: Array) -> dict[Any, Array]:
         """For each of `join_names`, its value in each of these series."""
-        return dict.fromkeys(self.join_names, ids)
+        keys = {} if self.id is None else {self.id: ids}
+        return keys | (self.static.values(ids) if self.static else {})
+
+    def with_static_of(self, table: Table, keys: Keys) -> "Schema":
+        """Having read the static columns of a newer table, whose keys are as they were read."""
+        if self.static is None:
+            return self
+        return replace(self, static=self.static.with_rows_of(table, keys.grouping))
 
     def lacking(self, table: Table) -> list[Any]:
         """The covariates that a history leaves to a table of their own."""

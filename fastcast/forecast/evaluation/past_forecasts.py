@@ -26,6 +26,9 @@ def forecasts_at(
     status, is_plain = np.empty(len(series), np.int8), np.zeros(len(series), bool)
     tables = [model.covariates] if model.covariates else []
     may_share = model.timing.is_plain and not tables and len(series) > len(panel.ids)
+    if holidays := model.ensemble.holidays:
+        # In the whole panel, the ordinary week of a new series would be taken from its future too.
+        may_share &= bool((holidays.knows(panel.ids) >= 0).all())
 
     def write(chosen: Array, forecast: Forecast) -> None:
         result[0][:, chosen] = forecast.mean

@@ -68,7 +68,7 @@ class JointPaths:
         Args:
             how: "sum", "mean" or "max". The plain column is the expected value, so that of a peak
                 lies above the highest row of `predict`.
-            by: The columns to group by, such as the id column. With none, all series are summed.
+            by: Static columns to group by, or the id column. With none, all series are summed.
             per: A period of the local clock, such as "h", "1D", "W" or "MS", or a number of rows.
                 With None, each row is a period.
             history, future, level, quantiles, covariates, at: As in `predict`.

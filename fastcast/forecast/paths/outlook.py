@@ -98,7 +98,7 @@ def outlook_of(fitted: FittedForecaster, *tables: Any) -> Outlook:
         panel.ticks_of(origins + skip),
         counts,
         status,
-        {} if fitted.schema.id is None else {fitted.schema.id: panel.ids},
+        writer.schema.join_keys(panel.ids),
         slice(int(skip[longest]), int(skip[longest]) + len(steps)),
         forecast,
         fitted.ensemble.dependence,

@@ -9,6 +9,7 @@ import numpy as np
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.faults import find_codes, find_faults
+from fastcast.series.cleaning.holidays import Holidays, pardon
 from fastcast.series.cleaning.jumps import matrices, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.shifts import restate
@@ -17,6 +18,7 @@ from fastcast.series.cleaning.suspects import suspects
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, TimeAxis
 from fastcast.series.time.calendar import Calendar
+from fastcast.series.time.holidays import HolidayCalendar
 from fastcast.series.wall_clock import on_wall_clock, wall_axis
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
@@ -51,6 +53,7 @@ class Cleaner:
         seeks_modest_steps: Whether a change of level is followed though no one jump stands out.
         irrelevant: Known channels that say nothing of the targets, and so explain no jump.
         axis: That of the rows, if its clocks may change.
+        holidays: On these days, an unusual value is no fault and no change of level.
     """
 
     rules: Rules
@@ -60,16 +63,20 @@ class Cleaner:
     seeks_modest_steps: bool = False
     irrelevant: tuple[int, ...] = ()
     axis: TimeAxis | None = None
+    holidays: Holidays | None = None
 
     def __post_init__(self) -> None:
         expect_array(self.tails, "the tails", None)
         expect(len(self.periods) and min(self.periods) > 0, "the periods must be positive")
 
     @classmethod
-    def learn(cls, panel: Panel, calendar: Calendar) -> tuple["Cleaner", Cleaned]:
+    def learn(
+        cls, panel: Panel, calendar: Calendar, holidays: HolidayCalendar | None = None
+    ) -> tuple["Cleaner", Cleaned]:
         """The cleaner for later rows, and this panel as cleaned."""
         axis = None if wall_axis(calendar.axis) == calendar.axis else calendar.axis
         first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None, True, (), axis)
+        first = replace(first, holidays=Holidays(holidays, calendar.axis) if holidays else None)
         cleaned, tails = first.clean(panel), []
         some = at_most(np.arange(len(panel.ids)), _MEASURED_SERIES)
         for channel in cleaned.panel.values:
@@ -134,6 +141,8 @@ class Cleaner:
             rows = _rows_of(panel, series)
             own = context._replace(known=draft.values[relevant, rows])
             kinds, jumps[series] = find_faults(given[rows], own)
+            if is_target and self.holidays and kinds.any():
+                pardon(kinds, given[rows], self.holidays.of(panel.select([series])), self.rules)
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
@@ -169,6 +178,8 @@ class Cleaner:
             # Where the wall clock leaves out an hour, a steady trend seems to jump.
             seams = places[:-1][np.diff(places) <= 0] + 1
             found += (each for each in by_place[at] if each.slack or each.row not in seams)
+            if self.holidays:
+                found = self.holidays.other_steps(found, some.select([at]), places)
             kinds, values = draft.kinds_of(channel, rows), draft.values[channel, rows]
             context = context._replace(known=wall.values[relevant, slots])
             level = wall.values[channel, slots]

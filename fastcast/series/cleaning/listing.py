@@ -14,6 +14,7 @@ from fastcast.series.output import FrameWriter
 from fastcast.series.rows import find_strays, read_rows
 from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
+from fastcast.series.time.holidays import HolidayCalendar
 
 _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
     Kind.out_of_range: "held near the range of the fit",
@@ -23,12 +24,19 @@ _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
 }
 
 
-def list_findings(schema: Schema, table: Table, cleaner: Cleaner | None, is_applied: bool) -> Any:
-    """Without a `cleaner`, as a fit to this table would find them."""
+def list_findings(
+    schema: Schema,
+    table: Table,
+    cleaner: Cleaner | None,
+    is_applied: bool,
+    holidays: str | None = None,
+) -> Any:
+    """Without a `cleaner`, as a fit to this table, with these `holidays`, would find them."""
     keys, strays = schema.keys(table), find_strays(schema, table)
     panel = build_panel(schema, read_rows(schema, table, keys))
     calendar = Calendar(schema.axis, find_season(panel, schema.axis), ())
-    cleaned = cleaner.clean(panel) if cleaner else Cleaner.learn(panel, calendar)[1]
+    days = None if holidays is None else HolidayCalendar.of(holidays, schema.axis, panel)
+    cleaned = cleaner.clean(panel) if cleaner else Cleaner.learn(panel, calendar, days)[1]
     found, writer = Findings.of(schema, panel, cleaned.kinds), FrameWriter(schema, keys.frame_type)
     is_lacking = np.array([name in schema.lacking(table) for name in schema.channel_names])
     found = found.take(~is_lacking[found.channel])

@@ -97,13 +97,16 @@ class NetworkInputs:
         origins: Array,
         task: Task,
         steps: Array | None = None,
+        ages: Array | None = None,
     ) -> Samples:
-        """For every step of the horizon, unless `steps` has a row of them for each origin."""
+        """For every step of the horizon, unless `steps` has a row of them for each origin. Where
+        one of `ages` is less than the span, the series is taken for a new one of so many rows."""
         kernels, windows = (
             current_backend().windows,
             panel_windows(panel, targets, origins, task.horizon, steps),
         )
-        windows = windows._replace(starts=np.maximum(windows.starts, origins - self.span))
+        seen = np.full(len(origins), self.span) if ages is None else np.minimum(ages, self.span)
+        windows = windows._replace(starts=np.maximum(windows.starts, origins - seen))
         statistics = kernels.statistics(
             windows._replace(steps=0 * origins[:, None]), np.vstack(self._at_origin)
         )
@@ -117,7 +120,8 @@ class NetworkInputs:
             np.log(self.spread_offset + spreads * gain),
             np.arcsinh(level * gain),
             (plain - center) / unit,
-            self._identities(panel, windows.targets, origins),
+            self._identities(panel, windows.targets, origins, seen < self.span),
+            panel.static_at(origins),
         ]
         by_origin = np.clip(np.hstack(columns), -self.limit, self.limit).astype(np.float32)
         by_origin[np.isnan(by_origin)] = 0
@@ -194,7 +198,7 @@ class NetworkInputs:
         centers[:, :1], centers[:, n:], gains[:, :n], gains[:, n:] = level, center, gain, 1 / unit
         return WindowScaling(centers, gains, n, self.limit)
 
-    def _identities(self, panel: Panel, targets: Array, origins: Array) -> Array:
+    def _identities(self, panel: Panel, targets: Array, origins: Array, is_new: Array) -> Array:
         """Indicators of the target, and of the series. One that the fit never saw is their mean."""
         indicators, n = (
             targets[:, None] == np.arange(panel.n_targets * (panel.n_targets > 1)),
@@ -203,7 +207,9 @@ class NetworkInputs:
         if not n:
             return indicators
         series = match_ids(self.ids, panel.ids)[panel.series_of(origins), None]
-        return np.hstack([indicators, np.where(series < 0, 1 / n, series == np.arange(n))])
+        return np.hstack(
+            [indicators, np.where((series < 0) | is_new[:, None], 1 / n, series == np.arange(n))]
+        )
 
     def _calendar(
         self, panel: Panel, origins: Array, steps: Array | None, task: Task

@@ -33,6 +33,9 @@ SQUASH = 3.0
 DRIFTED_SHARE, DRIFT, DRIFT_STRETCHES = 0.15, 0.25, 4
 # A prime number of dropout masks, so that no batch repeats them in step with another.
 _MASKS = 509
+# A long history says all that the static inputs do. To learn what they say of a new series, this
+# share of the samples sees only a part of its history, of at least so many rows.
+YOUNG_SHARE, YOUNGEST = 0.3, 3
 
 
 class TrainingSet(NamedTuple):
@@ -79,10 +82,11 @@ def draw_samples(
     steps = rng.integers(0, np.minimum(horizon, left[rows])[:, None], (n, per))
     panel, origins = extended(panel, ahead=horizon), rows + series[rows] * horizon
     is_drifted, parts, answers = rng.random(n) < DRIFTED_SHARE, [], []
+    ages = np.full(n, inputs.span) if panel.static is None else _some_young(inputs.span, n, rng)
     for source, chosen in (panel, ~is_drifted), (_drifted(panel, inputs.span, rng), is_drifted):
         if chosen.any():
             target, origin, step = targets[chosen], origins[chosen], steps[chosen]
-            tables, reference, scale = inputs.of(source, target, origin, task, step)
+            tables, reference, scale = inputs.of(source, target, origin, task, step, ages[chosen])
             actual = source.values[target[:, None], origin[:, None] + step]
             answers.append((actual - reference) / np.where(scale > 0, scale, np.nan))
             parts.append(tables)
@@ -90,6 +94,12 @@ def draw_samples(
     squashed = squash * np.arcsinh(np.nan_to_num(scaled).clip(-inputs.limit, inputs.limit) / squash)
     tables = [_stacked(each) for each in zip(*parts, strict=True)]
     return TrainingSet(tables, squashed.astype(np.float32), np.flatnonzero(~np.isnan(scaled)))
+
+
+def _some_young(span: int, count: int, rng: np.random.Generator) -> Array:
+    """The rows of history that each sample sees."""
+    young = np.exp(rng.uniform(np.log(min(YOUNGEST, span)), np.log(span), count)).astype(np.int64)
+    return np.where(rng.random(count) < YOUNG_SHARE, young, span)
 
 
 def _drifted(panel: Panel, span: int, rng: np.random.Generator) -> Panel:

@@ -16,6 +16,8 @@ _MEMORY = 4
 _KNOWN_GAIN = 2.5
 # These carry a heat wave beyond the temperatures of a short history.
 _HINGES = (0.0, 1.0)
+# The course of a kind of series is drawn with so many sines and cosines.
+_STATIC_WAVES = 8
 
 
 def channel_scaling(panel: Panel) -> Scaling:
@@ -92,9 +94,11 @@ class Regressors:
         phases = calendar.phases(panel.ticks_of(rows)) if calendar.cycles else {}
         known, averages = np.split(covariates[:, rows], [len(self.is_switch)])
         inputs, switches, profile = [self.known_gain * known], [np.ones((1, len(rows)))], known[:0]
+        weekend = switches[:1]
         for cycle, phase in phases.items():
             if cycle == "week":
                 day = np.rint(phase * 7)
+                weekend.append((day >= 5)[None])
                 inputs += [(day == np.arange(7)[:, None]) - 1 / 7, 2.0 * (day >= 5)[None] - 4 / 7]
                 switches.append(day == np.array([[5], [6]]) if "day" in phases else known[:0])
                 continue
@@ -108,6 +112,13 @@ class Regressors:
                 switches.append(self.gains[2] * waves[:2])
         switches.append(known[self.is_switch] / 2)
         products = np.vstack(switches)[: self.most_profiles, None] * profile
+        if panel.static is not None:
+            static = panel.static_at(rows).T
+            inputs.append(self.known_gain * static)
+            # Each kind of series has a course of its own, and one more for its weekends.
+            kinds = np.vstack([static[: self.most_profiles] * each for each in weekend])
+            own = kinds[:, None] * np.vstack([weekend[0], profile[:_STATIC_WAVES]])
+            products = np.vstack([each.reshape(-1, len(rows)) for each in (products, own)])
         lines = [np.maximum(side * known - at, 0) for at in self.hinges for side in (1, -1)]
         lines = [self.hinge_gain * each for each in [*lines, averages / 2]] if lines else []
         # The column of zeros keeps the matrix from being empty.

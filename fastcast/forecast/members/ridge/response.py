@@ -96,14 +96,17 @@ class Response:
 
 
 def shared_timeline(panel: Panel) -> tuple[Panel, Array]:
-    """Without covariates, series that span the same times have the same response."""
+    """Without covariates, series that span the same times, and have the same static inputs, have
+    the same response."""
     if panel.n_known or len(panel.ids) == 1:
         return panel, np.zeros(len(panel.ids), np.int64)
     first = np.unique(panel.first, return_inverse=True)[1]
     spans = first * (panel.lengths.max() + 1) + panel.lengths
-    _, distinct, which = np.unique(spans, return_index=True, return_inverse=True)
+    if panel.static is not None:
+        spans = np.column_stack([spans, panel.static])
+    _, distinct, which = np.unique(spans, axis=0, return_index=True, return_inverse=True)
     timeline = panel.select(distinct)
-    return timeline, timeline.starts[which] - panel.starts
+    return timeline, timeline.starts[which.ravel()] - panel.starts
 
 
 def layers_of(panel: Panel) -> list[Panel]:

@@ -19,12 +19,13 @@ _BLOCK_WINDOWS = 512
 
 
 class TransformerInputs:
-    """Channels run targets, observed, known, calendar, then each target's response."""
+    """Channels run targets, observed, known, calendar, static, then each target's response."""
 
     def __init__(self, scaled: ScaledPanel, calendar: Calendar) -> None:
-        ticks = scaled.panel.ticks_of(np.arange(scaled.panel.n_rows))
+        rows = np.arange(scaled.panel.n_rows)
+        ticks, static = scaled.panel.ticks_of(rows), scaled.panel.static_at(rows).T
         waves = [harmonics(phase, 1) for phase in calendar.phases(ticks).values()]
-        self.scaled, self.covariates = scaled, np.vstack([scaled.covariates, *waves])
+        self.scaled, self.covariates = scaled, np.vstack([scaled.covariates, *waves, static])
 
     def at(self, origins: Array) -> tuple[list[Windows], Array, Array]:
         """Each target's windows, and the Transformer's `past` and `future`."""

@@ -1,0 +1,1 @@
+"""What holidays do to a series, measured apart from the members."""

@@ -1,0 +1,127 @@
+"""Taking the effect of holidays out of a history, and putting it into a forecast.
+
+The members see only ordinary days. So each of them gains, even one that reads no covariates, and
+none takes last week's holiday for the usual course of that weekday.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.forecast.events import LEAST_FACTOR
+from fastcast.forecast.holidays.weeks import (
+    RowDays,
+    contrasts,
+    ordinary_weeks,
+    sizes,
+    slots_in_day,
+)
+from fastcast.modelfile.registry import expect, expect_array, record
+from fastcast.series.ids import match_ids
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import TimeAxis
+from fastcast.series.time.holidays import DayKind, HolidayCalendar, weekdays
+from fastcast.support.checks import Array
+from fastcast.support.indexing import take_windows
+
+
+class Adjustment(NamedTuple):
+    """At these `rows` of a panel, a target is `factor` times its ordinary value, plus `shift`.
+    Both are (targets, rows), as is the `widening` of the bands there."""
+
+    rows: Array
+    factor: Array
+    shift: Array
+    widening: Array
+
+    def removed(self, panel: Panel) -> Panel:
+        if not len(self.rows):
+            return panel
+        values = panel.values.copy()
+        factor = np.where(self.factor < LEAST_FACTOR, np.nan, self.factor)
+        values[: panel.n_targets, self.rows] = (panel.targets[:, self.rows] - self.shift) / factor
+        return replace(panel, values=values)
+
+    def add_to(self, forecasts: Array, panel: Panel, origins: Array) -> None:
+        """Changes (1 + quantiles, targets, origins, horizon) forecasts in place."""
+        places = np.full(panel.n_rows, -1)
+        places[self.rows] = np.arange(len(self.rows))
+        ahead = take_windows(places, origins, forecasts.shape[-1])
+        own, at = forecasts[:, :, ahead >= 0], ahead[ahead >= 0]
+        own[1:] = own[0] + (own[1:] - own[0]) * self.widening[:, at]
+        forecasts[:, :, ahead >= 0] = own * self.factor[:, at] + self.shift[:, at]
+
+
+@record("holiday_effects")
+class HolidayEffects:
+    """A day moves by some share of the way from its weekday to the day of rest, and by a change of
+    level beyond that. Both are in the units of `sizes`, so that all series can share them.
+
+    Attributes:
+        axis: That of the models.
+        in_ratio: For each target, whether effects multiply it. Otherwise they are added.
+        shares, levels: (targets, occasions).
+        courses: (targets, kinds, slots): the change of level through a day of each kind.
+        widening: (targets, kinds): of the bands.
+        ids, weeks, strength: The series that the fit saw for long enough; their ordinary weeks;
+            and (targets, ids) how strongly each follows the effects. Any other series has a
+            strength of 1, and the week of the rows that a forecast reads.
+    """
+
+    calendar: HolidayCalendar
+    axis: TimeAxis
+    rest_day: int
+    in_ratio: Array
+    shares: Array
+    levels: Array
+    courses: Array
+    widening: Array
+    ids: Array
+    weeks: Array
+    strength: Array
+
+    def __post_init__(self) -> None:
+        n, slots = len(self.in_ratio), slots_in_day(self.axis)
+        for each in (self.shares, self.levels):
+            expect_array(each, "the holidays' effects", n, 1 + int(self.calendar.occasions.max()))
+        expect_array(self.courses, "the holidays' courses", n, len(DayKind), slots)
+        expect_array(self.widening, "the holidays' widening", n, len(DayKind))
+        expect_array(self.strength, "the holidays' strengths", n, len(self.ids))
+        expect(self.weeks.shape == (n, len(self.ids), 7, slots), "the ordinary weeks do not fit")
+        expect(0 <= self.rest_day < 7, "the day of rest is no weekday")
+
+    def knows(self, ids: Array) -> Array:
+        """Where each series is among the stored ones, or -1."""
+        return match_ids(self.ids, ids) if len(self.ids) else np.full(len(ids), -1)
+
+    def of(self, panel: Panel) -> Adjustment:
+        every = RowDays.of(panel, self.axis, self.calendar)
+        if not len(rows := np.flatnonzero(every.kinds)):
+            return Adjustment(rows, *np.empty((3, panel.n_targets, 0)))
+        which, n_slots = self.knows(panel.ids), self.courses.shape[2]
+        weeks = np.empty((panel.n_targets, len(which), 7, n_slots))
+        if (which < 0).any():
+            weeks = ordinary_weeks(panel.targets, every, len(which), n_slots)
+        strength, seen = np.ones(weeks.shape[:2]), which >= 0
+        weeks[:, seen], strength[:, seen] = (x[:, which[seen]] for x in (self.weeks, self.strength))
+        size, own = sizes(weeks, self.in_ratio), every.take(rows)
+        cells = slice(None), own.series, weekdays(own.days), own.slots
+        effect = self.effect(contrasts(weeks, size, self.rest_day)[cells], own)
+        effect *= strength[:, own.series]
+        in_ratio = self.in_ratio[:, None]
+        return Adjustment(
+            rows,
+            np.where(in_ratio, np.maximum(1 + effect, 0), 1),
+            np.where(in_ratio, 0, effect * np.nan_to_num(size[cells])),
+            self.widening[:, own.kinds],
+        )
+
+    def effect(self, contrast: Array, rows: RowDays) -> Array:
+        """(targets, rows), as is their contrast with the day of rest."""
+        level = self.levels[:, rows.occasions] + self.courses[:, rows.kinds, rows.slots]
+        return self.shares[:, rows.occasions] * contrast + level
+
+
+def without_holidays(panel: Panel, effects: HolidayEffects | None) -> Panel:
+    return effects.of(panel).removed(panel) if effects else panel

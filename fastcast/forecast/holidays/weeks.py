@@ -1,0 +1,86 @@
+"""Each series' ordinary week, against which its holidays are measured."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastcast.series.panel import Panel
+from fastcast.series.time.axis import DAY, TimeAxis
+from fastcast.series.time.holidays import HolidayCalendar, local_times, weekdays
+from fastcast.support.checks import Array
+
+# Finer rows share the slots of a day, since holidays change nothing more abruptly than that.
+MOST_SLOTS = 96
+# A time of the week that is lower than this share of the mean is too near zero to divide by.
+_LEAST_SIZE = 0.05
+
+
+class RowDays(NamedTuple):
+    """For each row of a panel: its series, its local day, and its slot in that day."""
+
+    series: Array
+    days: Array
+    slots: Array
+    kinds: Array
+    occasions: Array
+
+    @classmethod
+    def of(cls, panel: Panel, axis: TimeAxis, calendar: HolidayCalendar) -> "RowDays":
+        days, time = np.divmod(local_times(axis, panel), DAY)
+        series = np.arange(len(panel.ids)).repeat(panel.lengths)
+        return cls(series, days, time * slots_in_day(axis) // DAY, *calendar.on(days))
+
+    def take(self, rows: Array) -> "RowDays":
+        return RowDays(*(each[rows] for each in self))
+
+
+def slots_in_day(axis: TimeAxis) -> int:
+    return min(MOST_SLOTS, max(1, DAY // (axis.open_step or axis.duration)))
+
+
+def means_by(keys: Array, values: Array, size: int) -> tuple[Array, Array]:
+    """For each key, the mean of its values, or NaN; and how many it has."""
+    is_seen = ~np.isnan(values)
+    counts = np.bincount(keys, is_seen, size)
+    sums = np.bincount(keys, np.where(is_seen, values, 0), size)
+    return sums / np.where(counts, counts, np.nan), counts
+
+
+def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -> Array:
+    """(targets, series, 7, slots): the mean of the ordinary days, or NaN where there is none.
+    Each weekday is shrunk towards the mean day, by as much as its difference could be noise."""
+    own, size = np.flatnonzero(rows.kinds == 0), n_series * 7 * n_slots
+    rows, weeks = rows.take(own), []
+    keys = (rows.series * 7 + weekdays(rows.days)) * n_slots + rows.slots
+    for values in targets[:, own]:
+        mean, counts = means_by(keys, values, size)
+        # A trend is no noise, so the noise is taken from the changes over a week.
+        lag = 7 * n_slots
+        same = np.flatnonzero(keys[lag:] == keys[:-lag])
+        changes = np.square(values[same + lag] - values[same]) / 2
+        noise = np.nan_to_num(means_by(rows.series[same], changes, n_series)[0])
+        mean, counts = (each.reshape(n_series, 7, n_slots) for each in (mean, counts))
+        day = mean_present(mean, 1)
+        luck = noise[:, None, None] * mean_present(1 / np.where(counts, counts, np.nan), (1, 2))
+        apart = mean_present(np.square(mean - day), (1, 2))
+        weeks.append(day + (mean - day) * (1 - luck / np.fmax(apart, luck + 1e-300)))
+    return np.array(weeks)
+
+
+def sizes(weeks: Array, in_ratio: Array) -> Array:
+    """The unit of an effect at each time of the week: the usual value there for the targets whose
+    effects are `in_ratio`, and the mean size of the whole week for the others."""
+    mean = mean_present(np.abs(weeks), (2, 3))
+    size = np.where(in_ratio[:, None, None, None], np.fmax(weeks, _LEAST_SIZE * mean), mean)
+    return np.where(size > 0, size, np.nan)
+
+
+def contrasts(weeks: Array, size: Array, rest_day: int) -> Array:
+    """How far the day of rest lies from each time of the week, in units of its size."""
+    return np.nan_to_num((weeks[:, :, rest_day, None] - weeks) / size)
+
+
+def mean_present(values: Array, axis: int | tuple[int, ...]) -> Array:
+    """With the axes kept. It is NaN, with no warning, where all values are."""
+    counts = (values == values).sum(axis, keepdims=True)
+    return np.nansum(values, axis, keepdims=True) / np.where(counts, counts, np.nan)
