@@ -9,9 +9,9 @@ from fastcast.control import Stepper, simulation
 from fastcast.control.derivatives import state_matrices
 from fastcast.control.fitted import FittedModel
 from fastcast.control.starting import initial_conditions
+from fastcast.dynamics.formulas import Formulas
 from fastcast.dynamics.trajectories import Trajectories, is_several
 from fastcast.dynamics.validation import LEAD_ROWS, note_if_useless
-from fastcast.modelfile.estimator import Estimator
 from fastcast.modelfile.registry import expect_array
 from fastcast.plans.learning import WeightCovariance
 from fastcast.plans.transition import Transition
@@ -36,7 +36,7 @@ class Linearisation(NamedTuple):
     D: Array
 
 
-class DynamicModel(Estimator):
+class DynamicModel(Formulas):
     _saved: ClassVar[tuple[str, ...]] = (
         "plan_",
         "covariance_",

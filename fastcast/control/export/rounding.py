@@ -11,10 +11,14 @@ from fastcast.backends import current_backend
 from fastcast.backends.reference.transition import SLOPES, ReferenceTransition
 from fastcast.control.export.program import Program
 from fastcast.plans.rows import ELM
+from fastcast.plans.transition import Transition
 from fastcast.support.checks import DOUBLE, Array
 
 # A bound is this many times the root mean square of so many draws.
 MARGIN, DRAWS = 4, 8
+# Errors that grow by more than this over the second half of a run grow exponentially, as in chaos.
+# Three integrators in a row give 8.
+_FASTEST_DRIFT = 30
 # The relative error of an operation on pairs of floats.
 _PAIRED_EPSILON = 2.0**-44
 # These come from the C library, which gives one float even where the rest is in pairs.
@@ -38,7 +42,7 @@ def bounds(program: Program, rows: Array, u: Array, is_free: bool) -> Bounds:
     if not steps:
         return Bounds(*np.empty((2, 0, plan.y_channels)))
     slopes = current_backend().transition(plan).slopes(rows[None], u[None], steps)[0]
-    errors = np.zeros((len(rows), 2, DRAWS))
+    errors: Array = np.zeros((len(rows), 2, DRAWS))
     if not plan.latent:
         errors[:past, 1] = epsilon / 2 * rows[:past, None] * rng.normal(size=(past, DRAWS))
     with np.errstate(over="ignore", invalid="ignore"):
@@ -55,6 +59,32 @@ def bounds(program: Program, rows: Array, u: Array, is_free: bool) -> Bounds:
         typical = np.sqrt(np.square(errors).reshape(steps, -1, 2, DRAWS).mean(axis=3))
     typical[np.isnan(typical)] = np.inf
     return Bounds(typical[..., 0] + 2 * epsilon * sizes, typical[..., 1])
+
+
+def amplification(plan: Transition, rows: Array, u: Array, sizes: Array) -> float:
+    """How many times a free run multiplies an error that every step makes, with the errors in each
+    column counted in its size."""
+    past = plan.y_depth * plan.width
+    steps = (len(rows) - past) // plan.width
+    if not steps:
+        return 1.0
+    slopes = current_backend().transition(plan).slopes(rows[None], u[None], steps)[0]
+    made = sizes[:, None] * np.random.default_rng(0).choice([-1, 1], (plan.width, DRAWS))
+    errors = np.vstack([np.zeros((past, DRAWS)), np.tile(made, (steps, 1))])
+    with np.errstate(over="ignore", invalid="ignore"):
+        ReferenceTransition.propagate(errors, slopes, plan.taps[0], plan.difference)
+        shares = np.abs(errors[past:].reshape(steps, plan.width, DRAWS) / made).max(axis=(1, 2))
+    shares = np.fmax.accumulate(shares)
+    return float(shares[steps_before_chaos(shares) - 1])
+
+
+def steps_before_chaos(errors: Array) -> int:
+    """All of them, unless the model itself multiplies any error, in any type. Then, the steps in
+    which it does so by e."""
+    steps = np.count_nonzero(errors < 1e100)
+    if steps < 2 or errors[steps - 1] <= _FASTEST_DRIFT * errors[steps // 2]:
+        return len(errors)
+    return 1 + int(steps / 2 / np.log(errors[steps - 1] / errors[steps // 2]))
 
 
 def _step_errors(

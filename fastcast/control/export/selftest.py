@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcast.control.export.program import Program
+from fastcast.control.export.rounding import steps_before_chaos
 from fastcast.control.export.source import table
 from fastcast.control.export.trials import HOLD, Example, FreeRun, Ranges
 from fastcast.support.checks import SINGLE, Array
@@ -13,9 +14,6 @@ from fastcast.support.checks import SINGLE, Array
 # Bounds on the error, as shares of an output's range. Past the first, floats are paired. Past the
 # second, the type cannot hold the model. Real errors are mostly under a tenth of their bound.
 _PAIRED_ABOVE, _MOST_ERROR = 3e-4, 1e-2
-# Errors that grow by more than this over the second half of a run grow exponentially, as in chaos.
-# Three integrators in a row give 8.
-_FASTEST_DRIFT = 30
 # The self-test looks at about so many rows of the free run.
 _CHECKS = 50
 
@@ -43,7 +41,7 @@ class SelfTest:
         # However well the model is computed, the caller's numbers must resolve the signals.
         resolution = np.finfo(program.real).eps * np.abs(ranges.middle) / ranges.size
         bounds, start = run.bounds(program)
-        judged = _steps_before_chaos((bounds / size).max(axis=1))
+        judged = steps_before_chaos((bounds / size).max(axis=1))
 
         def judge(program: Program, bounds: Array) -> "SelfTest":
             tolerance = example.tolerance(program)
@@ -94,12 +92,3 @@ class SelfTest:
             "start_run": f"{name}_reset(&state, U)" if is_latent else start,
             "vectors": "\n\n".join(tables),
         }
-
-
-def _steps_before_chaos(errors: Array) -> int:
-    """All of them, unless the model itself multiplies any error, in any type. Then, the steps in
-    which it does so by e."""
-    steps = np.count_nonzero(errors < 1e100)
-    if steps < 2 or errors[steps - 1] <= _FASTEST_DRIFT * errors[steps // 2]:
-        return len(errors)
-    return 1 + int(steps / 2 / np.log(errors[steps - 1] / errors[steps // 2]))

@@ -31,7 +31,7 @@ static real variance_of(const real *errors, const real *variances) {
 }
 
 /* Corrects the row that `advance` has just written by the outputs y, which may be null or have
- * NaN, and moves the covariance on. This is weighted Gram-Schmidt: measured columns, then states. */
+ * NaN, and moves the covariance on. It is weighted Gram-Schmidt: measured columns, then states. */
 static void correct(${name}_state *state, const real *y) {
   estimate *now = &state->now;
   wide *row = now->y + Y_NOW, measured[WIDTH];
@@ -52,12 +52,15 @@ static void correct(${name}_state *state, const real *y) {
     const real variance = variance_of(errors[k], variances);
     const real surprise = narrow(add(measured[k], times(row[k], widen(-1)))) / UNIT[k];
     for (long j = 0; j < k; ++j) {
-      row[j] = add(row[j], widen(eliminate(errors, j, k, variances, variance) * surprise * UNIT[j]));
+      const real gain = eliminate(errors, j, k, variances, variance);
+      row[j] = add(row[j], widen(gain * surprise * UNIT[j]));
     }
   }
   for (long k = 0; k < LATENT; ++k) {
     now->d[k] = variance_of(errors[k], variances);
-    for (long j = k + 1; j < LATENT; ++j) now->L[j][k] = eliminate(errors, j, k, variances, now->d[k]);
+    for (long j = k + 1; j < LATENT; ++j) {
+      now->L[j][k] = eliminate(errors, j, k, variances, now->d[k]);
+    }
   }
   /* A long run of an unstable or chaotic model with no measurement leaves nothing known. */
   for (long k = 0; k < LATENT; ++k) {

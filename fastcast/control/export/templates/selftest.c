@@ -17,7 +17,7 @@ typedef ${name}_real real;
 #define STEPS ${steps}
 #define HOLD ${hold}
 #define EVERY ${every}
-#define IS_TOO_COARSE ${is_too_coarse} /* whether the export found that a real cannot hold the model */
+#define IS_TOO_COARSE ${is_too_coarse} /* 1 if the export found that a real cannot hold it */
 
 /* Y and U hold the rows that start the model, then ROWS more. The free run holds each row of
  * LEVELS for HOLD steps, and RUN has its outputs after EVERY steps, again and again. */

@@ -1,0 +1,5 @@
+"""A fitted model as formulas: text for people, and expressions for CasADi."""
+
+from fastcast.dynamics.formulas.base import Formulas
+
+__all__ = ["Formulas"]
