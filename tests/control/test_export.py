@@ -32,6 +32,10 @@ def compiled(folder):
     return program
 
 
+def free_run_steps(path):
+    return int(path.read_text().split("#define STEPS ")[1].split()[0])
+
+
 def library_of(source):
     path = source.parent.parent / "plant.so"
     subprocess.run([*CC, "-shared", "-fPIC", source, "-lm", "-o", path], check=True)
@@ -132,6 +136,14 @@ def test_an_integrator_does_not_drift_in_float(tmp_path, kind):
     assert np.abs(run - model.simulate(y[:50], u[50:], u_past=u[:50])).max() < 1e-5 * np.ptp(y)
 
 
+def test_a_trial_run_that_ends_early_still_reveals_a_drift(tmp_path):
+    model = fc.NARX(1, 1, alpha=1e-9, loss="one_step").fit(np.cumsum(U[:9] + 2), U[:9])
+    header, _, test = fc.export_c(model, tmp_path, dtype="float")
+    assert free_run_steps(test) < 500
+    assert "float high, low" in header.read_text()
+    assert "float high, low" not in fc.export_c(fitted({}), tmp_path, dtype="float")[0].read_text()
+
+
 def test_the_free_run_finds_a_drift(tmp_path):
     model = fc.NARX(2, alpha=1e-9, loss="one_step").fit(RAMP, RAMP_INPUT)
     source = fc.export_c(model, tmp_path / "c", dtype="float")[1]
@@ -158,7 +170,7 @@ def test_a_chaotic_run_is_checked_as_far_as_it_can_be_predicted(tmp_path, real):
     features = fc.PolynomialFeatures(2)
     model = fc.NARX(features=features, alpha=1e-5, difference=True, loss="one_step")
     test = fc.export_c(model.fit(lorenz(2000)), tmp_path / "c", dtype=real)[2]
-    assert 100 < int(test.read_text().split("#define STEPS ")[1].split()[0]) < 5000
+    assert 100 < free_run_steps(test) < 5000
     assert self_test(tmp_path / "c") == 0
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from fastcast.control.export.program import Program
 from fastcast.control.export.rounding import steps_before_chaos
 from fastcast.control.export.source import table
-from fastcast.control.export.trials import HOLD, Example, FreeRun, Ranges
+from fastcast.control.export.trials import HOLD, STEPS, Example, FreeRun, Ranges
 from fastcast.support.checks import SINGLE, Array
 
 # Bounds on the error, as shares of an output's range. Past the first, floats are paired. Past the
@@ -41,7 +41,8 @@ class SelfTest:
         # However well the model is computed, the caller's numbers must resolve the signals.
         resolution = np.finfo(program.real).eps * np.abs(ranges.middle) / ranges.size
         bounds, start = run.bounds(program)
-        judged = steps_before_chaos((bounds / size).max(axis=1))
+        shares = (bounds / size).max(axis=1)
+        judged = steps_before_chaos(shares)
 
         def judge(program: Program, bounds: Array) -> "SelfTest":
             tolerance = example.tolerance(program)
@@ -52,7 +53,8 @@ class SelfTest:
             return cls(program, example, run, *tolerances, error)  # type: ignore[call-arg]
 
         plain = judge(program, bounds)
-        if program.real != SINGLE or plain.error.max() <= _PAIRED_ABOVE:
+        error = max(plain.error.max(), _at_full_length(shares) if judged == len(shares) else 0)
+        if program.real != SINGLE or error <= _PAIRED_ABOVE:
             return plain
         paired = replace(program, is_paired=True)
         return judge(paired, run.bounds(paired).arithmetic)
@@ -92,3 +94,11 @@ class SelfTest:
             "start_run": f"{name}_reset(&state, U)" if is_latent else start,
             "vectors": "\n\n".join(tables),
         }
+
+
+def _at_full_length(errors: Array) -> float:
+    """A run may end early, as when it leaves the range. Its drift would have gone on growing."""
+    if len(errors) < 2 or not np.isfinite(errors[-1]):
+        return np.inf
+    growth = errors[-1] / max(errors[len(errors) // 2 - 1], np.finfo(SINGLE).tiny)
+    return float(errors[-1] * growth ** np.log2(STEPS / len(errors)))

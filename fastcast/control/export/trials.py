@@ -15,7 +15,7 @@ from fastcast.support.checks import Array
 
 # The free run has this many steps, or for a large model as many as keep its slopes and terms to
 # so many values. Each input level is held for HOLD steps.
-_STEPS, _MOST_VALUES, HOLD = 5000, 4_000_000, 25
+STEPS, _MOST_VALUES, HOLD = 5000, 4_000_000, 25
 # Inputs cover the first of these shares of their range with which the run lasts longest.
 _AMPLITUDES = np.array([1, 0.3, 0.1])
 # The run ends before an output is this many of its ranges from the middle.
@@ -103,7 +103,7 @@ class FreeRun:
     def of(cls, program: Program, example: Example, ranges: Ranges) -> "FreeRun":
         plan, outputs, inputs = program.plan, program.plan.y_channels, program.plan.u_channels
         values = plan.width * plan.row.n_inputs + len(program.readout) + outputs * rounding.DRAWS
-        pairs = max(1, min(_STEPS, _MOST_VALUES // values) // (2 * HOLD))
+        pairs = max(1, min(STEPS, _MOST_VALUES // values) // (2 * HOLD))
         # Each level is followed by its opposite, which keeps an integrator near home.
         swings = np.random.default_rng(0).uniform(-0.5, 0.5, (pairs, 1, inputs)) * [[1], [-1]]
         swings = _AMPLITUDES[:, None, None] * swings.reshape(2 * pairs, inputs)

@@ -66,6 +66,7 @@ static int free_run_fails(void) {
 
 int main(void) {
   const int failures = example_fails() + free_run_fails() + IS_TOO_COARSE;
+  printf("${name}: ran %d example rows and a free run of %d steps\n", ROWS, STEPS);
   if (IS_TOO_COARSE) puts("${name}: ${real} has too few digits for this model");
   puts(failures ? "${name}: self-test FAILED" : "${name}: self-test passed");
   return failures != 0;
