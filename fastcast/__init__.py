@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from fastcast.features import DelayEmbedding as DelayEmbedding
     from fastcast.features import ELMFeatures as ELMFeatures
     from fastcast.features import PolynomialFeatures as PolynomialFeatures
-    from fastcast.forecast.evaluation.comparison import backtest as backtest
+    from fastcast.forecast.evaluation.backtest import backtest as backtest
     from fastcast.forecast.forecaster import Forecaster as Forecaster
     from fastcast.modelfile.file import load as load
     from fastcast.ridge import FeatureRidge as FeatureRidge
@@ -41,7 +41,7 @@ _HOMES = {
     "StateSpace": "dynamics",
     "Stepper": "control",
     "Transformer": "transformer",
-    "backtest": "forecast.evaluation.comparison",
+    "backtest": "forecast.evaluation.backtest",
     "export_c": "control",
     "get_backend": "backends",
     "get_num_threads": "backends",

@@ -1,44 +1,28 @@
 """Forecasting the past as if it were the future."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-from sklearn.base import clone
+import narwhals.stable.v2 as nw
 
-from fastcast.forecast.ensemble import NAIVE
-from fastcast.forecast.evaluation.hindsight import unpublished_covariates
-from fastcast.forecast.evaluation.losses import pinball
-from fastcast.forecast.evaluation.metrics import coverage, mase_scales, point_errors
-from fastcast.forecast.evaluation.replay import Replayed, replay
-from fastcast.forecast.evaluation.results import Backtest, Score
-from fastcast.forecast.evaluation.timetable import Refit, timetable
-from fastcast.forecast.fitted import FittedForecaster, cleaned_by, key_columns
+from fastcast.forecast.evaluation import references
+from fastcast.forecast.evaluation.comparison import compared, require_distinct_models
+from fastcast.forecast.evaluation.results import Backtest
+from fastcast.forecast.evaluation.single import backtest_one
+from fastcast.forecast.evaluation.timetable import Refit
 from fastcast.forecast.forecaster import Forecaster, Length
-from fastcast.forecast.local_time import forecast_by_clock
-from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.outputs import Numbers, Outputs
-from fastcast.forecast.publications import Archive
-from fastcast.forecast.schedule import Schedule
-from fastcast.forecast.status import Status, note_statuses
-from fastcast.series.assembly import extended, rows_at
-from fastcast.series.cleaning.findings import Findings
-from fastcast.series.frames import open_covariates, open_table
-from fastcast.series.inference import infer_schema
-from fastcast.series.output import FrameWriter, require_distinct_names
-from fastcast.series.panel import Panel
-from fastcast.series.rows import read_ticks
-from fastcast.series.schema import Schema
-from fastcast.series.time.moments import stamps_of_moments
-from fastcast.series.time.start import start_tick
-from fastcast.support.checks import Array
-from fastcast.support.indexing import concatenated_ranges
-from fastcast.support.notices import last_note_of_each_kind, note
+from fastcast.series.frames import Table, open_covariates, open_table
+from fastcast.series.output import require_distinct_names
+from fastcast.support.notices import held_notes, note
+
+# Forecasters that differ in one of these would not forecast the same values.
+_SHARED = ("target", "id", "horizon", "freq", "resample", "tz")
 
 
-@last_note_of_each_kind()
 def backtest(
-    forecaster: Forecaster,
+    forecaster: Forecaster | Mapping[str, Forecaster],
     df: Any,
     start: Any = 0.8,
     stride: Length | None = None,
@@ -47,12 +31,17 @@ def backtest(
     *,
     quantiles: Numbers = (),
     covariates: Any = None,
+    baselines: Any = (),
 ) -> Backtest:
-    """Fits a copy of `forecaster` to the rows before `start`, and forecasts from there on.
+    """Fits a copy of each forecaster to the rows before `start`, and forecasts from there on.
 
     Each forecast sees only what had arrived, or been published, when it would have been made.
 
+    With a dict of forecasters or with baselines, daily and weekly naive forecasts join seasonal
+    naive, and all are scored on the rows that all of them forecast.
+
     Args:
+        forecaster: One, or a dict of several by name.
         start: The first time to forecast: a timestamp, a position among the distinct times, or a
             fraction of them.
         stride: From one forecast to the next, in rows or as a duration on the local clock. None is
@@ -60,107 +49,61 @@ def backtest(
         refit: True fits again before every forecast, and "update" calls `update` instead. A number
             of forecasts, or a duration such as "7D", fits again that often.
         level, quantiles: As in `predict`.
-        covariates: As in `fit`.
+        covariates: As in `fit`. It goes to the forecasters that name one of its columns.
+        baselines: Columns of `df` that hold forecasts made elsewhere. With several targets, a dict
+            from each baseline's name to its columns, in the order of the targets.
     """
-    outputs, table, given = (
-        Outputs.of(level, quantiles),
-        open_table(df),
-        open_covariates(covariates),
-    )
-    learning, schedule = Refit.of(refit), forecaster._schedule()
-    schema, keys = infer_schema(table, forecaster._schema_options(), covariates=given)
-    schedule.require_suits(schema.axis)
-    require_distinct_names(
-        [*schema.key_names, *outputs.names(schema.targets), *_added(schema, schedule), "status"]
-    )
-    ticks, model = read_ticks(schema, keys), clone(forecaster)
-    first = start_tick(start, ticks, schema.axis)
-    issues = timetable(schema, schedule, stride, first, int(ticks.max()))
-    made = replay(model, schema, table, keys, given, issues, learning, outputs)
-    return _results(model, made, outputs, first)
+    table, is_named = open_table(df), isinstance(forecaster, Mapping)
+    named = _checked(forecaster if isinstance(forecaster, Mapping) else {"": forecaster})
+    first = next(iter(named.values()))
+    columns = references.baseline_columns(baselines, table, references.listed(first.target))
+    if is_named:
+        require_distinct_models(list(named), list(columns))
+        require_distinct_names(["model", first.id, *references.listed(first.target)])
+    given = _covariates_for(named, open_covariates(covariates))
+    options = start, stride, Refit.of(refit), Outputs.of(level, quantiles)
+    try:
+        with held_notes() as notes:
+            runs = {
+                name: backtest_one(each, table, given[name], *options)
+                for name, each in named.items()
+            }
+            is_comparison = is_named or columns
+            result = compared(runs, table, start, columns, is_named) if is_comparison else runs[""]
+    finally:
+        for message in dict.fromkeys(notes):
+            note(message)
+    data = nw.to_native(table.frame, pass_through=True)  # A lazy frame is collected only once.
+    return replace(result, notes=tuple(dict.fromkeys(notes)), _data=data)
 
 
-def _added(schema: Schema, schedule: Schedule) -> list[str]:
-    """The columns that a backtest has beyond `predict`'s."""
-    issued = ["issued"] * (schedule.has_gap or schema.available_at is not None)
-    return [*issued, "cutoff", "step", *(f"{name}_actual" for name in schema.targets)]
-
-
-def _results(model: Forecaster, made: Replayed, outputs: Outputs, first: int) -> Backtest:
-    fitted, forecast, status, steps = model.fitted_, made.forecast, made.status, made.steps
-    schema, cleaner = fitted.schema, fitted.cleaner
-    if (status == Status.no_data).all():
-        raise ValueError(
-            "No forecast can be made: no series has a value before it. Use a later start."
-        )
-    panel = made.panel.cut(slice(None), 0 * made.panel.lengths, made.panel.lengths - 1)
-    if fitted.covariates:
-        panel = Archive.of(schema, fitted.timing, panel, fitted.covariates).joined(panel)
-    origins = rows_at(panel, made.series, made.issues.unseen)
-    findings = Findings.of(schema, panel, cleaned_by(cleaner, panel).kinds)
-    if fitted.covariates:  # The model has let go of those before its history.
-        is_kept = panel.ticks_of(findings.end - 1) >= fitted.history.first.min()
-        findings = findings.take(is_kept | ~np.isin(findings.channel, fitted.covariates.channels))
-    findings.note(schema, panel)
-    note_statuses(schema, panel, origins, status, fitted.timing.is_daily)
-    if names := unpublished_covariates(fitted):
-        note(
-            f"The known covariates {names} have no publication times, so each forecast saw their "
-            "final values. If they are measurements, such as observed weather, the errors are "
-            "smaller than they will be in use. Pass past forecasts of them with covariates= and "
-            "available_at= (--covariates, --available-at)."
-        )
-    scored = cleaner.without_codes(panel) if cleaner else panel
-    rows = concatenated_ranges(origins + steps.skip, steps.count)
-    raw, actuals = (each.targets.take(rows, axis=1) for each in (panel, scored))
-    if left_out := np.count_nonzero(np.isnan(actuals) & ~np.isnan(raw)):
-        note(f"Left {left_out:,} actual values out of the metrics: they are codes for no value.")
-    naive, scales = _baseline(fitted, scored, made, first)
-    scores = []
-    for target, (name, actual) in enumerate(zip(schema.targets, actuals, strict=True)):
-        errors = point_errors(actual, forecast.mean[target], scales[target])
-        quantile = {
-            each: outputs.quantile(forecast, target, each) for each in outputs.probabilities
-        }
-        if outputs.quantiles:
-            errors["pinball"] = pinball(
-                actual, [quantile[each] for each in outputs.quantiles], outputs.quantiles
+def _checked(forecasters: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
+    if not forecasters:
+        raise ValueError("There is no forecaster to backtest. Pass one, or {'name': forecaster}.")
+    for each in forecasters.values():
+        if not isinstance(each, Forecaster):
+            raise TypeError(
+                f"Expected a Forecaster or a dict of them by name, not {type(each).__name__}."
             )
-        for level in outputs.levels:
-            low, high = outputs.bounds(level)
-            errors[f"coverage_{level:g}"] = coverage(actual, quantile[low], quantile[high])
-        scores.append(Score(made.label, name, errors))
-        if model.model != NAIVE:
-            scores.append(Score(NAIVE, name, point_errors(actual, naive[target], scales[target])))
-        if zeros := np.count_nonzero(actual == 0):
-            note(f"MAPE is undefined for {name!r}: {zeros:,} actual values are 0. Use MAE or MASE.")
-    writer, names = FrameWriter(schema, schema.frame_type), _added(schema, fitted.timing)
-    cutoffs = writer.times(made.issues.unseen - panel.step, np.zeros(1, np.int64))
-    added = [cutoffs.repeat(steps.count), concatenated_ranges(1 + 0 * origins, steps.count), *raw]
-    if "issued" in names:
-        issued = stamps_of_moments(schema.axis, made.issues.moments)
-        added.insert(0, issued.repeat(steps.count))
-    columns = key_columns(writer, panel, origins, steps) + outputs.columns(schema.targets, forecast)
-    columns += zip(names, added, strict=True)
-    columns.append(writer.labels("status", Status, status, steps.count))
-    return Backtest(writer.write(columns), model, scores)
+    require_distinct_models(list(map(str, forecasters)), [])
+    (first_name, first), *others = forecasters.items()
+    for name, other in others:
+        for key in _SHARED:
+            ours, theirs = getattr(first, key), getattr(other, key)
+            if list(map(str, references.listed(ours))) != list(map(str, references.listed(theirs))):
+                raise ValueError(
+                    f"{first_name!r} has {key}={ours!r}, but {name!r} has {key}={theirs!r}. To be "
+                    f"compared, forecasters need the same {', '.join(_SHARED)}."
+                )
+    return {str(name): each for name, each in forecasters.items()}
 
 
-def _baseline(
-    fitted: FittedForecaster, panel: Panel, made: Replayed, first: int
-) -> tuple[Array, Array]:
-    """(targets, rows) each: the seasonal naive forecasts, and the scales of MASE."""
-    steps, task, axis = made.steps, fitted.task, fitted.schema.axis
-    horizon = max(task.horizon, int((steps.skip + steps.count).max()))
-    padded = panel if fitted.timing.is_plain else extended(panel, ahead=horizon)
-    origins = rows_at(padded, made.series, made.issues.unseen)
-    naive = np.empty((panel.n_targets, len(origins), horizon))
-    scales = np.empty(naive.shape[:2])
-    for season in np.unique(made.seasons).tolist():
-        own = made.seasons == season
-        seasonal = replace(task, horizon=horizon, calendar=replace(task.calendar, season=season))
-        naive[:, own] = forecast_by_clock(
-            SeasonalNaive(season).forecast, padded, origins[own], axis, seasonal
-        ).mean
-        scales[:, own] = mase_scales(panel, season, first)[:, made.series[own]]
-    return steps.of(naive), scales.repeat(steps.count, axis=1)
+def _covariates_for(forecasters: dict[str, Forecaster], table: Table | None) -> dict[str, Any]:
+    """If no forecaster names a column of the table, each gets it, and says what is wrong."""
+    readers = [
+        name
+        for name, each in forecasters.items()
+        if table
+        and any(map(table.has, references.listed(each.known) + references.listed(each.observed)))
+    ]
+    return {name: table if name in readers or not readers else None for name in forecasters}

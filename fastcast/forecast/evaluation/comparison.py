@@ -1,127 +1,30 @@
-"""Backtests of several forecasters and baselines, scored on the same rows."""
+"""Scoring several backtests and baselines on the same rows."""
 
-from collections.abc import Hashable, Mapping
-from dataclasses import replace
+from collections.abc import Hashable
 from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from fastcast.forecast.evaluation import backtest as single
 from fastcast.forecast.evaluation import references
 from fastcast.forecast.evaluation.layout import Layout
 from fastcast.forecast.evaluation.metrics import Errors, mase_scales, point_errors
 from fastcast.forecast.evaluation.results import Backtest, Score
-from fastcast.forecast.forecaster import Forecaster, Length
-from fastcast.forecast.outputs import Numbers
-from fastcast.series.frames import Table, open_covariates, open_table
+from fastcast.series.frames import Table
 from fastcast.series.ids import match_ids
-from fastcast.series.output import Columns, require_distinct_names, write_frame
+from fastcast.series.output import Columns, write_frame
 from fastcast.series.time.start import start_tick
 from fastcast.support.checks import Array
-from fastcast.support.notices import held_notes, note
-
-# Forecasters that differ in one of these would not forecast the same values.
-_SHARED = ("target", "id", "horizon", "freq", "resample", "tz")
+from fastcast.support.notices import note
 
 
-def backtest(
-    forecaster: Forecaster | Mapping[str, Forecaster],
-    df: Any,
-    start: Any = 0.8,
-    stride: Length | None = None,
-    refit: bool | Length = False,
-    level: Numbers = (),
-    *,
-    quantiles: Numbers = (),
-    covariates: Any = None,
-    baselines: Any = (),
-) -> Backtest:
-    """Fits a copy of each forecaster to the rows before `start`, and forecasts from there on.
-
-    Each forecast sees only what had arrived, or been published, when it would have been made.
-
-    With a dict of forecasters or with baselines, daily and weekly naive forecasts join seasonal
-    naive, and all are scored on the rows that all of them forecast.
-
-    Args:
-        forecaster: One, or a dict of several by name.
-        start: The first time to forecast: a timestamp, a position among the distinct times, or a
-            fraction of them.
-        stride: From one forecast to the next, in rows or as a duration on the local clock. None is
-            a day if the forecaster has an `issue_time`, and else the horizon.
-        refit: True fits again before every forecast, and "update" calls `update` instead. A number
-            of forecasts, or a duration such as "7D", fits again that often.
-        level, quantiles: As in `predict`.
-        covariates: As in `fit`. It goes to the forecasters that name one of its columns.
-        baselines: Columns of `df` that hold forecasts made elsewhere. With several targets, a dict
-            from each baseline's name to its columns, in the order of the targets.
-    """
-    table, is_named = open_table(df), isinstance(forecaster, Mapping)
-    named = _checked(forecaster if isinstance(forecaster, Mapping) else {"": forecaster})
-    first = next(iter(named.values()))
-    columns = references.baseline_columns(baselines, table, references.listed(first.target))
-    if is_named:
-        _require_distinct(list(named), list(columns))
-        require_distinct_names(["model", first.id, *references.listed(first.target)])
-    df = nw.to_native(table.frame, pass_through=True)  # A lazy frame is collected only once.
-    given, options = _covariates_for(named, covariates), (start, stride, refit, level)
-    try:
-        with held_notes() as notes:
-            runs = {
-                name: single.backtest(
-                    each, df, *options, quantiles=quantiles, covariates=given[name]
-                )
-                for name, each in named.items()
-            }
-            is_comparison = is_named or columns
-            result = _compared(runs, table, start, columns, is_named) if is_comparison else runs[""]
-    finally:
-        for message in dict.fromkeys(notes):
-            note(message)
-    return replace(result, notes=tuple(dict.fromkeys(notes)), _data=df)
-
-
-def _checked(forecasters: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
-    if not forecasters:
-        raise ValueError("There is no forecaster to backtest. Pass one, or {'name': forecaster}.")
-    for each in forecasters.values():
-        if not isinstance(each, Forecaster):
-            raise TypeError(
-                f"Expected a Forecaster or a dict of them by name, not {type(each).__name__}."
-            )
-    _require_distinct(list(map(str, forecasters)), [])
-    (first_name, first), *others = forecasters.items()
-    for name, other in others:
-        for key in _SHARED:
-            ours, theirs = getattr(first, key), getattr(other, key)
-            if list(map(str, references.listed(ours))) != list(map(str, references.listed(theirs))):
-                raise ValueError(
-                    f"{first_name!r} has {key}={ours!r}, but {name!r} has {key}={theirs!r}. To be "
-                    f"compared, forecasters need the same {', '.join(_SHARED)}."
-                )
-    return {str(name): each for name, each in forecasters.items()}
-
-
-def _covariates_for(forecasters: dict[str, Forecaster], covariates: Any) -> dict[str, Any]:
-    """If no forecaster names a column of the table, each gets it, and says what is wrong."""
-    table = open_covariates(covariates)
-    readers = [
-        name
-        for name, each in forecasters.items()
-        if table
-        and any(map(table.has, references.listed(each.known) + references.listed(each.observed)))
-    ]
-    return {name: covariates if name in readers or not readers else None for name in forecasters}
-
-
-def _require_distinct(forecasters: list[str], baselines: list[str]) -> None:
+def require_distinct_models(forecasters: list[str], baselines: list[str]) -> None:
     if (names := pd.Index(forecasters + baselines)).has_duplicates:
         raise ValueError(f"Two models are named {names[names.duplicated()][0]!r}. Rename one.")
 
 
-def _compared(
+def compared(
     runs: dict[str, Backtest],
     table: Table,
     start: Any,
@@ -131,7 +34,7 @@ def _compared(
     first = next(iter(runs.values()))
     if not is_named:
         runs = {first._scores[0].model: first}
-        _require_distinct(list(runs), list(baselines))
+        require_distinct_models(list(runs), list(baselines))
     fitted, shared = first.forecaster.fitted_, _shared_rows(runs)
     layout, targets = first._layout.take(next(iter(shared.values()))), fitted.schema.targets
     panel, ticks = references.read_like_targets(fitted, table, list(targets))

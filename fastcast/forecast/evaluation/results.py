@@ -156,10 +156,14 @@ class Backtest:
         return notebook_summary(self, metrics)
 
     @property
+    def _unpublished(self) -> list[Any]:
+        found = (unpublished_covariates(each.fitted_) for each in self.forecasters.values())
+        return list(dict.fromkeys(name for each in found for name in each))
+
+    @property
     def _caveat(self) -> str:
         """What a reader must know before trusting the errors, if anything."""
-        found = (unpublished_covariates(each.fitted_) for each in self.forecasters.values())
-        names = ", ".join(dict.fromkeys(str(name) for each in found for name in each))
+        names = ", ".join(map(str, self._unpublished))
         return names and (
             f"These errors assume perfect forecasts of {names}. "
             "If that is not known ahead, expect larger errors in use."

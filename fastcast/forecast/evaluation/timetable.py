@@ -60,9 +60,10 @@ def timetable(schema: Schema, schedule: Schedule, stride: Any, start: int, last:
     every = usual if stride is None else Duration.of(stride, "stride")
     require_countable(every, "stride", axis)
     if every.rows * step >= 2**63:
+        name = "horizon" if stride is None else "stride"
         raise ValueError(
-            f"stride={every.rows} in steps of {axis} is longer than any table. "
-            "Use a smaller stride or freq."
+            f"{name}={every.rows} in steps of {axis} is longer than any table. "
+            f"Use a smaller {name} or freq."
         )
     if schedule.horizon.rows > (last - start) // step + 1:
         raise _no_room(schema, schedule, start)
