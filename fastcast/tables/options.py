@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastcast.support.checks import one_of, whole_number
+from fastcast.support.checks import one_of, python_value, whole_number
 from fastcast.tables.names import same_name
 
 _LISTS = ("missing", "time", "shared")
@@ -36,7 +36,7 @@ class ReadOptions:
         if unknown := [name for name in given if name not in names]:
             raise TypeError(f"There is no option {unknown[0]!r}. Those for reading are {names}.")
         lists: dict[str, Any] = {name: _texts(given.get(name)) for name in _LISTS}
-        options = cls(**given | lists)
+        options = cls(**{name: python_value(each) for name, each in given.items()} | lists)
         one_of(options.decimal, "decimal", (None, ".", ","))
         one_of(options.wide, "wide", (None, "times", "series"))
         if options.header is not None:

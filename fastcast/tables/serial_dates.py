@@ -1,5 +1,7 @@
 """A spreadsheet's serial dates: the days since 1899-12-30, with the clock as a fraction."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -19,6 +21,14 @@ _COARSE_DECIMALS = range(2, 6)
 
 def in_serial_range(numbers: Array) -> Array:
     return (numbers >= _FIRST) & (numbers < _END)
+
+
+def serial_advice(number: Any) -> str:
+    """For an error about a whole-number time, if it could be a date. Else empty."""
+    return (
+        "If the times are a spreadsheet's dates, read the file with date_format='serial' "
+        "(--date-format serial)."
+    ) * bool(in_serial_range(number))
 
 
 def serial_dates(numbers: Array) -> pd.DatetimeIndex:

@@ -35,3 +35,10 @@ def some_clock_repeats(times: list[datetime]) -> bool:
         )
 
     return any(all(repeats(time.replace(tzinfo=zone)) for time in times) for zone in _zones())
+
+
+def some_clock_skips(midnight: datetime) -> bool:
+    """Whether the day that starts then has 23 hours in some zone."""
+    ends = midnight, midnight + timedelta(days=1)
+    spans = ([each.replace(tzinfo=zone).timestamp() for each in ends] for zone in _zones())
+    return any(end - start == 23 * 3600 for start, end in spans)

@@ -51,8 +51,8 @@ def test_make_future_and_names_as_the_caller_wrote_them():
         ({"lookback": 299, "model": "linear"}, "too short.* 300 rows of .*'load' up to 2023-01-14"),
         ({"model": "arima"}, "model.*'elm'.*not 'arima'"),
         ({"tz": "Mars/Olympus"}, "not a time zone"),
-        ({"freq": "99999999999999D"}, "too long, or not positive"),
-        ({"freq": "0h"}, "too long, or not positive"),
+        ({"freq": "99999999999999D"}, "too long a step"),
+        ({"freq": "0h"}, "not a positive step"),
         ({"freq": "2h", "resample": "max"}, "resample must be one of 'mean', 'sum'"),
         ({"resample": "sum"}, "needs freq="),
         (

@@ -289,3 +289,18 @@ def test_values_in_the_skipped_hour_are_refused():
     with pytest.raises(ValueError, match="2025-03-30 02:00:00 does not exist in Europe/Berlin"):
         model(tz=BERLIN[0]).fit(table)
     assert model().fit(table).info()["step"] == "1 h"
+
+
+@pytest.mark.parametrize("freq", ["30min", "1h"])
+def test_a_short_day_asks_for_tz(freq):
+    truth = rows(LONDON[0], LONDON[1], freq)
+    table, time = truth[["load"]].assign(**periods(truth)), list(periods(truth))
+    with pytest.raises(ValueError, match=r"an hour early on 2025-03-30.*fit with tz="):
+        model(time=time).fit(table)
+    with pytest.warns(fc.DataWarning, match="an hour early on 2025-03-30"):
+        model(time=time).fit(table[truth["clock"] < "2025-03-31"])
+    # On a day when no clock changes, a missing last hour is a hole.
+    truth = rows("UTC", "2025-06-15", freq)
+    is_lost = (truth["clock"].dt.day == 12) & (truth["clock"].dt.hour == 23)
+    with pytest.warns(fc.DataWarning, match="Filled"):
+        model(time=time).fit(truth[["load"]].assign(**periods(truth))[~is_lost])

@@ -104,3 +104,21 @@ def test_the_advice_for_a_falling_counter_works(tmp_path, capsys):
     with pytest.raises(SystemExit, match="0"):
         main([*fit, "--model", "seasonal_naive", *shlex.split(advice)])
     assert list(fc.load(model).predict().iloc[0])[:2] == [3600 * 50, 30049]
+
+
+@pytest.mark.parametrize("freq", [None, "MS"])
+def test_whole_serial_dates_are_pointed_to_their_option(freq):
+    table = pd.DataFrame({"d": serial(MONTHS).astype(int), "load": np.arange(36.0)})
+    forecaster = fc.Forecaster(1, target="load", time="d", freq=freq)
+    with pytest.raises(ValueError, match="--date-format serial"):
+        forecaster.fit(table)
+    with pytest.raises(ValueError, match=r"(?:whole number|between the times)\.$"):
+        forecaster.fit(table.assign(d=table["d"] - 43_000))
+
+
+@pytest.mark.filterwarnings("error::FutureWarning")
+@pytest.mark.parametrize(("freq", "step"), [("Y", 12), ("Q", 3), ("M", 1), ("2M", 2), ("Y-JUN", 12)])
+def test_the_short_names_of_months_quarters_and_years(freq, step):
+    table = pd.DataFrame({"d": pd.date_range("2000-01", periods=120, freq="MS"), "load": 1.0})
+    forecaster = fc.Forecaster(1, target="load", model="seasonal_naive", freq=freq).fit(table)
+    assert forecaster.info()["step"] == f"{step} month"

@@ -8,6 +8,7 @@ import pandas as pd
 from fastcast.modelfile.registry import expect, record
 from fastcast.series.time.readings import Readings
 from fastcast.support.checks import Array
+from fastcast.tables.serial_dates import serial_advice
 
 DAY = 86_400 * 10**9
 HOUR, WEEK = DAY // 24, 7 * DAY
@@ -235,4 +236,6 @@ def off_grid(time: Any, axis: TimeAxis, series: str = "") -> str:
         "weekday": "fit with freq='D' (--freq D), which has a row for every day",
     }
     fix = fixes.get(axis.unit, "fit with freq= (--freq), which brings all rows to one step")
-    return f"The time {time}{series} does not fit rows that are {axis} apart. Correct it, or {fix}."
+    advice = serial_advice(time) if axis.unit == "number" else ""
+    problem = f"The time {time}{series} does not fit rows that are {axis} apart."
+    return f"{problem} Correct it, or {fix}. {advice}".rstrip()

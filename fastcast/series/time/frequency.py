@@ -1,5 +1,6 @@
 """Working out a table's time axis from its stamps."""
 
+import re
 from dataclasses import replace
 from datetime import timezone
 from typing import Any
@@ -22,6 +23,7 @@ from fastcast.series.time.axis import (
 from fastcast.series.time.readings import Readings
 from fastcast.series.time.spacing import commonest
 from fastcast.support.checks import Array, whole_number
+from fastcast.tables.serial_dates import serial_advice
 
 # A few steps of a century reach the last time that nanoseconds can count.
 _LONGEST_STEP = 36_600 * DAY
@@ -33,6 +35,11 @@ def infer_axis(times: pd.Index, series: Array, freq: Any, tz: str | None) -> Tim
         if tz:
             raise ValueError("tz applies to timestamps, but the times are whole numbers.")
         step = usual_step(times.to_numpy(), series) if freq is None else freq
+        if isinstance(step, str) and not step.isdecimal():
+            raise ValueError(
+                f"freq={freq!r} needs dates, but the times are whole numbers, such as {times[0]}. "
+                f"Give freq as a whole number. {serial_advice(times[0])}".rstrip()
+            )
         step = int(step) if str(step).isdecimal() else step
         return TimeAxis("number", _countable(whole_number(step, "freq"), 1, freq))
     axis, stated = zoned_axis(times, tz), _parse_freq(freq)
@@ -67,7 +74,7 @@ def stated_axis(times: pd.Index, freq: Any, tz: str | None) -> TimeAxis | None:
     if unit == "weekday" and step > 1:
         return None
     unit = "instant" if unit == "wall" and axis.zone and HOUR % step == 0 else unit
-    is_end = "End" in type(pd.tseries.frequencies.to_offset(freq)).__name__
+    is_end = "End" in type(_offset(freq)).__name__
     return replace(axis, unit=unit, step=step, day_of_month=LAST_DAY if is_end else 1)
 
 
@@ -117,11 +124,18 @@ def usual_step(ticks: Array, series: Array) -> int:
     return commonest(gaps[gaps > 0])
 
 
+def _offset(freq: Any) -> Any:
+    """Y, Q and M are what people write. pandas now calls them YE, QE and ME."""
+    if isinstance(freq, str):
+        freq = re.sub(r"^(\d*B?[YQM])(?=$|-)", r"\1E", freq)
+    return pd.tseries.frequencies.to_offset(freq)
+
+
 def _parse_freq(freq: Any) -> tuple[str, int] | None:
     if freq is None:
         return None
     try:
-        offset = pd.tseries.frequencies.to_offset(freq)
+        offset = _offset(freq)
     except (ValueError, TypeError, OverflowError):
         offset = None
     family = type(offset).__name__

@@ -9,6 +9,8 @@ from fastcast.modelfile.registry import expect, record
 from fastcast.series.time.axis import DAY, HOUR, nanoseconds
 from fastcast.series.time.readings import Readings
 from fastcast.support.checks import Array
+from fastcast.support.notices import note
+from fastcast.tables.zones import some_clock_skips
 
 # Markets settle by the hour, or by 30, 15, 10 or 5 minutes.
 _PERIODS_PER_DAY = (24, 48, 96, 144, 288)
@@ -52,6 +54,7 @@ def period_starts(
         raise _outside(
             name, dates, numbers, row, rule, 0 <= position[row] * periods.length < DAY + HOUR
         )
+    _require_zone_for_short_days(name, days, periods)
     room = days.lengths // periods.length
     for day in np.flatnonzero((days.lengths != DAY) & (days.n_numbers == room)):
         own = days.codes == day
@@ -68,8 +71,28 @@ def hour_stamps(
     if (is_outside := (hours > 24) & ~is_counted).any():
         row = int(np.argmax(is_outside))
         raise _outside(name, dates, hours, row, "hours run up to 24", not zone and hours[row] == 25)
+    _require_zone_for_short_days(name, days, Periods(HOUR, int(hours.min() > 0)))
     counted = days.times_after(hours * HOUR).tz_localize(None)
     return counted.where(is_counted, dates + pd.to_timedelta(hours, "h"))
+
+
+def _require_zone_for_short_days(name: Any, days: "_Days", periods: Periods) -> None:
+    """Without a zone, most of a day of 23 counted hours would be placed an hour early."""
+    count = (DAY - HOUR) // periods.length
+    is_short = (days.n_numbers == count) & (days.highest == periods.first + count - 1)
+    # Where most days end an hour early, those are the opening hours.
+    if days.zone or is_short.sum() > max(1, len(is_short) // 2):
+        return
+    for start in np.sort(days.starts[is_short]):
+        if not some_clock_skips((day := pd.Timestamp(start)).to_pydatetime()):
+            continue
+        problem = (
+            f"Column {name!r} ends an hour early on {day.date()}, when some clocks went forward. "
+            "If yours did, fit with tz= (--tz), or that day's rows are placed an hour early."
+        )
+        if start < days.starts.max():
+            raise ValueError(f"{problem} If not, add the missing rows, with empty values.")
+        note(problem)  # The newest day may only be unfinished.
 
 
 def _ranks(positions: Array, usual_count: int) -> Array:
