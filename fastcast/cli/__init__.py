@@ -7,16 +7,19 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import fastcast
-from fastcast.cli import forecasting, models
+from fastcast.cli import backtesting, fitting, forecasting, identifying, models
 from fastcast.cli.command import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command(cls=Command)(forecasting.demo)
-app.command(cls=Command)(forecasting.check)
-app.command(cls=Command)(forecasting.fit)
-app.command(cls=Command)(forecasting.update)
+app.command(cls=Command)(backtesting.demo)
+app.command(cls=Command)(fitting.check)
+app.command(cls=Command)(fitting.fit)
+app.command(cls=Command)(fitting.update)
 app.command(cls=Command)(forecasting.predict)
-app.command(cls=forecasting.BacktestCommand)(forecasting.backtest)
+app.command(cls=Command)(forecasting.aggregate)
+app.command(cls=Command)(forecasting.sample)
+app.command(cls=backtesting.BacktestCommand)(backtesting.backtest)
+app.command(cls=Command)(identifying.identify)
 app.command(cls=Command)(models.score)
 app.command(cls=Command)(models.export)
 app.command(cls=Command)(models.info)

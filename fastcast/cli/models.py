@@ -7,7 +7,7 @@ from typer import Argument, BadParameter, Option
 
 import fastcast as fc
 from fastcast.cli import options as o
-from fastcast.cli.output import print_facts
+from fastcast.cli.output import print_facts, records
 from fastcast.cli.reading import with_reading_options
 from fastcast.support.overwriting import Kind, require_replaceable
 
@@ -70,7 +70,7 @@ def export(
     as_json: o.Json = False,
     force: o.Force = False,
 ) -> None:
-    """Write a NARX as C99 source, or a Transformer as ONNX."""
+    """Write a NARX or a StateSpace as C99 source, or a Transformer as ONNX."""
     from fastcast.control.export.c import exported_files
 
     if (output := output or folder) is None:
@@ -90,5 +90,21 @@ def export(
 
 def info(model: o.ModelFile, as_json: o.Json = False) -> None:
     """Show what a saved model is, and what its fit chose."""
-    loaded = fc.load(model)
-    print_facts({"kind": type(loaded).__name__} | loaded.info(), as_json)
+    print_facts(model_facts(fc.load(model), as_json), as_json)
+
+
+def model_facts(model: Any, as_json: bool) -> dict[str, Any]:
+    """A model of a plant also gives its channels by name, and its held-back errors."""
+    facts: dict[str, Any] = {"kind": type(model).__name__}
+    if not hasattr(model, "output_names_"):
+        return facts | model.info()
+    outputs, inputs, errors = model.output_names_, model.input_names_, model.validation_
+    facts |= {"outputs": outputs, "inputs": inputs} | model.info()
+    if not as_json:
+        # What the fit chose stands in for the setting that asked for it.
+        facts = {name.removesuffix("_"): value for name, value in facts.items()}
+        for key, names in (("lags", outputs), ("input_lags", inputs)):
+            # Behind a reducer, the lags are those of its components.
+            if key in facts and (key == "input_lags" or facts.get("reducer") is None):
+                facts[key] = dict(zip(names, facts[key], strict=True))
+    return facts | {"validation": [] if errors is None else records(errors.reset_index())}

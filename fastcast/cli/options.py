@@ -86,6 +86,14 @@ Known = Annotated[
     list[str] | None,
     Option(help="A covariate known ahead too. Repeatable.", rich_help_panel=_COLUMNS),
 ]
+Static = Annotated[
+    list[str] | None,
+    Option(help="A column that is constant in each series. Repeatable.", rich_help_panel=_COLUMNS),
+]
+Holidays = Annotated[
+    str | None,
+    Option(help="Whose public holidays apply, such as DE or AU-VIC.", rich_help_panel=_MODEL),
+]
 Tz = Annotated[
     str | None, Option(help="The local time zone, such as Europe/Paris.", rich_help_panel=_COLUMNS)
 ]
@@ -96,10 +104,10 @@ Resample = Annotated[
     str, Option(help="mean or sum, of rows that are finer than --freq.", rich_help_panel=_COLUMNS)
 ]
 Model = Annotated[
-    str,
+    list[str] | None,
     Option(
-        help="auto, theta, network, elm, polynomial, linear, seasonal_naive, transformer or "
-        "classic. a+b combines them.",
+        help="auto (the default), theta, network, elm, polynomial, linear, seasonal_naive, "
+        "transformer or classic. a+b combines them. In backtest, repeat it to compare.",
         rich_help_panel=_MODEL,
     ),
 ]
@@ -147,16 +155,16 @@ Trainable = Annotated[
 
 
 def with_options(
-    command: Callable[..., None], name: str, build: Callable[..., Any], **defaults: Any
-) -> Callable[..., None]:
+    command: Callable[..., Any], name: str, build: Callable[..., Any], **defaults: Any
+) -> Callable[..., Any]:
     """Gives a command the options of `build` in place of one parameter, which gets its result."""
     shared = dict(inspect.signature(build).parameters)
     shared |= {key: shared[key].replace(default=value) for key, value in defaults.items()}
 
     @wraps(command)
-    def run(**given: Any) -> None:
+    def run(**given: Any) -> Any:
         built = build(**{key: given.pop(key) for key in shared})
-        command(**{name: built}, **given)
+        return command(**{name: built}, **given)
 
     # Typer reads the options from the signature and the annotations.
     merged = [
@@ -177,6 +185,10 @@ def typed(text: str) -> Any:
         except ValueError:
             continue
     return text
+
+
+def time_columns(names: list[str] | None) -> Any:
+    return () if names == ["none"] else names or None
 
 
 def moment(text: str | None, dayfirst: bool | None) -> Any:

@@ -16,6 +16,7 @@ def check_outputs(
     table: Path | None = None,
     plot: Path | None = None,
     model: Path | None = None,
+    report: Path | None = None,
     force: bool,
 ) -> None:
     """Before the work, so that a slip in a name loses neither the work nor another file."""
@@ -29,6 +30,13 @@ def check_outputs(
         raise ValueError(f"Cannot write {plot}: end its name in .png, .svg or .pdf.")
     if plot:
         require_replaceable(plot, Kind.plot, inputs, force)
+    if report:
+        from fastcast.report.page import require_extra
+
+        if report.suffix.lower() not in (".html", ".htm"):
+            raise ValueError(f"Cannot write {report}: end its name in .html.")
+        require_extra()
+        require_replaceable(report, Kind.report, inputs, force)
 
 
 def save_plot(figure: Any, path: Path) -> None:
@@ -60,6 +68,8 @@ def print_facts(facts: dict[str, Any], as_json: bool) -> None:
 
 def _lines(value: Any) -> list[str]:
     """A list of dicts, such as an ensemble's members, becomes a table with a heading."""
+    if isinstance(value, dict):
+        return [f"{name}: {_cell(each)}" for name, each in value.items()] or ["-"]
     if not isinstance(value, list | tuple):
         return ["-" if value in ("", None) else str(value)]
     if not value or not all(isinstance(each, dict) for each in value):
@@ -76,7 +86,7 @@ def _cell(value: Any) -> str:
     return _lines(value)[0]
 
 
-def print_metrics(metrics: Any) -> None:
+def print_table(metrics: Any) -> None:
     def heading(name: str) -> str:
         if name.startswith("coverage_"):
             return f"in {name.removeprefix('coverage_')}% band"

@@ -46,13 +46,13 @@ def _reading(
     return ReadOptions.of(**given)
 
 
-def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Gives a command those options in place of its parameter `reading`."""
     return with_options(command, "reading", _reading)
 
 
-def read_to_fit(path: Path, reading: Any, forecaster: Any) -> Any:
-    """Reads a table, and tells the forecaster of the id or the period that a wide one gains."""
+def read_to_fit(path: Path, reading: Any, forecaster: Any, *others: Any) -> Any:
+    """Reads a table, and tells the forecasters of the id or the period that a wide one gains."""
     from fastcast.series.files import with_roles
     from fastcast.tables.reading import read_file
     from fastcast.tables.shapes import PERIOD, SERIES
@@ -67,6 +67,8 @@ def read_to_fit(path: Path, reading: Any, forecaster: Any) -> Any:
             (time or table.select_dtypes(["datetime", "datetimetz"]).columns)[0],
             PERIOD,
         ]
+    for other in others:
+        other.set_params(id=forecaster.id, time=forecaster.time)
     return table
 
 

@@ -12,11 +12,11 @@ _RUN_EVERY, _RUN_TAKES, _RUN_REACHES = 12, 5, 72
 _DAY_AHEAD, _ERROR_LASTS = 36, 12
 
 
-def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
+def demo_table(days: int = 730, seed: int = 0, country: str | None = None) -> pd.DataFrame:
     """Hourly `time`, `load` in MW, `temperature` and `holiday`, by the clocks of central Europe.
 
     Load follows the working day, heats below 14 °C and cools above 21 °C with a delay, grows
-    slowly, and has persistent noise.
+    slowly, and has persistent noise. The holidays are those of `country`, or six fixed dates.
     """
     rng = np.random.default_rng(seed)
     time = pd.date_range("2022-01-01", periods=24 * days, freq="h", tz="Europe/Berlin")
@@ -32,6 +32,10 @@ def demo_table(days: int = 730, seed: int = 0) -> pd.DataFrame:
     temperature = 11 - 10 * np.cos(season) + 4 * np.cos((hour - 15) * np.pi / 12) + 4 * wander(70)
     felt = pd.Series(temperature).ewm(span=12).mean().to_numpy()
     holiday = np.isin(time.month * 100 + time.day, _HOLIDAYS)
+    if country:
+        from holidays import country_holidays
+
+        holiday = pd.Index(time.date).isin(country_holidays(country, years=set(time.year)))
     working = np.where(
         holiday | (time.day_of_week == 6), 0, np.where(time.day_of_week == 5, 0.35, 1)
     )
@@ -78,3 +82,15 @@ def demo_weather(
             column: (truth.to_numpy()[rows[run, lead]] + errors[run, lead]).round(1),
         }
     )
+
+
+def demo_desk(days: int = 730, seed: int = 0) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A German retailer's `load` with the `incumbent` forecast of it, and its weather forecasts.
+
+    The load ends at midnight, three days before the weather does. The incumbent is the mean of the
+    same hour in the two weeks before.
+    """
+    measured = demo_table(days + _RUN_REACHES // 24, seed, "DE")
+    load = measured.loc[measured["time"] < measured["time"][0] + pd.DateOffset(days=days)]
+    incumbent = (load["load"].shift(168) + load["load"].shift(336)) / 2
+    return load[["time", "load"]].assign(incumbent=incumbent), demo_weather(measured, seed=seed)

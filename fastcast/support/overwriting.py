@@ -13,6 +13,7 @@ _HEAD_BYTES = 1024
 _MOST_HEADER_BYTES = 10**8
 # The first line of each of the exported files.
 _C_EXPORT = re.compile(rb"/\* (See \w+\.h\. \*/|.* fastcast)")
+_REPORT = b'<meta name="generator" content="fastcast">'
 
 
 class Kind(StrEnum):
@@ -21,6 +22,7 @@ class Kind(StrEnum):
     workbook = "a workbook"
     text = "text"
     plot = "a picture"
+    report = "a fastcast report"
     onnx = "an ONNX graph"
     c_export = "exported C"
     other = "other data"
@@ -60,6 +62,8 @@ def _kind_of(path: Path) -> Kind:
     for kind, signatures in _SIGNATURES.items():
         if head.startswith(signatures):
             return kind
+    if _REPORT in head:
+        return Kind.report
     if head.startswith(b"<") and b"<svg" in head:
         return Kind.plot
     if _C_EXPORT.match(head):

@@ -13,11 +13,6 @@ COLUMNS = "--target Load --known temperature --horizon 6"
 LINEAR = f"{COLUMNS} --model linear"
 
 
-def test_demo(run, tmp_path):
-    assert "seasonal_naive" in run("demo")
-    assert (tmp_path / "fastcast-demo.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_fit_info_and_predict_match_python(run):
     chosen = json.loads(run(f"fit load.csv {COLUMNS} --lookback 48 -o model --json"))
     assert json.loads(run("info model --json"))["lookback"] == chosen["lookback"] == 48

@@ -62,7 +62,7 @@ def test_fit_update_and_predict(run, files):
 
 def test_a_backtest_on_measured_weather_says_so(run):
     line = "backtest load.csv --target load --known temperature --horizon 6h --model linear"
-    assert "perfect forecasts of: temperature (no publication times)" in run(line)
+    assert "perfect forecasts of temperature." in run(line)
     assert json.loads(run(f"{line} --json"))["without_publication_times"] == ["temperature"]
 
 

@@ -117,7 +117,9 @@ def test_whole_serial_dates_are_pointed_to_their_option(freq):
 
 
 @pytest.mark.filterwarnings("error::FutureWarning")
-@pytest.mark.parametrize(("freq", "step"), [("Y", 12), ("Q", 3), ("M", 1), ("2M", 2), ("Y-JUN", 12)])
+@pytest.mark.parametrize(
+    ("freq", "step"), [("Y", 12), ("Q", 3), ("M", 1), ("2M", 2), ("Y-JUN", 12)]
+)
 def test_the_short_names_of_months_quarters_and_years(freq, step):
     table = pd.DataFrame({"d": pd.date_range("2000-01", periods=120, freq="MS"), "load": 1.0})
     forecaster = fc.Forecaster(1, target="load", model="seasonal_naive", freq=freq).fit(table)

@@ -12,6 +12,7 @@ from fastcast.forecast.evaluation.results import Backtest
 from fastcast.forecast.evaluation.single import backtest_one
 from fastcast.forecast.evaluation.timetable import Refit
 from fastcast.forecast.forecaster import Forecaster, Length
+from fastcast.forecast.options import ModelOptions
 from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.series.frames import Table, open_covariates, open_table
 from fastcast.series.output import require_distinct_names
@@ -85,6 +86,8 @@ def _checked(forecasters: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
             raise TypeError(
                 f"Expected a Forecaster or a dict of them by name, not {type(each).__name__}."
             )
+        # A slip in the last model's options is found before the first one is fitted.
+        ModelOptions(each.model, each.lookback, each.transform, each.random_state)
     require_distinct_models(list(map(str, forecasters)), [])
     (first_name, first), *others = forecasters.items()
     for name, other in others:

@@ -27,7 +27,7 @@ _YEARS = np.arange(1900, 2200)
 def check_row_order(table: Table, taken: list[Hashable], series: Array) -> None:
     """Refuses rows that may be newest first. `series` numbers the series of each row."""
     free = free_columns(table, taken)
-    ordered = [name for name, values in free if values.dtype.kind in "iuf" or _has_clocks(values)]
+    ordered = [name for name, values in free if values.dtype.kind in "iuf" or has_clocks(values)]
     for name, values in table.head(ordered, len(table)) if ordered else ():
         is_number = values.dtype.kind in "iuf"
         if is_number:
@@ -44,7 +44,7 @@ def check_row_order(table: Table, taken: list[Hashable], series: Array) -> None:
         )
 
 
-def _has_clocks(values: pd.Series) -> bool:
+def has_clocks(values: pd.Series) -> bool:
     return values.dtype.kind in "OU" and bool(matching(as_text(values), r"\d\d?:\d\d.*").all())
 
 
