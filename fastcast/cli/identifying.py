@@ -1,6 +1,5 @@
 """The command that identifies a plant from its logs."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ from fastcast.cli import options as o
 from fastcast.cli.models import model_facts
 from fastcast.cli.output import check_outputs, print_facts, save_plot
 from fastcast.cli.reading import with_reading_options
+from fastcast.support.notices import held_notes
 
 _LEGEND = """
 validation has the RMSE of free runs of so many steps on held-back rows, as a share of the output's
@@ -43,20 +43,16 @@ def identify(
 ) -> None:
     """Find a model of a plant from its logs, and show its held-back errors."""
     from fastcast.series.logs.runs import read_runs
-    from fastcast.tables.reading import read_file
 
     check_outputs(inputs=[data], model=output, plot=plot, force=force)
-    if reading.wide:
-        raise ValueError("identify reads a row for each time. Leave out --wide.")
-    times = o.time_columns(time)
-    table = read_file(data, replace(reading, id=id, time=tuple(times or ())))
-    runs = read_runs(table, target, input or [], id, times, tz)
+    runs = read_runs(data, reading, target, input or [], id, o.time_columns(time), tz)
     model = fc.identify(runs.y, runs.u if input else None, random_state=random_state)
     if output:
         model.save(output, trainable=trainable)
     if plot:
         y, u = max(zip(runs.y, runs.u, strict=True), key=lambda run: len(run[0]))
-        figure = model.plot(y, u if input else None)
+        with held_notes():  # The fit gave them for the same rows.
+            figure = model.plot(y, u if input else None)
         for axes, name in zip(figure.axes[::2], model.output_names_, strict=False):
             axes.set_ylabel(name, parse_math=False)
         save_plot(figure, plot)

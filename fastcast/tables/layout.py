@@ -46,7 +46,7 @@ def cut_header(columns: list[Text], line: int | None) -> tuple[list[str], list[T
     return rows[header.row], [column[header.body :] for column in columns]
 
 
-def as_table(header: list[str], columns: list[Text]) -> Body:
+def as_table(header: list[str], columns: list[Text], keep_empty: bool = False) -> Body:
     """Leaves out empty rows, repeated headers and unnamed empty columns."""
     trimmed = map(pc.utf8_trim_whitespace, columns)
     named = [
@@ -59,7 +59,7 @@ def as_table(header: list[str], columns: list[Text]) -> Body:
         *(each for each in named if each[0] or each[2].any()), strict=True
     )
     kept = np.any(is_filled, axis=0)
-    if len(names) == 1:  # an empty line is then a missing value, unless it trails
+    if keep_empty or len(names) == 1:  # an empty line is then a missing value, unless it trails
         kept = np.logical_or.accumulate(kept[::-1])[::-1]
     kept[_rows_equal_to(texts, names)] = False
     labels = unescaped(pa.array([name or f"column {at + 1}" for at, name in enumerate(names)]))

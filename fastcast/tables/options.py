@@ -28,6 +28,7 @@ class ReadOptions:
     wide: str | None = None
     target: str | None = None
     shared: tuple[str, ...] = ()
+    keep_empty: bool = False
 
     @classmethod
     def of(cls, **given: Any) -> "ReadOptions":

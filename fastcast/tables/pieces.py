@@ -81,7 +81,7 @@ def _text_pieces(
         columns = dialect.split(text)
         if header is None:
             header, columns = cut_header(columns, options.header)
-        cells = as_table(header, columns).cells
+        cells = as_table(header, columns, options.keep_empty).cells
         rows += len(cells)
         if end:
             yield Piece(cells, dialect.separator == ";", Bookmark(end, dialect, header, rows))
@@ -99,7 +99,7 @@ def _from_line(text: str, line: int) -> str:
 def _sheet_piece(path: Path, options: ReadOptions) -> Piece:
     values, columns = read_sheet(path, options.sheet, (options.header or 1) - 1)
     header, columns = cut_header(columns, options.header)
-    cells, rows, kept = as_table(header, columns)
+    cells, rows, kept = as_table(header, columns, options.keep_empty)
     _require_rows(len(cells))
     cells = without_footer(cells)
     body = values[len(values) - len(rows) :][rows][: len(cells)]

@@ -35,6 +35,7 @@ def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
             column for each series. The result is long, with a row for each value.
         target: With `wide`, the name for the column of values. By default "value".
         shared: With wide="series", the columns of numbers that are not series, such as covariates.
+        keep_empty: Keep the rows whose cells are all empty, for a table whose order is its time.
     """
     return read_file(Path(path), ReadOptions.of(**options))
 

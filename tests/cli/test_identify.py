@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 
 import fastcast as fc
 from fastcast.series.logs.runs import read_runs
+from fastcast.tables.options import ReadOptions
 
 pytestmark = pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 
@@ -32,7 +33,7 @@ def stamps(start, freq, form, tz=None):
 
 def read(table, tmp_path, time=None, id=None, tz=None, **csv):
     table.to_csv(tmp_path / "log.csv", index=False, **csv)
-    return read_runs(fc.read_table(tmp_path / "log.csv", id=id), ["level"], ["pump"], id, time, tz)
+    return read_runs(tmp_path / "log.csv", ReadOptions(), ["level"], ["pump"], id, time, tz)
 
 
 def assert_runs(runs, *expected):
@@ -101,10 +102,28 @@ def test_a_late_row_does_not_move_the_others(tmp_path):
         assert_runs(read(table, tmp_path), expected)
 
 
+@pytest.mark.parametrize("id", [None, "run"])
+def test_without_a_time_an_empty_row_keeps_its_place(tmp_path, id):
+    table = tank().assign(run="a")
+    table.loc[DROPPED] = np.nan
+    assert_runs(read(table, tmp_path, id=id), table)
+
+
+def test_codes_and_inputs_that_are_logged_on_change_are_noted(tmp_path):
+    table = tank().assign(t=STEPS)
+    with pytest.warns(fc.DataWarning, match="'level' has -999 or the like in 3 row"):
+        runs = read(table.assign(level=table["level"].drop(DROPPED)).fillna(-999), tmp_path)
+    assert_runs(runs, table.assign(level=table["level"].drop(DROPPED)))
+    with pytest.warns(fc.DataWarning, match="'pump' is empty in 80% .* fill each value forward"):
+        read(table.assign(pump=table["pump"][::5]), tmp_path)
+
+
 def test_without_a_time_the_order_is_taken_with_a_note(tmp_path):
     expected = tank()
     with pytest.warns(fc.DataWarning, match="taken as evenly spaced"):
-        assert_runs(read(expected.assign(T=20 + np.sqrt(STEPS)), tmp_path), expected)
+        assert_runs(
+            read(expected.assign(T=20 + np.sqrt(STEPS), run=STEPS // 100), tmp_path), expected
+        )
     table = expected.assign(sample=STEPS).drop(DROPPED)
     expected.loc[DROPPED] = np.nan
     with pytest.warns(fc.DataWarning, match="'sample' is taken to count"):

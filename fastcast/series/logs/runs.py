@@ -1,21 +1,29 @@
 """Cutting a log into runs with a row for each step, as `identify` takes them."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastcast.series.cleaning.faults import find_codes, looks_like_code
+from fastcast.series.cleaning.rules import Rules
 from fastcast.series.frames import Table, open_table
 from fastcast.series.ids import Grouping
 from fastcast.series.keys import read_ids
 from fastcast.series.logs.sampling import LONGEST_GAP, count_steps
-from fastcast.series.logs.times import LogTimes, find_log_time, read_log_times
+from fastcast.series.logs.times import MOST, LogTimes, find_log_time, read_log_times
 from fastcast.support.checks import Array
-from fastcast.support.notices import note
+from fastcast.support.notices import held_notes, note
+from fastcast.tables.options import ReadOptions
+from fastcast.tables.reading import read_file
 
 # A shorter piece of a log could hardly start a free run.
 _SHORTEST_RUN = 12
+# A sensor seldom drops out for a larger share of a log that is still worth fitting.
+_MOST_CODES = 0.1
 
 
 class Runs(NamedTuple):
@@ -33,15 +41,19 @@ class Runs(NamedTuple):
 
 
 def read_runs(
-    frame: Any,
+    path: Path,
+    reading: ReadOptions,
     outputs: Sequence[Hashable],
     inputs: Sequence[Hashable],
-    id: Hashable | None = None,
-    time: Sequence[Hashable] | None = None,
+    id: str | None = None,
+    time: Sequence[Any] | None = None,
     tz: str | None = None,
 ) -> Runs:
     """`time` is None to find it, or empty for the order of the rows."""
-    table = open_table(frame, "the log")
+    if reading.wide:
+        raise ValueError("A log has a row for each time. Leave out --wide.")
+    reading = replace(reading, id=id, time=tuple(time or ()))
+    table = open_table(read_file(path, reading), str(path))
     names = [table.label(name) for name in (*outputs, *inputs)]
     keys = [table.label(name) for name in (*(time or ()), id) if name is not None]
     taken = pd.Index(names + keys)
@@ -49,14 +61,21 @@ def read_runs(
         raise ValueError(
             f"Column {taken[taken.duplicated()][0]!r} is named twice. Give it one role."
         )
-    grouping, values = read_ids(table, id)[0], _channels(table, names)
+    grouping = read_ids(table, id)[0]
     time = find_log_time(table, list(taken), grouping) if time is None else tuple(time)
     if len(time) > 2 or (tz and not time):
         raise ValueError("--time must be one column, or a date and a clock; --tz needs it.")
     if time:
         times = read_log_times(table, time, id, grouping, tz)
-        pieces, step = _placed(table, time, times, grouping, values)
+        pieces, step = _placed(table, time, times, grouping, _channels(table, names))
     else:
+        # A row of empty cells is then the only trace of a lost sample.
+        with held_notes():
+            frame = read_file(path, replace(reading, keep_empty=True))
+        if id is not None:
+            frame[keys[-1]] = frame[keys[-1]].ffill().bfill()
+        table = open_table(frame, str(path))
+        grouping, values = read_ids(table, id)[0], _channels(table, names)
         order = np.argsort(grouping.series, kind="stable")
         ends = np.cumsum(np.bincount(grouping.series))
         pieces, step = np.split(values[order], ends[:-1]), "1 row"
@@ -65,6 +84,12 @@ def read_runs(
     u = [each.iloc[:, len(outputs) :] for each in tables]
     if holes := sum(int(each.isna().to_numpy().sum()) for each in y):
         note(f"The outputs lack {holes:,} values, in empty cells or dropped rows. None is made up.")
+    for name, share in pd.concat(u).isna().mean().items():
+        if share > 0.5:
+            note(
+                f"The input {name!r} is empty in {share:.0%} of the rows, which are interpolated. "
+                "If it is logged only when it changes, fill each value forward first."
+            )
     return Runs(y, u, list(time), step)
 
 
@@ -78,7 +103,21 @@ def _channels(table: Table, names: list[Hashable]) -> Array:
                 f"Column {name!r} is infinite in row {np.argmax(is_endless) + 1}. Correct it or "
                 "leave it empty."
             )
+        _blank_codes(name, column)
     return values
+
+
+def _blank_codes(name: Hashable, column: Array) -> None:
+    """A value that is common may be a real level of an input, so only the user can tell."""
+    is_code = find_codes(column, Rules(), 1) & looks_like_code(column, Rules())
+    if not is_code.any():
+        return
+    found = f"Column {name!r} has {column[is_code][0]:g} or the like in {is_code.sum():,} row(s)"
+    if is_code.mean() > _MOST_CODES:
+        note(f"{found}. If that is a code for no value, name it with --missing.")
+    else:
+        note(f"{found}, which is taken as a code for no value.")
+        column[is_code] = np.nan
 
 
 def _placed(
@@ -103,6 +142,7 @@ def _placed(
     series, gaps = grouping.series[rows], np.diff(times.values[rows])
     if not (is_inside := np.diff(series) == 0).any():
         raise ValueError("No run has two different times. Check --id and --time.")
+    _require_one_pass(time[0], times.values, grouping.series, rows)
     unit = " s" if times.is_clock else f" in {time[0]!r}"
     if (counted := count_steps(gaps[is_inside], series[1:][is_inside])) is None:
         least, most = np.quantile(gaps[is_inside], [0.02, 0.98])
@@ -121,6 +161,22 @@ def _placed(
     grid, is_kept = np.full((positions[-1] + 1, low.shape[1]), np.nan), np.append(counts > 0, True)
     grid[positions[is_kept]] = low[is_kept]
     return np.split(grid, positions[1:][is_cut]), f"{step:.4g}{unit}"
+
+
+def _require_one_pass(name: Hashable, times: Array, series: Array, in_order: Array) -> None:
+    """Two runs that restart the clock out of step would sort into one of twice the rate. Their
+    stamps run one way in the file, as shuffled ones do not, yet sorting hops to and fro in it."""
+
+    def is_one_way(values: Array, rows: Array) -> bool:
+        changes = np.diff(values)[np.diff(series[rows]) == 0]
+        return bool(max((changes > 0).sum(), (changes < 0).sum()) > MOST * len(changes))
+
+    in_file = np.sort(in_order)
+    if is_one_way(times[in_file], in_file) and not is_one_way(in_order, in_order):
+        raise ValueError(
+            f"The time in {name!r} starts again within the log. If it holds several runs, name "
+            "their column with --id."
+        )
 
 
 def _usable(pieces: list[Array], n_outputs: int) -> list[Array]:

@@ -24,7 +24,7 @@ _is_time_name = re.compile(
     r"|(?:.*[\W_])?(?:(?:date)?time(?:stamp)?|elapsed|epoch)(?:[\W_].*)?)"
 ).fullmatch
 # A column keeps time if this share of its changes agree. The others are gaps or new runs.
-_MOST = 0.9
+MOST = 0.9
 
 
 class LogTimes(NamedTuple):
@@ -49,7 +49,8 @@ def find_log_time(table: Table, taken: list[Hashable], grouping: Grouping) -> tu
     named = [
         name
         for name, each in changes.items()
-        if _is_time_name(str(name)) and max(_share(each > 0), _share(each < 0)) > _MOST
+        if _is_time_name(str(name))
+        if max((each > 0).sum(), (each < 0).sum()) > MOST * np.count_nonzero(each)
     ]
     if len(found := named or clocks) > 1:
         raise ValueError(f"Several columns may be the time: {found}. Name one with --time.")
@@ -58,8 +59,10 @@ def find_log_time(table: Table, taken: list[Hashable], grouping: Grouping) -> tu
     with held_notes():  # The notes below say more.
         check_row_order(table, taken, grouping.series)
     # An index that an export added comes first, and says least.
-    counter = [name for name, each in changes.items() if _share(each == 1) > _MOST][-1:]
-    taking = "the rows are taken as evenly spaced and oldest first, with none missing"
+    counter = [name for name, each in changes.items() if (each == 1).sum() > MOST * len(each)][-1:]
+    taking = "the rows are taken as evenly spaced and oldest first, with none dropped"
+    if len(grouping.ids) == 1:
+        taking += ", in one run (see --id)"
     if counter:
         taking = f"{counter[0]!r} is taken to count the steps"
     note(f"Found no time column, so {taking}. Name the time with --time, or pass --time none.")
@@ -104,10 +107,5 @@ def _require_all(times: Array, name: Hashable) -> Array:
 
 
 def _changes(numbers: Array, grouping: Grouping) -> Array:
-    """From row to row within each run, where there is one."""
-    changes = pd.Series(numbers).groupby(grouping.series).diff().dropna().to_numpy()
-    return changes[changes != 0]
-
-
-def _share(mask: Array) -> float:
-    return float(mask.sum() / max(len(mask), 1))
+    """From row to row within each run."""
+    return pd.Series(numbers).groupby(grouping.series).diff().dropna().to_numpy()
