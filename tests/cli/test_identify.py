@@ -79,6 +79,7 @@ def test_runs_are_told_apart_by_an_id_or_a_pause(tmp_path):
     first, second = tank(0), tank(1)
     both = pd.concat([first.assign(run="a", t=STEPS / 10), second.assign(run="b", t=STEPS / 10)])
     assert_runs(read(both.sort_values("t"), tmp_path, id="run"), first, second)
+    assert_runs(read(both.sample(frac=1, random_state=0), tmp_path, ["t"], "run"), first, second)
     assert_runs(read(both.drop(columns="t"), tmp_path, id="run"), first, second)
     with pytest.raises(ValueError, match=r"share the time 0\.0 in 't'.*--id"):
         read(both, tmp_path)
@@ -135,6 +136,7 @@ def test_without_a_time_the_order_is_taken_with_a_note(tmp_path):
     [
         ({"t": np.random.default_rng(0).exponential(size=N).cumsum()}, "no one step"),
         ({"t": np.where(STEPS < 200, 0.1, 0.12).cumsum()}, "no one step"),
+        ({"t": STEPS % 150 + 0.45 * (STEPS // 150)}, "starts again"),
         ({"t": STEPS // 10}, "too coarse"),
         ({"x": -STEPS / 10}, "newest first"),
         ({"t": np.where(STEPS == 7, np.nan, STEPS / 10)}, "Row 8 has no time"),
