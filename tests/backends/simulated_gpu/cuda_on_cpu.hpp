@@ -1,38 +1,28 @@
-// Just enough of CUDA to run a kernel on CPU threads, one block at a time.
-#include <barrier>
-#include <cmath>
-#include <thread>
-#include <vector>
-
-using std::exp, std::fabs, std::fma, std::sin, std::tanh;
-
+// Just enough of CUDA to compile a kernel for CPU threads. It includes nothing, to compile quickly.
 #define __global__
 #define __device__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #define __align__(bytes)
+
+#define OVERLOAD(name)                                          \
+  inline float name(float z) { return __builtin_##name##f(z); } \
+  inline double name(double z) { return __builtin_##name(z); }
+
+inline namespace device_math {
+OVERLOAD(exp)
+OVERLOAD(fabs)
+OVERLOAD(sin)
+OVERLOAD(tanh)
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+}  // namespace device_math
 
 struct Coordinate {
   unsigned x;
 };
-static thread_local Coordinate threadIdx, blockIdx;
-static Coordinate gridDim;
-static std::barrier<>* block_barrier;
+extern thread_local Coordinate threadIdx, blockIdx;
+extern Coordinate gridDim;
 
-static void __syncthreads() { block_barrier->arrive_and_wait(); }
-
-template <class Kernel>
-void run_grid(unsigned blocks, unsigned threads, Kernel kernel) {
-  std::barrier<> barrier(threads);
-  block_barrier = &barrier;
-  gridDim.x = blocks;
-  std::vector<std::jthread> running;
-  for (unsigned thread = 0; thread < threads; ++thread) {
-    running.emplace_back([=] {
-      for (threadIdx.x = thread, blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-        kernel();
-        __syncthreads();
-      }
-    });
-  }
-}
+void __syncthreads();
+void run_grid(unsigned blocks, unsigned threads, bool flushes, void (*kernel)(void*), void* data);

@@ -1,97 +1,37 @@
-"""A stand-in for CuPy that runs fastcast's CUDA source on the CPU.
+"""A stand-in for CuPy 14 that runs fastcast's CUDA source on the CPU, and refuses what CuPy does.
 
-It checks indexing, barriers and the Python around the kernels. It says nothing of streams, of
-speed, or of how the real CuPy behaves.
+Its arrays are not NumPy's, and each lies on one of two devices. Work is done at once, but memory
+that one stream wrote cannot be used on another until the first is synchronised. It says nothing of
+speed, of warps, or of the accuracy of CUDA's mathematical functions.
 """
 
-import ctypes
-import subprocess
-import tempfile
-from contextlib import nullcontext
-from pathlib import Path
-from types import SimpleNamespace
-from typing import ClassVar
-
 import numpy as np
-from numpy import argmin, isfinite, may_share_memory  # noqa: F401
+
+from cupy import cuda
+from cupy._array import asarray, asnumpy, created, from_dlpack, may_share_memory, ndarray, read
+from cupy._kernel import RawKernel
+
+__all__ = ["RawKernel", "asarray", "asnumpy", "cuda", "from_dlpack", "may_share_memory", "ndarray"]
 
 
-class ndarray(np.ndarray):
-    def __dlpack_device__(self):
-        return 2, 0
-
-    def set(self, host, stream):
-        self[...] = host
-
-    def get(self, stream=None, out=None, blocking=True):
-        if out is None:
-            return np.array(self)
-        out[...] = self
-        return out
-
-
-def asarray(values):
-    return np.array(values).view(ndarray)
-
-
-def empty(shape, dtype):
-    return asarray(np.full(shape, np.nan, dtype))
+def empty(shape, dtype=float):
+    """Every byte is 255, which is NaN in a float."""
+    values = np.empty(shape, dtype)
+    values.reshape(-1).view(np.uint8)[:] = 255
+    return created(values)
 
 
 def zeros(shape, dtype=float):
-    return asarray(np.zeros(shape, dtype))
+    return created(np.zeros(shape, dtype))
 
 
-def ones(shape):
-    return asarray(np.ones(shape))
+def ones(shape, dtype=float):
+    return created(np.ones(shape, dtype))
 
 
-asnumpy = np.array
+def isfinite(array):
+    return created(np.isfinite(read(array)))
 
 
-class _Handle(nullcontext):
-    id = 0
-
-    def __init__(self, *arguments, **options):
-        super().__init__()
-
-    def synchronize(self):
-        pass
-
-
-cuda = SimpleNamespace(
-    Device=_Handle,
-    Stream=_Handle,
-    get_current_stream=_Handle,
-    runtime=SimpleNamespace(getDeviceCount=lambda: 1),
-)
-
-_LAUNCH = """
-extern "C" void launch(Index blocks, Index threads, Real* x, Index row, Index column, Real* out,
-                       Index step, Index rows, Real* scaling, Real* w, int* table, int* failed) {
-  run_grid(blocks, threads,
-           [=] { NAME(x, row, column, out, step, rows, scaling, w, table, failed); });
-}
-"""
-
-
-class RawKernel:
-    _libraries: ClassVar = {}
-
-    def __init__(self, source, name, options):
-        if source not in self._libraries:
-            shim = Path(__file__).parents[1] / "cuda_on_cpu.hpp"
-            with tempfile.NamedTemporaryFile(suffix=".so") as library:
-                command = ["c++", "-std=c++20", "-shared", "-fPIC", "-pthread", "-include", shim]
-                text = source + _LAUNCH.replace("NAME", name)
-                subprocess.run(
-                    [*command, "-xc++", "-", "-o", library.name], input=text, text=True, check=True
-                )
-                self._libraries[source] = ctypes.CDLL(library.name)
-        self._launch = self._libraries[source].launch
-
-    def __call__(self, grid, block, arguments):
-        # Two blocks at most, so that each must stride over several tiles.
-        values = min(grid[0], 2), block[0], *arguments
-        assert all(isinstance(each, ndarray | int | np.int64) for each in values)
-        self._launch(*(each.ctypes if np.ndim(each) else ctypes.c_int64(each) for each in values))
+def argmin(array):
+    return created(np.argmin(read(array)))

@@ -1,0 +1,39 @@
+// Runs a kernel on CPU threads, one block at a time.
+#include "cuda_on_cpu.hpp"
+
+#include <barrier>
+#include <thread>
+#include <vector>
+
+thread_local Coordinate threadIdx, blockIdx;
+Coordinate gridDim;
+static std::barrier<>* block_barrier;
+
+void __syncthreads() { block_barrier->arrive_and_wait(); }
+
+// CuPy compiles with -ftz=true, under which subnormal floats, but not doubles, count as zero.
+static void flush_subnormals() {
+#ifdef __SSE__
+  __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() | 0x8040);
+#else
+  unsigned long control;
+  asm volatile("mrs %0, fpcr" : "=r"(control));
+  asm volatile("msr fpcr, %0" : : "r"(control | 1 << 24));
+#endif
+}
+
+void run_grid(unsigned blocks, unsigned threads, bool flushes, void (*kernel)(void*), void* data) {
+  std::barrier<> barrier(threads);
+  block_barrier = &barrier;
+  gridDim.x = blocks;
+  std::vector<std::jthread> running;
+  for (unsigned thread = 0; thread < threads; ++thread) {
+    running.emplace_back([=] {
+      if (flushes) flush_subnormals();
+      for (threadIdx.x = thread, blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
+        kernel(data);
+        __syncthreads();
+      }
+    });
+  }
+}
