@@ -6,7 +6,7 @@ import fastcast as fc
 
 # Not guarded: without the extension the whole suite must fail, not shrink.
 from fastcast import _core
-from tests.support import require_gpu
+from tests.backends.cuda.card import require_cuda_backend, send_small_work_to_the_gpu
 
 settings.register_profile(
     "seeded",
@@ -21,16 +21,21 @@ settings.load_profile("seeded")
 NATIVE = [f"native-{isa}" for isa in _core.instruction_sets()]
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and skips only if there is none")
+
+
 def _using(spec):
     name, _, isa = spec.partition("-")
-    if name == "cuda":
-        require_gpu()
     with fc.use_backend(name, isa=isa or None):
         yield name
 
 
-@pytest.fixture(params=[*NATIVE, "numba", "cuda", "reference"])
-def backend(request):
+@pytest.fixture(params=[*NATIVE, "numba", pytest.param("cuda", marks=pytest.mark.gpu), "reference"])
+def backend(request, monkeypatch):
+    if request.param == "cuda":
+        require_cuda_backend()
+        send_small_work_to_the_gpu(monkeypatch)
     yield from _using(request.param)
 
 

@@ -1,12 +1,13 @@
-// Compiled at run time for one plan. fastcast/backends/cuda/programs.py defines REAL, THREADS,
-// INPUTS, FEATURES, DEGREE, STEMS, NODES, OUTPUTS, ACTIVATION and TILE before this text.
+// Compiled at run time for one plan. fastcast/backends/cuda/programs.py defines REAL, THREADS, TILE
+// and the plan's sizes, such as INPUTS and NODES, before this text.
 
 using Real = REAL;
 using Index = long long;
 
-// Every kernel takes the same arguments. Strides count elements.
+// Every kernel takes the same arguments. Strides count elements. Asking for only one block on a
+// multiprocessor stops the compiler from spilling registers to make room for more.
 #define KERNEL(name)                                                                        \
-  extern "C" __global__ void __launch_bounds__(THREADS)                                     \
+  extern "C" __global__ void __launch_bounds__(THREADS, 1)                                  \
       name(const Real* __restrict__ x, Index x_row, Index x_column, Real* __restrict__ out, \
            Index out_row, Index rows, const Real* __restrict__ scaling,                     \
            const Real* __restrict__ weights, const int* __restrict__ table, int* failed)
@@ -34,6 +35,7 @@ template <int RowStep>
 __device__ inline void stage(Real* tile, const Real* x, Index x_row, Index x_column, int count,
                              const Real* scaling) {
   __syncthreads();
+#pragma unroll 4
   for (int at = threadIdx.x; at < TILE * INPUTS; at += THREADS) {
     const int i = at / INPUTS, j = at % INPUTS;
     tile[i * RowStep + j] = i < count ? scaled(x[i * x_row + j * x_column], scaling, j) : Real(0);

@@ -7,9 +7,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from fastcast.backends.protocol import Backend
-from fastcast.support.checks import one_of
+from fastcast.support.checks import is_on_gpu, one_of
 
 _CLASSES = {
     "native": "NativeBackend",
@@ -66,3 +67,14 @@ def use_backend(name: str, *, isa: str | None = None) -> Iterator[None]:
         yield
     finally:
         chosen_backend.reset(token)
+
+
+@contextmanager
+def on_device_of(X: Any) -> Iterator[None]:
+    """Runs the block on the GPU that holds X. For a host array, it changes nothing."""
+    if not is_on_gpu(X):
+        yield
+        return
+    gpu: Any = named_backend("cuda")
+    with use_backend("cuda"), gpu.device_of(X):
+        yield

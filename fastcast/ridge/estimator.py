@@ -1,14 +1,15 @@
 """The scikit-learn estimator for ridge regression on expanded features."""
 
-from contextlib import nullcontext
 from copy import copy
 from dataclasses import fields, is_dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
 
-from fastcast.backends import RowEvaluator, use_backend
+from fastcast.backends import RowEvaluator
+from fastcast.backends.selection import on_device_of
 from fastcast.features.base import FeatureMap, expansion_of
 from fastcast.modelfile.estimator import RowEstimator
 from fastcast.modelfile.registry import cannot_learn, expect
@@ -63,7 +64,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         matrix = self._training_matrix(X)
         rows, flat = training_rows(matrix, y, sample_weight)
         features = self._feature_plan(rows, matrix.shape[1])
-        with use_backend("cuda") if checks.is_on_gpu(X) else nullcontext():
+        with on_device_of(X):
             fit = fit_readout(features, rows, candidates, self.fit_intercept)
         self._remember_columns(X, matrix)
         return self._adopt(fit, flat, _target_names(y, rows.n_targets))
@@ -138,9 +139,18 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         if out is None:
             return self._evaluator.run(X).ravel()
         if getattr(out, "shape", None) != np.shape(X)[:1]:
-            checks.require_out(out, np.shape(X)[:1], checks.as_floats(X, "X").dtype)
+            require = checks.require_shape if checks.is_on_gpu(out) else checks.require_out
+            require(out, np.shape(X)[:1], checks.as_floats(X, "X").dtype)
         self._evaluator.run(X, out[:, None])
         return out
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination of the predictions. Any argument may lie on a GPU."""
+        y, predicted, weight = (
+            checks.as_numbers(each, "y") if checks.is_on_gpu(each) else each
+            for each in (y, self.predict(X), sample_weight)
+        )
+        return r2_score(y, predicted, sample_weight=weight)
 
     @property
     def coef_(self) -> Array:

@@ -47,9 +47,10 @@ def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     """Returns the factor, and the centred Gram matrix that it was computed from."""
     backend = current_backend()
     gram = backend.gram_sum(plan.n_outputs + rows.n_targets + 1)
+    to_gpu = backend.uploader(plan, rows.count) if hasattr(backend, "uploader") else None
     shift, count = None, 0.0
     with np.errstate(over="ignore", invalid="ignore"):
-        for _, (features, y, weight) in _expanded(plan, rows, getattr(backend, "to_device", None)):
+        for _, (features, y, weight) in _expanded(plan, rows, to_gpu):
             if shift is None:
                 shift = np.append(_approximate_mean(features, weight), _approximate_mean(y, weight))
             root_weight = None if weight is None else np.sqrt(weight)

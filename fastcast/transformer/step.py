@@ -58,6 +58,7 @@ class Step:
             capturable=self.on_cuda,
         )
         self._graph: torch.cuda.CUDAGraph | None = None
+        self._side: torch.cuda.Stream | None = None
         self._static: list[Tensor] = []
         self._batch_size, self._warmed = recipe.batch_size, 0
 
@@ -69,7 +70,11 @@ class Step:
         if self._graph is None:
             self._static, self._graph = [each.clone() for each in batch], torch.cuda.CUDAGraph()
             self.optimizer.zero_grad()
-            with torch.cuda.graph(self._graph):
+            # torch's default is one stream for the process, on the first GPU that captured. By
+            # default, too, any other thread's use of a GPU would spoil the capture.
+            with torch.cuda.graph(
+                self._graph, stream=self._side, capture_error_mode="thread_local"
+            ):
                 self._static_loss = self._eager(*self._static)
             # The graph writes to these tensors, so they must outlive any later eager step.
             self._static_gradients = [each.grad for each in self.module.parameters()]
@@ -88,7 +93,8 @@ class Step:
     def _warm_up(self, *batch: Tensor) -> Tensor:
         """Runs a step on a side stream, to create the lazy state that graph capture needs."""
         self._warmed += 1
-        main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+        main = torch.cuda.current_stream(self.rate.device)
+        side = self._side = self._side or torch.cuda.Stream(self.rate.device)
         side.wait_stream(main)
         with torch.cuda.stream(side):
             loss = self._eager(*batch)

@@ -1,31 +1,24 @@
 """CUDA kernels, compiled at run time through CuPy."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from fastcast.backends.cuda.placement import is_worth_sending, runs_on_gpu, work_of_a_row
 from fastcast.backends.evaluator import RowEvaluator
-from fastcast.backends.protocol import (
-    Engine,
-    GramSum,
-    RowKernel,
-    TransformerKernel,
-    TransitionKernels,
-    WindowKernels,
-)
+from fastcast.backends.protocol import GramSum, RowKernel
 from fastcast.backends.selection import cpu_backend
-from fastcast.plans.factor import RlsStart
-from fastcast.plans.learning import FilterStart
-from fastcast.plans.rows import RowPlan, SparsePolynomial
-from fastcast.plans.transformer import TransformerPlan
-from fastcast.plans.transition import Transition
-from fastcast.support.checks import import_extra
+from fastcast.plans.rows import RowPlan
+from fastcast.support.checks import Array, import_extra
 
 
 class CudaBackend:
+    """Runs row plans and Gram sums on the GPU, and hands all else to the CPU's back end."""
+
     name = "cuda"
 
     def __init__(self) -> None:
@@ -37,37 +30,40 @@ class CudaBackend:
                 f"The CUDA back end finds no usable GPU ({error}). Check the driver with "
                 "nvidia-smi, or use the native back end."
             ) from error
-        from fastcast.backends.cuda import kernels, transfer
+        from fastcast.backends.cuda import kernels, staging, transfer
 
-        self._kernels, self._transfer = kernels, transfer
+        self._kernels, self._transfer, self._staging = kernels, transfer, staging.Staging()
         self._by_evaluator: WeakKeyDictionary[RowEvaluator, Any] = WeakKeyDictionary()
 
-    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
-        if isinstance(plan.expansion, SparsePolynomial):
-            return cpu_backend().row_kernel(plan, dtype)
-        kernel_for = self._uploaded(plan)
-        return lambda X, out, threads: self._transfer.stream_through(kernel_for(dtype), X, out)
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(cpu_backend(), name)
 
-    @property
-    def windows(self) -> WindowKernels:
-        """These work on a few cache lines at a time, and stay on the CPU."""
-        return cpu_backend().windows
+    def row_kernel(self, plan: RowPlan, dtype: np.dtype) -> RowKernel:
+        on_cpu = cpu_backend().row_kernel(plan, dtype)
+        if not runs_on_gpu(plan):
+            return on_cpu
+        kernel_for, work = self._uploaded(plan), work_of_a_row(plan)
+
+        def kernel(X: Array, out: Array, threads: int) -> bool:
+            if len(X) and is_worth_sending(len(X) * work):
+                return self._staging.run(kernel_for(dtype), X, out)
+            return on_cpu(X, out, threads)
+
+        return kernel
 
     def gram_sum(self, columns: int) -> GramSum:
-        return self._kernels.GramSum(columns)
+        return self._kernels.GramSum(columns, cpu_backend().gram_sum(columns))
 
-    def transition(self, plan: Transition) -> TransitionKernels:
-        """A step is too small for a GPU."""
-        return cpu_backend().transition(plan)
+    def uploader(self, plan: RowPlan, rows: int) -> Callable[[Array], Any] | None:
+        """What takes a fit's rows to the GPU, if their features should be made and summed there."""
+        work = rows * (work_of_a_row(plan) + plan.n_outputs**2)
+        fits = plan.expansion.has_kernel and runs_on_gpu(plan)
+        return self._cupy.asarray if fits and is_worth_sending(work) else None
 
-    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
-        return cpu_backend().engine(plan, rls, filter)
-
-    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
-        raise ValueError(
-            "The CUDA back end does not score Transformers. Move the model's module_ to the GPU "
-            "and pass engine='torch', or use the native back end."
-        )
+    def device_of(self, X: Any) -> AbstractContextManager[Any]:
+        return self._transfer.device_of(X)
 
     def run_on_device(self, evaluator: RowEvaluator, X: Any, out: Any, first_row: int) -> Any:
         if evaluator not in self._by_evaluator:
@@ -75,9 +71,6 @@ class CudaBackend:
         return self._transfer.run_on_device(
             evaluator, self._by_evaluator[evaluator], X, out, first_row
         )
-
-    def to_device(self, values: Any) -> Any:
-        return self._cupy.asarray(values)
 
     def _uploaded(self, plan: RowPlan) -> Callable[[np.dtype], Any]:
         """Uploads the weights once for each GPU and dtype."""

@@ -7,8 +7,12 @@ import cupy
 import numpy as np
 from cupy import cublas
 
+from fastcast.backends import protocol
 from fastcast.backends.cuda import programs
+from fastcast.backends.cuda.placement import is_worth_sending, runs_on_gpu
 from fastcast.backends.operands import hidden_layer
+from fastcast.backends.selection import cpu_backend
+from fastcast.backends.threads import get_num_threads
 from fastcast.plans.rows import ELM, Polynomial, RowPlan
 from fastcast.support.indexing import slices
 
@@ -21,6 +25,8 @@ _BLOCK_BYTES = 2**25
 
 
 def device_kernel(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
+    if not runs_on_gpu(plan):
+        return _through_host(plan, dtype)
     program = programs.fused(plan, dtype)
     kernel = _launcher(program) if program else _in_blocks(plan, dtype)
     cupy.cuda.get_current_stream().synchronize()  # the weights may next be read on another stream
@@ -95,12 +101,32 @@ def _hidden_kernel(elm: ELM, dtype: np.dtype) -> DeviceKernel:
     return layer
 
 
+def _through_host(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
+    on_cpu = cpu_backend().row_kernel(plan, dtype)
+
+    def kernel(X: Any, out: Any, failed: Any) -> None:
+        result = np.empty(out.shape, dtype)
+        if not on_cpu(X.get(), result, get_num_threads()):
+            failed[0] = 1
+        out[...] = cupy.asarray(result)
+
+    return kernel
+
+
 class GramSum:
-    def __init__(self, columns: int) -> None:
-        self._sum = cupy.zeros((columns, columns))
+    """Sums large blocks, and those that are there already, on the GPU, and the rest `on_cpu`."""
+
+    def __init__(self, columns: int, on_cpu: protocol.GramSum) -> None:
+        self._columns, self._on_cpu = columns, on_cpu
+        self._sum: Any = None
 
     def add(self, left: Any, right: Any, shift: Any, root_weight: Any, threads: int) -> None:
-        Z = cupy.ones((len(left), len(self._sum)))
+        if isinstance(left, np.ndarray) and not is_worth_sending(len(left) * self._columns**2):
+            self._on_cpu.add(left, right, shift, root_weight, threads)
+            return
+        if self._sum is None:
+            self._sum = cupy.zeros((self._columns, self._columns))
+        Z = cupy.ones((len(left), self._columns))
         Z[:, : left.shape[1]], Z[:, left.shape[1] : -1] = cupy.asarray(left), cupy.asarray(right)
         Z[:, :-1] -= cupy.asarray(shift)
         if root_weight is not None:
@@ -108,4 +134,5 @@ class GramSum:
         cublas.gemm("T", "N", Z, Z, self._sum, beta=1.0)
 
     def total(self) -> Any:
-        return cupy.asnumpy(self._sum)
+        total = self._on_cpu.total()
+        return total if self._sum is None else total + self._sum.get()

@@ -1,5 +1,6 @@
 """Builds the CUDA source and constants for a plan. This needs no GPU."""
 
+import math
 from dataclasses import dataclass, field
 from importlib.resources import files
 from pathlib import Path
@@ -11,10 +12,21 @@ from fastcast.plans import monomials
 from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.support.checks import Array
 
-_SHARED_BYTES = 48 * 1024
+_SHARED_BYTES, _WARP = 48 * 1024, 32
 # Larger rows spill out of registers, so they go through cuBLAS instead.
 _MOST_FUSED_INPUTS, _MOST_FUSED_OUTPUTS = 44, 16
-_SCORING_THREADS, _FILLING_THREADS = 128, 256
+_SCORING_THREADS, _FILLING_THREADS = 64, 256
+# Past this, a block's product should take cuBLAS longer than Python takes to launch it.
+_MOST_TILED_INPUTS = 512
+# In an ELM's score, a thread's products fill 64 registers, and each value that it reads from shared
+# memory serves at least four of them. With more bytes of totals in a row, it takes half the rows.
+_LANE_ROWS, _WARP_NODE_BYTES, _TOTAL_BYTES = 4, 64, 32
+# Fewer warps would be slow to fill a tile. With more, an H100's multiprocessor would have registers
+# for only one block, and would idle while that block reads global memory.
+_FEWEST_WARPS, _MOST_WARPS = 4, 6
+# In a polynomial's score, a thread takes as many rows as these bounds on its registers and on the
+# block's shared memory allow, up to _LANE_ROWS.
+_POLYNOMIAL_TOTAL_BYTES, _POLYNOMIAL_TILE_BYTES = 128, 2**15
 _SIZES = "INPUTS", "FEATURES", "DEGREE", "STEMS", "NODES", "OUTPUTS", "ACTIVATION"
 
 
@@ -47,13 +59,17 @@ def _read(name: str) -> str:
 
 def fused(plan: RowPlan, dtype: np.dtype) -> Program | None:
     """Returns the whole plan as one kernel, or None if cuBLAS should be faster."""
-    expansion, many_outputs = plan.expansion, plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS
-    fusable = expansion.has_kernel and plan.n_inputs <= _MOST_FUSED_INPUTS and not many_outputs
-    if not isinstance(expansion, Polynomial):
-        return _elm(plan, hidden_layer(expansion), dtype) if fusable else None
-    if not plan.readout:
+    expansion, is_narrow = plan.expansion, plan.n_inputs <= _MOST_FUSED_INPUTS
+    if isinstance(expansion, Polynomial) and not plan.readout:
         return polynomial_transform(plan, expansion, dtype)
-    return _polynomial_score(plan, expansion, dtype) if fusable else None
+    if not expansion.has_kernel or (plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS):
+        return None
+    if isinstance(expansion, Polynomial):
+        return _polynomial_score(plan, expansion, dtype) if is_narrow else None
+    elm = hidden_layer(expansion)
+    if plan.readout:
+        return _elm_score(plan, elm, dtype) if plan.n_inputs <= _MOST_TILED_INPUTS else None
+    return _elm_transform(plan, elm, dtype) if is_narrow else None
 
 
 def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) -> Program:
@@ -84,20 +100,51 @@ def _polynomial_score(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) ->
         "OUTPUTS": plan.n_outputs,
     }
     constants = scaling_rows(plan, dtype), readout_rows(plan, dtype), table
-    return Program("polynomial_score", _SCORING_THREADS, _SCORING_THREADS, sizes, *constants)
+    by_registers = _POLYNOMIAL_TOTAL_BYTES // plan.n_outputs
+    by_tile = _POLYNOMIAL_TILE_BYTES // (_SCORING_THREADS * (plan.n_inputs + 2))
+    tile = _SCORING_THREADS * min(_LANE_ROWS, min(by_registers, by_tile) // dtype.itemsize)
+    return Program("polynomial_score", _SCORING_THREADS, tile, sizes, *constants)
 
 
-def _elm(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
-    layer, scaling = np.vstack([elm.bias, elm.weights]), scaling_rows(plan, dtype)
+def _elm_transform(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
+    layer = np.vstack([elm.bias, elm.weights]).astype(dtype, order="C")
+    threads = int(np.clip(-(-len(elm.bias) // _WARP) * _WARP, _WARP, _FILLING_THREADS))
+    return Program("elm_transform", threads, 64, _elm_sizes(elm), scaling_rows(plan, dtype), layer)
+
+
+def _elm_sizes(elm: ELM) -> dict[str, int]:
     activation = ACTIVATIONS.index(str(elm.activation))
-    sizes = {"INPUTS": plan.n_inputs, "NODES": len(elm.bias), "ACTIVATION": activation}
-    if not plan.readout:
-        threads = int(np.clip(-(-len(elm.bias) // 32) * 32, 32, _FILLING_THREADS))
-        return Program("elm_transform", threads, 64, sizes, scaling, layer.astype(dtype, order="C"))
-    linear, nonlinear = np.split(readout_rows(plan, dtype), [1 + plan.n_inputs])
-    weights = np.append(linear, np.hstack([layer.T, nonlinear])).astype(dtype)
-    sizes["OUTPUTS"] = plan.n_outputs
-    return Program("elm_score", _SCORING_THREADS, _SCORING_THREADS, sizes, scaling, weights)
+    return {"INPUTS": elm.n_inputs, "NODES": len(elm.bias), "ACTIVATION": activation}
+
+
+def _elm_score(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
+    n, outputs, nodes = plan.n_inputs, plan.n_outputs, len(elm.bias) + plan.n_outputs
+    warp_nodes = _WARP_NODE_BYTES // dtype.itemsize
+    warps = max(_FEWEST_WARPS, _even_share(-(-nodes // warp_nodes), _MOST_WARPS))
+    lane_rows = _LANE_ROWS if outputs * dtype.itemsize <= _TOTAL_BYTES else _LANE_ROWS // 2
+    tile, width = _WARP * lane_rows, warps * warp_nodes
+    # Shared memory holds `depth` inputs and a pad for each row, and for each node its weights of
+    # those inputs, its bias and its readout.
+    room = _SHARED_BYTES // dtype.itemsize - tile - (1 + outputs) * width
+    depth = _even_share(n, min(_WARP, room // (tile + width)))
+    intercept, linear, readout = np.split(plan.readout_rows(), [1, 1 + n])
+    columns = np.block(
+        [
+            [elm.weights, linear],
+            [np.zeros((-n % depth, nodes))],
+            [elm.bias[None], intercept],
+            [readout.T, np.eye(outputs)],
+        ]
+    )
+    passes = np.pad(columns, [(0, 0), (0, -nodes % width)]).reshape(len(columns), -1, width)
+    weights = passes.swapaxes(0, 1).astype(dtype, order="C")
+    sizes = _elm_sizes(elm) | {"OUTPUTS": outputs, "DEPTH": depth, "WARP_NODES": warp_nodes}
+    return Program("elm_score", _WARP * warps, tile, sizes, scaling_rows(plan, dtype), weights)
+
+
+def _even_share(count: int, most: int) -> int:
+    """The size of the fewest equal parts, none above `most`, that cover `count`."""
+    return math.ceil(count / math.ceil(count / most))
 
 
 def _factors(polynomial: Polynomial) -> Array:

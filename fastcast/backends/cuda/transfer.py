@@ -1,4 +1,4 @@
-"""Passes GPU arrays to a kernel in place, and host arrays in chunks of pinned memory."""
+"""Passes GPU arrays to a kernel in place."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,22 +6,22 @@ from types import SimpleNamespace
 from typing import Any
 
 import cupy
-import cupyx
 import numpy as np
 
 from fastcast.backends.cuda.kernels import DeviceKernel
 from fastcast.backends.evaluator import RowEvaluator
 from fastcast.support import checks
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
 
-_CHUNK_BYTES = 2**26
+
+def device_of(X: Any) -> Any:
+    return cupy.cuda.Device(X.__dlpack_device__()[1])
 
 
 @contextmanager
 def _on_stream_of(X: Any) -> Iterator[None]:
     """Selects the device and stream of X, so that our work is ordered with the caller's."""
-    with cupy.cuda.Device(X.__dlpack_device__()[1]):
+    with device_of(X):
         if not hasattr(X, "detach"):
             yield
             return
@@ -79,7 +79,7 @@ def _allocate(like: Any, shape: tuple[int, int], dtype: np.dtype) -> Any:
         return cupy.empty(shape, dtype)
     import torch
 
-    return torch.empty(shape, dtype=getattr(torch, dtype.name), device=like.device)
+    return like.new_empty(shape, dtype=getattr(torch, dtype.name))
 
 
 def _checked_out(out: Any, x: Any, shape: tuple[int, int]) -> Any:
@@ -87,43 +87,16 @@ def _checked_out(out: Any, x: Any, shape: tuple[int, int]) -> Any:
         raise TypeError("out must be an array on the same GPU as X.")
     target = _view(out)
     checks.require_shape(target, shape, x.dtype)
-    if cupy.may_share_memory(target, x):
+    if len(x) and np.shares_memory(_addresses(target), _addresses(x)):
         raise ValueError(checks.OVERLAP)
     return out
 
 
-def stream_through(kernel: DeviceKernel, X: Array, out: Array) -> bool:
-    """Two streams take turns, so that one chunk is copied while the other is computed."""
-    step = max(1, _CHUNK_BYTES // (X.itemsize * (X.shape[1] + out.shape[1])))
-    parts = list(slices(len(X), step))
-    buffers = [_StreamBuffers(min(step, len(X)), X, out) for _ in parts[:2]]
-    for turn, part in enumerate(parts):
-        buffers[turn % 2].collect()
-        buffers[turn % 2].start(kernel, X[part], out[part])
-    for each in buffers:
-        each.collect()
-    return not any(each.failed[0] for each in buffers)
+def _addresses(array: Any) -> Array:
+    """An array at the same addresses, for NumPy to compare. Reading or printing it would crash.
 
-
-class _StreamBuffers:
-    def __init__(self, rows: int, X: Array, out: Array) -> None:
-        self._stream, self._pending = cupy.cuda.Stream(non_blocking=True), out[:0]
-        shapes = [(rows, each.shape[1]) for each in (X, out)]
-        self._pinned = [cupyx.empty_pinned(shape, X.dtype) for shape in shapes]
-        with self._stream:
-            self._device = [cupy.empty(shape, X.dtype) for shape in shapes]
-            self.failed = cupy.zeros(1, np.int32)
-
-    def start(self, kernel: DeviceKernel, X: Array, out: Array) -> None:
-        x_pinned, out_pinned = (each[: len(X)] for each in self._pinned)
-        x, result = (each[: len(X)] for each in self._device)
-        x_pinned[...], self._pending = X, out
-        with self._stream:
-            x.set(x_pinned, self._stream)
-            kernel(x, result, self.failed)
-            result.get(self._stream, out=out_pinned, blocking=False)
-
-    def collect(self) -> None:
-        self._stream.synchronize()
-        self._pending[...] = self._pinned[1][: len(self._pending)]
-        self._pending = self._pending[:0]
+    CuPy's own test takes any two DLPack imports that start at different addresses to be apart.
+    """
+    layout = {"shape": array.shape, "strides": array.strides, "typestr": array.dtype.str}
+    interface = layout | {"data": (array.data.ptr, True), "version": 3}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
