@@ -9,8 +9,8 @@ import fastcast as fc
 from fastcast.backends import RowEvaluator, current_backend, reference
 from fastcast.backends.protocol import Backend
 from fastcast.backends.selection import cpu_backend
-from tests.backends.cuda.conftest import simulated_tensor
 from tests.backends.cuda.plans import PLANS, WITHOUT_KERNELS
+from tests.backends.cuda.stand_in import simulated_tensor
 from tests.support import assert_close, driven_plant, load_table, tiny_transformer
 
 

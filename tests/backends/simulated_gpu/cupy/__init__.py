@@ -5,6 +5,8 @@ that one stream wrote cannot be used on another until the first is synchronised.
 speed, of warps, or of the accuracy of CUDA's mathematical functions.
 """
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from cupy import cuda
@@ -35,3 +37,10 @@ def isfinite(array):
 
 def argmin(array):
     return created(np.argmin(read(array)))
+
+
+def get_default_memory_pool():
+    """This pool reuses nothing, and frees nothing."""
+    return SimpleNamespace(
+        total_bytes=lambda: cuda.record.allocated_bytes, free_all_blocks=lambda: None
+    )

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from cupy.cuda import Device, get_current_stream
+from cupy.cuda import Device, get_current_stream, record
 
 DLPACK_CUDA = 2
 
@@ -36,6 +36,7 @@ def read(array, writes=False):
 
 def created(values):
     values = np.asarray(values)
+    record.allocated_bytes += values.nbytes
     array = ndarray(values, Memory(values, Device().id))
     read(array, writes=True)
     return array

@@ -8,7 +8,7 @@ DEVICES = 2
 runtime = SimpleNamespace(getDeviceCount=lambda: DEVICES)
 
 # Not CuPy's. A launch is (kernel, device, stream pointer).
-record = SimpleNamespace(streams=0, pinned=0, launches=[])
+record = SimpleNamespace(streams=0, pinned=0, allocated_bytes=0, launches=[])
 
 
 class _Current(threading.local):
