@@ -67,7 +67,9 @@ def build(folder: Path, deadline: float) -> Step:
     if step["status"] == "passed" and not extensions:
         return step | {"status": "failed", "log": "The C++ extension did not compile."}
     for extension in extensions:
-        shutil.move(extension, ROOT / "fastcast" / extension.name)
+        # Writing over the old file would crash any process that has loaded it.
+        (ROOT / "fastcast" / extension.name).unlink(missing_ok=True)
+        shutil.move(extension, ROOT / "fastcast")
     return step
 
 

@@ -61,10 +61,10 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         In choosing alpha, a whole-number weight counts as so many rows, and any other as one.
         """
         candidates = alpha_candidates(self.alpha)
-        matrix = self._training_matrix(X)
-        rows, flat = training_rows(matrix, y, sample_weight)
-        features = self._feature_plan(rows, matrix.shape[1])
         with on_device_of(X):
+            matrix = self._training_matrix(X)
+            rows, flat = training_rows(matrix, y, sample_weight)
+            features = self._feature_plan(rows, matrix.shape[1])
             fit = fit_readout(features, rows, candidates, self.fit_intercept)
         self._remember_columns(X, matrix)
         return self._adopt(fit, flat, _target_names(y, rows.n_targets))
@@ -146,10 +146,11 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The coefficient of determination of the predictions. Any argument may lie on a GPU."""
-        y, predicted, weight = (
-            checks.as_numbers(each, "y") if checks.is_on_gpu(each) else each
-            for each in (y, self.predict(X), sample_weight)
-        )
+        with on_device_of(X):
+            y, predicted, weight = (
+                checks.as_numbers(each, "y") if checks.is_on_gpu(each) else each
+                for each in (y, self.predict(X), sample_weight)
+            )
         return r2_score(y, predicted, sample_weight=weight)
 
     @property

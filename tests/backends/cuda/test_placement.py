@@ -61,8 +61,10 @@ def test_a_fit_runs_on_the_device_of_its_input(simulated, record, small_work_too
     X = rng.normal(size=(50, 3))
     with simulated.cuda.Device(1):
         given = simulated.asarray(X)
-    fc.FeatureRidge(fc.PolynomialFeatures(), 0.1).fit(given, np.sin(X))
-    assert {launch[:2] for launch in record.launches} == {("polynomial_transform", 1), ("gemm", 1)}
+    with simulated.cuda.Stream():  # of device 0
+        fc.FeatureRidge(fc.PolynomialFeatures(), 0.1).fit(given, given).score(given, given)
+    kernels = "polynomial_transform", "gemm", "polynomial_score"
+    assert [launch[:2] for launch in record.launches] == [(name, 1) for name in kernels]
 
 
 def test_streams_and_pinned_memory_are_kept(record, small_work_too, rng):

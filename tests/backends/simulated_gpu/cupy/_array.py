@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from cupy.cuda import Device, get_current_stream, record
+from cupy.cuda import Device, Stream, get_current_stream, record
 
 DLPACK_CUDA = 2
 
@@ -119,8 +119,10 @@ class ndarray(NDArrayOperatorsMixin):
 
     def get(self, stream=None, order="C", out=None, blocking=True):
         """`out` holds rubbish until the stream is synchronised."""
-        with self.device:
-            stream = stream or get_current_stream()
+        stream = stream or get_current_stream()
+        if not stream.ptr:  # only the default stream serves every device
+            with self.device:
+                stream = Stream(null=True)
         self._memory.use(stream)
         values = self._values.copy()
         if out is None:
