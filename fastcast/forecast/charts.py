@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcast.forecast.evaluation.layout import Layout, clock, percentages
 from fastcast.report import forecasts
-from fastcast.report.forecasts import Band, Chart, Line
+from fastcast.report.forecasts import Band, Chart, Line, Reasons
 from fastcast.report.plots import MOST_PANELS, Figure
 from fastcast.series.frames import Table
 from fastcast.series.ids import match_ids
@@ -50,6 +50,24 @@ def forecast_figure(
     return forecasts.forecast_figure(charts)
 
 
+def explanation_figure(schema: Schema, table: Table) -> Figure:
+    """Of what `explain` returned, or of some of its rows."""
+    names = [name for name in ("calendar", "holidays", *schema.covariate_names) if table.has(name)]
+    ticks, targets, charts = _ticks(schema, table), table.column("target").to_numpy(), []
+    for label, target, rows in _subjects(schema, table, None):
+        if not len(rows := rows[targets[rows] == str(target)]):
+            continue
+        times = clock(schema.axis, ticks[rows])
+        baseline, *effects = (
+            Line(str(name), times, table.numbers(name)[rows])
+            for name in dict.fromkeys(["baseline", *names])
+        )
+        charts.append(Reasons(_title(schema, label), str(target), baseline, effects))
+        if len(charts) == MOST_PANELS // 2:
+            break
+    return forecasts.explanation_figure(charts)
+
+
 def backtest_figure(
     schema: Schema,
     table: Table,
@@ -78,7 +96,7 @@ def backtest_figure(
     return forecasts.backtest_figure(charts, errors, measure.upper())
 
 
-def _subjects(schema: Schema, table: Table, most: int) -> Iterator[tuple[Array, Any, Array]]:
+def _subjects(schema: Schema, table: Table, most: int | None) -> Iterator[tuple[Array, Any, Array]]:
     """For each of the first charts: its id, in an array of one; its target; and its rows."""
     grouping, _ = read_ids(table, schema.id)
     for code, target in islice(product(dict.fromkeys(grouping.codes), schema.targets), most):
@@ -108,9 +126,12 @@ def _chart(
         name, width = f"{low}% to {high}%", float(high) - float(low)
         bands.append(Band(name, width, values(f"_q{low}"), values(f"_q{high}")))
     lines = [Line(f"{each}% quantile", times, values(f"_q{each}")) for each in quantiles]
-    title = "" if schema.id is None else f"{schema.id} {label[0]}"
     mean = Line("forecast", times, table.numbers(target)[rows])
-    return Chart(title, str(target), truth, mean, bands, lines)
+    return Chart(_title(schema, label), str(target), truth, mean, bands, lines)
+
+
+def _title(schema: Schema, label: Array) -> str:
+    return "" if schema.id is None else f"{schema.id} {label[0]}"
 
 
 def _ticks(schema: Schema, table: Table) -> Array:

@@ -219,17 +219,18 @@ class FittedForecaster:
         return forecast_by_clock(self.ensemble.forecast, panel, origins, self.schema.axis, task)
 
     def plot(self, forecast: Any, history: Any) -> Any:
-        from fastcast.forecast.charts import forecast_figure, history_rows_shown
+        from fastcast.forecast.charts import explanation_figure, forecast_figure, history_rows_shown
 
+        table = open_table(forecast, "the forecast")
+        if all(map(table.has, ("target", "baseline", "calendar"))):
+            return explanation_figure(self.schema, table)
         shown = history_rows_shown(self.task.horizon)
         panel = read_history(self, history, max(shown, self.ensemble.span)).panel
         kinds = cleaned_by(self.cleaner, panel).kinds
         is_fault = (
             np.zeros(panel.targets.shape, bool) if kinds is None else kinds[: panel.n_targets] > 0
         )
-        return forecast_figure(
-            self.schema, panel, is_fault, shown, open_table(forecast, "the forecast")
-        )
+        return forecast_figure(self.schema, panel, is_fault, shown, table)
 
     def judged(self, panel: Panel) -> tuple[Cleaned, Findings, Array]:
         """With the status of each series, which ends in a horizon of only the known covariates."""

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+from fastcast.forecast.explanation.effects import explain
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
 from fastcast.forecast.limits import require_in_reach
 from fastcast.forecast.local_time import to_model_time
@@ -186,6 +187,19 @@ class Forecaster(JointPaths, Estimator):
         fitted, outputs = self._fitted(), Outputs.of(level, quantiles)
         return fitted.predict(fitted.prepare(history, future, covariates, at), outputs)
 
+    def explain(
+        self, history: Any = None, future: Any = None, *, covariates: Any = None, at: Any = None
+    ) -> Any:
+        """The forecast of `predict` with these arguments, as parts that add up to it.
+
+        The result has the id and time columns of `predict`, and `target`, which names the target of
+        each row. Then come `baseline`, the level; `calendar`, the course of the day and the week;
+        `holidays`, if the model has them; and for each covariate, what it changes by not being at
+        its usual value. `plot` draws it.
+        """
+        fitted = self._fitted()
+        return explain(fitted, fitted.prepare(history, future, covariates, at))
+
     @property
     def lookback_(self) -> int:
         return self._fitted().ensemble.lookback
@@ -199,7 +213,8 @@ class Forecaster(JointPaths, Estimator):
         return self._fitted().info()
 
     def plot(self, forecast: Any, history: Any = None) -> Any:
-        """A Matplotlib figure of what `predict` returned, after the history that led to it."""
+        """A Matplotlib figure of what `predict` returned, after the history that led to it; or of
+        the parts that `explain` returned."""
         return self._fitted().plot(forecast, history)
 
     def _schema_options(self) -> SchemaOptions:

@@ -12,6 +12,10 @@ from fastcast.support.checks import Array
 # For ticks that are years, months, days, hours, minutes or seconds apart. Each names its own date,
 # since Matplotlib's label in the corner is of the last tick alone, and may be a year ahead.
 _TICKS = ["%Y", "%b\n%Y", "%d %b\n%Y", *["%H:%M\n%d %b %Y"] * 2, "%d %b %Y\n%H:%M:%S.%f"]
+# Blue is the forecast's. The last is for the smallest effects together.
+_EFFECT_COLOURS = [
+    f"tab:{x}" for x in ("cyan", "orange", "green", "red", "purple", "olive", "gray")
+]
 
 
 class Line(NamedTuple):
@@ -41,6 +45,15 @@ class Chart(NamedTuple):
     repaired: Line | None = None
 
 
+class Reasons(NamedTuple):
+    """The parts that add up to the forecast of one target in one series."""
+
+    title: str
+    target: str
+    baseline: Line
+    effects: list[Line]
+
+
 def forecast_figure(charts: list[Chart]) -> Figure:
     figure, grid = new_figure(len(charts))
     for (axes,), chart in zip(grid, charts, strict=True):
@@ -62,6 +75,46 @@ def backtest_figure(charts: list[Chart], errors: list[Line], measure: str) -> Fi
     for each in (grid[0, 0], axes):
         legend_above(each)
     return figure
+
+
+def explanation_figure(charts: list[Reasons]) -> Figure:
+    """For each chart, the forecast beside its baseline; and below, the effects between them."""
+    figure, grid = new_figure(2 * len(charts), height=2.6)
+    largest = np.sum([[np.nansum(np.abs(e.y)) for e in each.effects] for each in charts], axis=0)
+    shown = np.sort(np.argsort(-largest, kind="stable")[: len(_EFFECT_COLOURS) - 1]).tolist()
+    for (above, below), (title, target, baseline, effects) in zip(
+        grid.reshape(-1, 2), charts, strict=True
+    ):
+        times = baseline.x
+        total = Line("forecast", times, baseline.y + np.sum([each.y for each in effects], axis=0))
+        _draw(above, Chart(title, target, baseline, total, [], []))
+        lines = [effects[at] for at in shown]
+        if others := [each.y for at, each in enumerate(effects) if at not in shown]:
+            lines.append(Line("others", times, np.sum(others, axis=0)))
+        below.sharex(above)
+        _stack(below, lines)
+        below.set_ylabel(f"effect on {_literal(target)}")
+    for axes in grid[:2, 0]:
+        legend_above(axes)
+    return figure
+
+
+def _stack(axes: Axes, lines: list[Line]) -> None:
+    """Gains are piled above zero and losses below it, as a block for each step."""
+    times = lines[0].x
+    lone = np.timedelta64(1, "h") if times.dtype.kind == "M" else 1
+    half = (np.median(np.diff(times)) if len(times) > 1 else lone * 1.0) / 2
+    edges, piles = np.append(times - half, times[-1] + half), np.zeros((2, len(times) + 1))
+    for line, colour in zip(lines, _EFFECT_COLOURS, strict=False):
+        values, labels = np.append(line.y, line.y[-1]), (_literal(line.label), None)
+        for pile, part, label in zip(
+            piles, (values.clip(0), values.clip(max=0)), labels, strict=True
+        ):
+            axes.fill_between(
+                edges, pile, pile + part, step="post", color=colour, lw=0, label=label
+            )
+            pile += part
+    axes.axhline(0, color=ACTUAL, lw=0.8)
 
 
 def _draw(axes: Axes, chart: Chart) -> None:

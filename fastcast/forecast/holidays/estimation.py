@@ -32,6 +32,8 @@ KIND_SHARE, OCCASION_SHARE = 0.2, 0.2
 # are multiples of the error of an ordinary day, or of the holidays' misses where those are larger.
 KIND_LEVEL, OCCASION_LEVEL, COURSE = 0.5, 0.5, 0.5
 KNOTS = 9
+# The days beside a break are mostly like any other, so their deviations are only this share.
+BESIDE = 0.4
 # Of a series' strength.
 STRENGTH = 0.3
 # Neighbouring rows err alike, so the course of a day counts as only so many observations.
@@ -123,8 +125,8 @@ class _Regression:
         widening = np.full(len(DayKind), PRIOR_WIDENING)
         if not len(self.y):
             return shares, levels, courses, widening, strength
-        seen, own = np.unique(self.occasions, return_inverse=True)
-        weights = self._weights(own, len(seen))
+        seen = np.unique(self.occasions)
+        weights = self._weights(seen)
         kind_share, kind_level, share, level, knots = np.split(
             weights, np.cumsum([len(DayKind), len(DayKind), len(seen), len(seen)])
         )
@@ -148,10 +150,10 @@ class _Regression:
         widening = np.sqrt(variance / (count + WIDENING_DAYS)).clip(1, MOST_WIDENING)
         return shares, levels, courses, widening, strength
 
-    def _weights(self, occasions: Array, n_occasions: int) -> Array:
+    def _weights(self, seen: Array) -> Array:
         """The posterior's departures from the prior, in the order of `solved`."""
         kind = (self.kinds[:, None] == np.arange(len(DayKind)))[:, None]
-        occasion = (occasions[:, None] == np.arange(n_occasions))[:, None]
+        occasion = (self.occasions[:, None] == seen)[:, None]
         contrast, miss = (
             self.contrast[..., None],
             self.y - self.prior[self.kinds, None] * self.contrast,
@@ -161,14 +163,19 @@ class _Regression:
         is_holiday = self.kinds == DayKind.holiday
         missed = np.nanmedian(np.abs(mean_present(miss[is_holiday], 1))) if is_holiday.any() else 0
         unit = max(float(np.median(self.of_mean)), missed)
+        of_kind = np.where(np.isin(list(DayKind), list(PRIOR_SHARES)), 1, BESIDE)
+        of_occasion, n_knots = of_kind[self.kind_of[seen]], self.hats.shape[1]
         blocks = [
-            (kind * contrast, KIND_SHARE),
-            (kind * ones, KIND_LEVEL * unit),
-            (occasion * contrast, OCCASION_SHARE),
-            (occasion * ones, OCCASION_LEVEL * unit),
-            (course.reshape(*miss.shape, -1), COURSE * unit * (len(self.hats) > 1)),
+            (kind * contrast, KIND_SHARE * of_kind),
+            (kind * ones, KIND_LEVEL * unit * of_kind),
+            (occasion * contrast, OCCASION_SHARE * of_occasion),
+            (occasion * ones, OCCASION_LEVEL * unit * of_occasion),
+            (
+                course.reshape(*miss.shape, -1),
+                COURSE * unit * (n_knots > 1) * of_kind.repeat(n_knots),
+            ),
         ]
-        deviations = np.concatenate([np.full(each.shape[2], sd) for each, sd in blocks])
+        deviations = np.concatenate([each for _, each in blocks])
         both = np.concatenate([*(each for each, _ in blocks), miss[..., None]], axis=2)
         both = self._whitened(both).reshape(-1, len(deviations) + 1)
         x, y = both[:, :-1] * deviations, both[:, -1]
