@@ -34,6 +34,22 @@ HOURS = pd.DataFrame(
 WITH_STRAY = HOURS.assign(time=HOURS["time"].mask(STEPS == 238, pd.Timestamp("1970-01-01")))
 PERIODS = HOURS.assign(time=pd.Timestamp("2024-01-01") + pd.to_timedelta(STEPS // 48, "D"))
 PERIODS["period"] = STEPS % 48 + 1
+SITES = TWO.assign(region=TWO["id"].map({"up": "north", "down": "south"}))
+SITES["area"] = TWO["id"].map({"up": 80.0, "down": 120.0})
+# Each hour's value is published twice: three days ahead, and then a day and a half ahead.
+RUNS = pd.concat(
+    pd.DataFrame(
+        {"time": times, "run": times - pd.Timedelta(hours=lead), "b": np.sin(hours / lead)}
+    )
+    for hours in [np.arange(312)]
+    for times in [pd.date_range("2024-01-01", periods=len(hours), freq="h")]
+    for lead in (72, 36)
+)
+
+
+def desk():
+    options = {"issue_time": "10:00", "delay": "2h", "available_at": "run", "lookback": 8}
+    return fc.Forecaster("1D", target="load", known="b", model="linear", **options).fit(HOURS, RUNS)
 
 
 def naive(table, **options):
@@ -74,6 +90,10 @@ MAKERS = {
     "forecaster-bins": lambda: naive(HOURS, freq="3h", resample="sum"),
     "forecaster-filled-rows": lambda: naive(HOURS.assign(load=HOURS["load"][::2])),
     "forecaster-open-hours": lambda: naive(HOURS[HOURS["time"].dt.hour.between(8, 17)]),
+    "forecaster-desk": desk,
+    # The history ends on 14 August, the eve of a holiday.
+    "forecaster-holidays": lambda: naive(TABLE[:227], holidays="FR"),
+    "forecaster-static": lambda: forecaster(SITES, model="linear", static=["region", "area"]),
 }
 # These are saved a second time, with trainable=False.
 FOR_SCORING = ("ridge", "narx", "forecaster")

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy.ndimage import convolve1d
 
+from fastcast.forecast.events import LEAST_FACTOR
 from fastcast.forecast.holidays.weeks import RowDays, mean_present, means_by
 from fastcast.series.covariates import is_switch
 from fastcast.series.time.holidays import weekdays
@@ -69,12 +70,7 @@ class DayTable:
         """(days, slots), in units of `size`. That and the `week` are (series, 7, slots)."""
         cells = self.series, self.weekdays
         excess = (self.laid_out(values) - week[cells]) / size[cells]
-        usual = self.around(excess)
-        if in_ratio:
-            # Beside days that were nearly idle, a ratio says nothing.
-            anomaly = (excess - usual) / np.where(usual > -0.8, 1 + usual, np.nan)
-        else:
-            anomaly = excess - usual
+        anomaly = _beyond(excess, self.around(excess), in_ratio)
         if not x.shape[2]:
             return anomaly
         is_used = (self.kinds == 0)[:, None] & ~np.isnan(anomaly)
@@ -82,4 +78,11 @@ class DayTable:
         used = (x * is_used[..., None]).transpose(1, 2, 0)
         gram = used @ used.mT + _PENALTY_DAYS * np.eye(x.shape[2])
         slopes = np.linalg.solve(gram, used @ np.nan_to_num(anomaly).T[..., None])[..., 0]
-        return anomaly - np.einsum("dsc,sc->ds", x, slopes)
+        return _beyond(anomaly, np.einsum("dsc,sc->ds", x, slopes), in_ratio)
+
+
+def _beyond(excess: Array, expected: Array, in_ratio: bool) -> Array:
+    """What is left of an excess. Where next to nothing is expected, a ratio says nothing."""
+    if not in_ratio:
+        return excess - expected
+    return (excess - expected) / np.where(1 + expected > LEAST_FACTOR, 1 + expected, np.nan)

@@ -28,18 +28,20 @@ from fastcast.support.indexing import take_windows
 
 class Adjustment(NamedTuple):
     """At these `rows` of a panel, a target is `factor` times its ordinary value, plus `shift`.
-    Both are (targets, rows), as is the `widening` of the bands there."""
+    Both are (targets, rows), as is the `widening` of the bands there, and the mask of the values
+    that say nothing of the ordinary ones."""
 
     rows: Array
     factor: Array
     shift: Array
     widening: Array
+    is_closed: Array
 
     def removed(self, panel: Panel) -> Panel:
         if not len(self.rows):
             return panel
         values = panel.values.copy()
-        factor = np.where(self.factor < LEAST_FACTOR, np.nan, self.factor)
+        factor = np.where(self.is_closed, np.nan, self.factor)
         values[: panel.n_targets, self.rows] = (panel.targets[:, self.rows] - self.shift) / factor
         return replace(panel, values=values)
 
@@ -61,6 +63,7 @@ class HolidayEffects:
     Attributes:
         axis: That of the models.
         in_ratio: For each target, whether effects multiply it. Otherwise they are added.
+        seldom_zero: For each target, whether a zero on a holiday is therefore a closure.
         shares, levels: (targets, occasions).
         courses: (targets, kinds, slots): the change of level through a day of each kind.
         widening: (targets, kinds): of the bands.
@@ -73,6 +76,7 @@ class HolidayEffects:
     axis: TimeAxis
     rest_day: int
     in_ratio: Array
+    seldom_zero: Array
     shares: Array
     levels: Array
     courses: Array
@@ -89,6 +93,7 @@ class HolidayEffects:
         expect_array(self.widening, "the holidays' widening", n, len(DayKind))
         expect_array(self.strength, "the holidays' strengths", n, len(self.ids))
         expect(self.weeks.shape == (n, len(self.ids), 7, slots), "the ordinary weeks do not fit")
+        expect(self.seldom_zero.shape == (n,), "the holidays' targets differ")
         expect(0 <= self.rest_day < 7, "the day of rest is no weekday")
 
     def knows(self, ids: Array) -> Array:
@@ -98,7 +103,7 @@ class HolidayEffects:
     def of(self, panel: Panel) -> Adjustment:
         every = RowDays.of(panel, self.axis, self.calendar)
         if not len(rows := np.flatnonzero(every.kinds)):
-            return Adjustment(rows, *np.empty((3, panel.n_targets, 0)))
+            return Adjustment(rows, *np.empty((4, panel.n_targets, 0)))
         which, n_slots = self.knows(panel.ids), self.courses.shape[2]
         weeks = np.empty((panel.n_targets, len(which), 7, n_slots))
         if (which < 0).any():
@@ -110,11 +115,15 @@ class HolidayEffects:
         effect = self.effect(contrasts(weeks, size, self.rest_day)[cells], own)
         effect *= strength[:, own.series]
         in_ratio = self.in_ratio[:, None]
+        factor = np.where(in_ratio, np.maximum(1 + effect, 0), 1)
+        # A closure that the fit did not foresee must not pull down the days after it.
+        is_zero = (panel.targets[:, rows] == 0) & (weeks[cells] > 0) & self.seldom_zero[:, None]
         return Adjustment(
             rows,
-            np.where(in_ratio, np.maximum(1 + effect, 0), 1),
+            factor,
             np.where(in_ratio, 0, effect * np.nan_to_num(size[cells])),
             self.widening[:, own.kinds],
+            is_zero | (factor < LEAST_FACTOR),
         )
 
     def effect(self, contrast: Array, rows: RowDays) -> Array:

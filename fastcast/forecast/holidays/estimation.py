@@ -20,17 +20,17 @@ from fastcast.forecast.holidays.weeks import (
 )
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, WEEK, TimeAxis
-from fastcast.series.time.holidays import DayKind, HolidayCalendar
+from fastcast.series.time.holidays import DayKind, HolidayCalendar, weekdays
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices
 
 # Before any has been seen, each kind of day goes this share of the way to the day of rest.
 PRIOR_SHARES = {DayKind.holiday: 1.0, DayKind.christmas_week: 0.4, DayKind.bridge: 0.3}
 # The prior's standard deviations. Of that share, for a kind and for an occasion within it:
-KIND_SHARE, OCCASION_SHARE = 0.2, 0.2
+KIND_SHARE, OCCASION_SHARE = 0.2, 0.15
 # Of the level, for a kind, for an occasion, and at each knot of the course through the day. They
 # are multiples of the error of an ordinary day, or of the holidays' misses where those are larger.
-KIND_LEVEL, OCCASION_LEVEL, COURSE = 0.5, 0.5, 0.5
+KIND_LEVEL, OCCASION_LEVEL, COURSE = 0.5, 0.25, 0.5
 KNOTS = 9
 # The days beside a break are mostly like any other, so their deviations are only this share.
 BESIDE = 0.4
@@ -45,6 +45,10 @@ FEWEST_WEEKS, MOST_WEEKS = 6, 160
 # The effects are learned from the newest rows, or from a sample of the series, up to so many rows;
 # and the regression takes so many of those that are not ordinary.
 MOST_ROWS, MOST_SAMPLES = 300_000, 40_000
+# A target is seldom zero if at most this share of its ordinary rows are.
+FEW_ZEROS = 0.05
+# Holidays may miss the prior by so many errors of an ordinary day through luck alone.
+_LUCKY_ERRORS = 2
 _SUNDAY, _LEAST_ERROR = 6, 1e-4
 
 
@@ -67,7 +71,9 @@ def learn_holidays(panel: Panel, axis: TimeAxis, calendar: HolidayCalendar) -> H
     most = max(MOST_ROWS, 2 * 366 * DAY // axis.duration)
     sample, own = panel.select(chosen, most), weeks[:, chosen].astype(np.float64)
     size, rest_day = sizes(own, in_ratio), _rest_day(own, calendar.weekend)
-    table = DayTable(RowDays.of(sample, axis, calendar), n_slots)
+    table = DayTable(rows := RowDays.of(sample, axis, calendar), n_slots)
+    is_open = (own[:, rows.series, weekdays(rows.days), rows.slots] > 0) & (rows.kinds == 0)
+    seldom_zero = (is_open & (sample.targets == 0)).sum(axis=1) <= FEW_ZEROS * is_open.sum(axis=1)
     x, contrast = table.regressors(sample.values[n:]), contrasts(own, size, rest_day)
     fits, strength = [], np.ones((n, len(panel.ids)))
     for at, values in enumerate(sample.targets):
@@ -77,7 +83,7 @@ def learn_holidays(panel: Panel, axis: TimeAxis, calendar: HolidayCalendar) -> H
         fits.append(fit)
     shares, levels, courses, widening = map(np.array, zip(*fits, strict=True))
     effects = HolidayEffects(
-        calendar, axis, rest_day, in_ratio, shares, levels, courses, widening,
+        calendar, axis, rest_day, in_ratio, seldom_zero, shares, levels, courses, widening,
         panel.ids, weeks, strength,
     )  # fmt: skip
     counts = np.add.reduceat(~np.isnan(panel.targets), panel.starts, axis=1, dtype=np.int64)
@@ -162,7 +168,8 @@ class _Regression:
         # A holiday can be far more than a day of rest, as for a shop that closes on no Sunday.
         is_holiday = self.kinds == DayKind.holiday
         missed = np.nanmedian(np.abs(mean_present(miss[is_holiday], 1))) if is_holiday.any() else 0
-        unit = max(float(np.median(self.of_mean)), missed)
+        error = float(np.median(self.of_mean))
+        unit = max(error, missed - _LUCKY_ERRORS * error)
         of_kind = np.where(np.isin(list(DayKind), list(PRIOR_SHARES)), 1, BESIDE)
         of_occasion, n_knots = of_kind[self.kind_of[seen]], self.hats.shape[1]
         blocks = [

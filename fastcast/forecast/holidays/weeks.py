@@ -48,7 +48,7 @@ def means_by(keys: Array, values: Array, size: int) -> tuple[Array, Array]:
 
 def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -> Array:
     """(targets, series, 7, slots): the mean of the ordinary days, or NaN where there is none.
-    Each weekday is shrunk towards the mean day, by as much as its difference could be noise."""
+    Each weekday is shrunk towards the median day, by as much as its difference could be noise."""
     own, size = np.flatnonzero(rows.kinds == 0), n_series * 7 * n_slots
     rows, weeks = rows.take(own), []
     keys = (rows.series * 7 + weekdays(rows.days)) * n_slots + rows.slots
@@ -60,9 +60,10 @@ def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -
         changes = np.square(values[same + lag] - values[same]) / 2
         noise = np.nan_to_num(means_by(rows.series[same], changes, n_series)[0])
         mean, counts = (each.reshape(n_series, 7, n_slots) for each in (mean, counts))
-        day = mean_present(mean, 1)
-        luck = noise[:, None, None] * mean_present(1 / np.where(counts, counts, np.nan), (1, 2))
-        apart = mean_present(np.square(mean - day), (1, 2))
+        middle = np.count_nonzero(counts, axis=1, keepdims=True) // 2
+        day = np.take_along_axis(np.sort(mean, axis=1), middle, axis=1)
+        luck = noise[:, None, None] * mean_present(1 / np.where(counts, counts, np.nan), 2)
+        apart = mean_present(np.square(mean - day), 2)
         weeks.append(day + (mean - day) * (1 - luck / np.fmax(apart, luck + 1e-300)))
     return np.array(weeks)
 
