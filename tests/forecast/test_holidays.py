@@ -51,9 +51,12 @@ def test_the_kinds_of_day():
 @pytest.mark.parametrize("model", ["auto", "linear", "network", "theta", "seasonal_naive"])
 def test_a_holiday_that_was_never_seen_is_like_a_sunday(model):
     table = plant("2024-07-15", "2024-10-04", tz="Europe/Berlin")
-    most = 8 if model == "theta" else 4  # It knows no week, and so misses any Thursday.
-    assert miss(fitted(table, "2024-10-03", model=model).predict(), table) < most
-    assert miss(fitted(table, "2024-10-03", model=model, holidays=None).predict(), table) > 30
+    with_, without = (
+        miss(fitted(table, "2024-10-03", model=model, holidays=code).predict(), table)
+        for code in ("DE", None)
+    )
+    # Theta knows no week, and so misses any Thursday.
+    assert with_ < without / (4 if model == "theta" else 10)
 
 
 def test_days_are_local():
