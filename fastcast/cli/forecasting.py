@@ -147,3 +147,13 @@ def sample(job: Job, paths: Annotated[int, Option(min=1, help="How many.")] = 10
     """Draw possible futures, in which steps and series err together."""
     forecaster, given = job.open()
     job.deliver(forecaster.sample(paths, random_state=job.options.given["random_state"], **given))
+
+
+@_with_job
+def explain(job: Job, plot: o.Plot = None) -> None:
+    """Split a forecast into a baseline, the calendar, holidays and each covariate."""
+    forecaster, given = job.open(plot)
+    parts = forecaster.explain(**given)
+    if plot:
+        save_plot(forecaster.plot(parts), plot)
+    job.deliver(parts)

@@ -175,3 +175,13 @@ def test_a_comparison_with_static_columns_and_weather_by_region(run):
     model = linear(id="meter", static="region", known="temperature")
     expected = fc.backtest(model, table, covariates=weather).metrics["mae"][0]
     assert (errors["linear"], errors["old"]) == pytest.approx((expected, 1))
+
+
+def test_explain_adds_up_to_predict_and_plots(run):
+    load_table(506)[500:].drop(columns="load").to_csv("future.csv", index=False)
+    run(f"fit load.csv {COLUMNS} --known temperature --holidays DE --model linear -o model")
+    parts = pd.read_csv(io.StringIO(run("explain model --future future.csv --plot reasons.svg")))
+    forecast = pd.read_csv(io.StringIO(run("predict model --future future.csv")))
+    total = parts[["baseline", "calendar", "holidays", "temperature"]].sum(axis=1)
+    assert list(total) == pytest.approx(list(forecast["load"]))
+    assert "temperature" in Path("reasons.svg").read_text("utf-8")
