@@ -94,22 +94,22 @@ class _Search:
         for each in self._small():
             self._score(each)
         self._advance(0.05, "NARX")
-        latent, latent_score = None, np.inf
+        latent, latent_score, reach = None, np.inf, _WITHIN_REACH
         if self._suits_latent():
             latent = StateSpace(random_state=self._seed)
-            early = latent._train(
+            early, is_white = latent._train(
                 self._data,
                 self._feedback,
                 self._delays,
                 lambda by: self._advance(0.8 * by, "StateSpace"),
             )
-            latent_score = self._score_of(early)
+            latent_score, reach = self._score_of(early), 0 if is_white else _WITHIN_REACH
         best, best_score = latent, latent_score - TIE
-        if min(self._scores.values()) < latent_score + _WITHIN_REACH:
+        if min(self._scores.values()) < latent_score + reach:
             self._grow()
         # A full fit may do better than its rough score, by refinement, or worse, to stay stable.
         for place, choice in enumerate(self._ranking()[:_MOST_FULL_FITS]):
-            if self._scores[choice] > best_score + (_WITHIN_REACH if place == 0 else -TIE):
+            if self._scores[choice] > best_score + (reach if place == 0 else -TIE):
                 break
             lagged, early = self._fitted(choice)
             if (score := self._score_of(early)) < best_score:

@@ -101,8 +101,8 @@ class StateSpace(DynamicModel):
 
     def _train(
         self, data: Trajectories, feedback: Feedback, delays: Array, advance: Callable[..., None]
-    ) -> Transition:
-        """Returns the model of the early rows."""
+    ) -> tuple[Transition, bool]:
+        """Returns the model of the early rows, and whether its errors look like noise alone."""
         settings = self._settings(data, feedback, delays)
         depth = max((0, *(longest for _, longest in settings.lags)))
         require_trainable(data, depth)
@@ -119,7 +119,7 @@ class StateSpace(DynamicModel):
             early_plan, self.plan_, self.covariance_ = finished(early, final, held_back)
         self.held_back_ = held_back.table(early_plan)
         self.integrators_ = final.latent.structure.integrators
-        return early_plan
+        return early_plan, early.latent.fit.is_white()
 
     def _settings(self, data: Trajectories, feedback: Feedback, delays: Array) -> Settings:
         activation = checks.one_of(self.activation, "activation", ("auto", *NODE_ACTIVATIONS))

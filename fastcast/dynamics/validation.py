@@ -50,7 +50,7 @@ class HeldBack:
 
     def __init__(self, data: Trajectories, depth: int, most_runs: int = _STEPS_PER_LENGTH) -> None:
         self.data, self.everything, self._most_runs = data, Spans.after(data, depth), most_runs
-        first, lengths = self.everything
+        (first, lengths), self._depth = self.everything, depth
         early = lengths - lengths // 4
         if len(first) >= 8:
             early = lengths * (np.arange(len(first)) < 0.75 * len(first))
@@ -62,19 +62,34 @@ class HeldBack:
         kernels = current_backend().transition(plan)
         return np.array([self.run_error(plan, rows, kernels) for rows in self._runs])
 
-    def run_error(self, plan: Transition, rows: Array, kernels: Simulator | None = None) -> float:
+    def run_error(
+        self, plan: Transition, rows: Array, kernels: Simulator | None = None, lead: int = LEAD_ROWS
+    ) -> float:
         """The RMSE of runs through (runs, steps) rows."""
         kernels, start = (
             kernels or current_backend().transition(plan),
-            self._start(plan, rows[:, 0]),
+            self._start(plan, rows[:, 0], lead),
         )
         runs, valid_steps = simulate_batch(kernels, plan.width, *start, self.data.u[rows])
         runs[valid_steps < rows.shape[1]] = plan.limit
         return self._error(runs[..., plan.latent :], rows)
 
+    def staggered(self, longest: int, count: int) -> Array:
+        """(runs, steps) rows of runs that start evenly over the held-back rows."""
+        first, lengths = self._after_lead
+        length = max(1, min(longest, int(0.75 * np.median(lengths))))
+        starts = Spans(first, lengths - length + 1).nonempty().rows()
+        chosen = np.unique(np.linspace(0, len(starts) - 1, count).astype(np.int64))
+        return starts[chosen, None] + np.arange(length)
+
+    def with_inputs_delayed(self, lags: tuple[int, ...]) -> "HeldBack":
+        twin = copy(self)
+        twin.data = self.data.with_inputs_delayed(lags)
+        return twin
+
     def with_quarter(self, quarter: int) -> "HeldBack":
         """Holds back this quarter of each trajectory instead, counting from 0."""
-        twin, (first, lengths) = copy(self), self.everything
+        twin, (first, lengths) = HeldBack(self.data, self._depth, self._most_runs), self.everything
         begin, end = lengths * quarter // 4, lengths * (quarter + 1) // 4
         around = np.column_stack([first, first + end]), np.column_stack([begin, lengths - end])
         twin.early = Spans(*(each.ravel() for each in around)).nonempty()
@@ -123,13 +138,17 @@ class HeldBack:
         return _COLLAPSE_PENALTY if (rests & keeps_moving).any() else 0.0
 
     @cached_property
+    def _after_lead(self) -> Spans:
+        """Held-back rows at the start of a trajectory give their first to the start of a run."""
+        first, lengths = self.held
+        lead = np.minimum(LEAD_ROWS, lengths // 4) * np.isin(first, self.everything.first)
+        return Spans(first + lead, lengths - lead)
+
+    @cached_property
     def _runs(self) -> list[Array]:
         """(runs, length) row indices for several lengths of run. On a chaotic system only short
         runs tell models apart, while slow drift shows only in long ones."""
-        first, held = self.held
-        # A trajectory that is held back whole gives its first rows to the start of its runs.
-        lead = np.minimum(LEAD_ROWS, held // 4) * np.isin(first, self.everything.first)
-        first, held = first + lead, held - lead
+        first, held = self._after_lead
         length, runs = min(int(np.median(held)), _STEPS_PER_LENGTH // 2), list[Array]()
         while not runs or length >= _SHORTEST_RUN:
             stride = max(1, length // 2)
@@ -158,14 +177,14 @@ class HeldBack:
         errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, worst)
         return float(np.sqrt(np.average(errors, weights=counts) + 1e-28))
 
-    def _start(self, plan: Transition, rows: Array) -> tuple[Array, Array]:
+    def _start(self, plan: Transition, rows: Array, lead: int = LEAD_ROWS) -> tuple[Array, Array]:
         data = self.data
         if not plan.latent:
             return data.pasts(rows, plan.y_depth, plan.u_depth)
         engine, states = filtering_engine(plan), []
         firsts = data.starts[np.searchsorted(data.ends, rows, "right")]
         for first, row in zip(firsts.tolist(), rows.tolist(), strict=True):
-            begin, row = max(row - LEAD_ROWS, first), max(row, first + 1)
+            begin, row = max(row - lead, first), max(row, first + 1)
             follow(engine, plan, data.y[begin:row], data.u[max(begin - plan.u_depth, first) : row])
             states.append(engine.history())
         y_past, u_past = map(np.array, zip(*states, strict=True))

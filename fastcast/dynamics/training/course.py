@@ -1,6 +1,7 @@
 """The rows on which latent models are trained and scored. The data are standardised."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from fastcast.dynamics.training.latent import Latent
 from fastcast.dynamics.training.segments import Segments, Spans
 from fastcast.dynamics.validation import HeldBack
+from fastcast.support.checks import Array
 
 MOST_STATES = 12
 # Structures are compared on no more rows than these.
@@ -16,9 +18,16 @@ RACE_ROWS = 24_000
 EXACT = 1e-7
 # A trial takes up to this many steps, and stops once they gain less than this share of the cost.
 STEPS, TOLERANCE = 12, 1e-3
+# A change is given up if it is still behind its rival on the training rows after this many steps.
+_TRIAL_STEPS = 6
+# Preparing and scoring a change takes about as long as this many steps.
+_OTHER_STEPS = 3
 # Errors that stay alike count as fewer, but only down to one in this many: most of such an error is
 # the model's own, which more weights do remove.
 _PRICED_CORRELATION = 3
+# The fewest and the most held-back runs. Each starts from half the history that users are asked
+# for, by a filter that is not tuned yet.
+_RUNS, _LEAD_ROWS, _PROCESS_NOISE = (6, 16), 25, 1.0
 # What a model adds to its score by running away. It then wins only if all others do so too.
 _ESCAPE_PENALTY = 2.0
 
@@ -62,28 +71,50 @@ class Course:
         self._segments: dict[tuple[object, ...], Segments] = {}
 
     def training(self, lags: tuple[int, ...], rows: int = RACE_ROWS) -> Segments:
-        return self._cut("early", lags, rows)
+        return self._cut(self.split.early, lags, rows)
 
     def everything(self, lags: tuple[int, ...]) -> Segments:
-        return self._cut("everything", lags, self.split.everything.count)
+        return self._cut(self.split.everything, lags, self.split.everything.count)
 
-    def judged(self, entrant: Entrant, steps: int) -> Entrant:
-        """Trains it. The score is the mean of the log error on the held-back rows, and of that on
-        the training rows with a price for each weight. That is half of Akaike's, since the priors
-        leave about half of the weights free."""
-        latent = entrant.latent.trained(steps, TOLERANCE)
-        fit, spent = latent.fit, (steps + 4) * step_seconds(latent)
-        if not np.isfinite(fit.error):
+    def judged(self, entrant: Entrant, steps: int, rival: Entrant | None = None) -> Entrant:
+        """Trains it, unless it soon falls behind the rival. The score is the mean of the log errors
+        on the held-back rows and on the training rows, with a price for the weights."""
+        latent = entrant.latent.trained(min(steps, _TRIAL_STEPS), TOLERANCE)
+        is_promising = rival is None or self._priced(latent) < self._priced(rival.latent)
+        if is_promising and steps > _TRIAL_STEPS and not latent.fit.converged:
+            latent = latent.trained(steps - _TRIAL_STEPS, TOLERANCE)
+        fit = latent.fit
+        spent = (fit.steps - entrant.latent.fit.steps + _OTHER_STEPS) * step_seconds(latent)
+        if not (is_promising and np.isfinite(fit.error)):
             return replace(entrant, score=np.inf, spent=spent)
-        held = latent.on(self._cut("held", entrant.lags, RACE_ROWS)).fit.error
-        count = fit.segments.count / min(fit.correlation_time(), _PRICED_CORRELATION)
-        price = (fit.prior.free.sum() + fit.starts.size) / count
-        score = (np.log(held + EXACT**2) + np.log(fit.error + EXACT**2) + price) / 2
+        held = self._held_back_error(latent, entrant.lags) ** 2
+        score = (np.log(held + EXACT**2) + self._priced(latent)) / 2
         return Entrant(latent, entrant.lags, score + _ESCAPE_PENALTY * latent.escapes(), spent)
 
-    def _cut(self, part: str, lags: tuple[int, ...], rows: int) -> Segments:
-        if (key := (part, lags, rows)) not in self._segments:
-            spans: Spans = getattr(self.split, part)
+    def _held_back_error(self, latent: Latent, lags: tuple[int, ...]) -> float:
+        """Of runs that start as a user's do, so that a state must show in a short history."""
+        plan = replace(latent.fit.plan, noise=latent.noise(_PROCESS_NOISE))
+        try:
+            return self.split.with_inputs_delayed(lags).run_error(plan, self._runs, lead=_LEAD_ROWS)
+        except ValueError:  # The filter refused a row, as it does if the model is wild.
+            return np.inf
+
+    @cached_property
+    def _runs(self) -> Array:
+        longest = self.length * (4 if self.split.data.channels[1] else 1)
+        return self.split.staggered(longest, int(np.clip(RACE_ROWS // longest, *_RUNS)))
+
+    @staticmethod
+    def _priced(latent: Latent) -> float:
+        """The price is half of Akaike's, since the priors leave about half of the weights free."""
+        if not np.isfinite((fit := latent.fit).error):
+            return np.inf
+        count = fit.segments.count / min(fit.correlation_time(), _PRICED_CORRELATION)
+        weights = fit.prior.free.sum() + fit.starts.size
+        return float(np.log(fit.error + EXACT**2) + weights / count)
+
+    def _cut(self, spans: Spans, lags: tuple[int, ...], rows: int) -> Segments:
+        if (key := (spans.count, lags, rows)) not in self._segments:
             data = self.split.data.with_inputs_delayed(lags)
             self._segments[key] = Segments.of(data, spans.cut(self.length).spread(rows))
         return self._segments[key]

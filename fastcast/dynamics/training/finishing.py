@@ -11,7 +11,7 @@ from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import FEWEST_ROWS, HeldBack
 from fastcast.plans.learning import WeightCovariance
 from fastcast.plans.rows import ELM, Readout, RowPlan, Scaling
-from fastcast.plans.transition import Noise, Transition
+from fastcast.plans.transition import Transition
 
 # The process noise that is tried, by its effect on the outputs over that of the measurement noise.
 # Even where the logs show none, a filter should keep some, since a plant has disturbances.
@@ -37,7 +37,7 @@ def finished(
 
 
 def _in_units(entrant: Entrant, data: Trajectories, process_ratio: float) -> Transition:
-    structure, fit, (y, u) = entrant.latent.structure, entrant.latent.fit, data.scalings
+    structure, (y, u) = entrant.latent.structure, data.scalings
     n, lags = structure.states, np.array(entrant.lags, np.int64)
     # Regressors are ordered by lag, and then by channel.
     order = np.r_[:n, n + np.argsort(lags, kind="stable")]
@@ -48,11 +48,8 @@ def _in_units(entrant: Entrant, data: Trajectories, process_ratio: float) -> Tra
         Scaling(np.r_[np.zeros(n), u.mean][order], np.r_[np.ones(n), u.scale][order]),
         Readout(weights * unit, structure.readout[0] * unit + origin),
     )
-    measurement = fit.output_variances()
-    process = process_ratio * measurement.mean() / entrant.latent.gains[:n]
-    none = np.zeros(len(measurement))
-    variance = np.r_[structure.start_variance(), none]
-    noise = Noise(np.r_[process, none], measurement * y.scale**2, origin, variance)
+    plain = entrant.latent.noise(process_ratio)
+    noise = replace(plain, measurement=plain.measurement * y.scale**2, mean=origin)
     distinct = np.unique(lags)
     return Transition(
         row,

@@ -33,7 +33,7 @@ class Lane:
 
     def add_nodes(self) -> "Lane":
         """Whether or not they help."""
-        self.best = self._more_nodes() or self.best
+        self.best = self._more_nodes(is_free=True) or self.best
         return self
 
     def run(self, seconds: float, report: Callable[[float], None]) -> Entrant:
@@ -42,7 +42,8 @@ class Lane:
             self.add_nodes()
         failures, self._seconds = self._failures, self._seconds + seconds
         while self._seconds > 0 and self.best.latent.fit.error > EXACT**2:
-            if not (is_open := failures < self._patience).any():
+            patience = np.minimum(self._patience, 2 if self.best.latent.fit.is_white() else 3)
+            if not (is_open := failures < patience).any():
                 break
             at = int(np.argmin(np.where(is_open, self._due, np.inf)))
             trial = self._moves[at]() or replace(self.best, spent=0)
@@ -61,7 +62,7 @@ class Lane:
     def _more_steps(self) -> Entrant | None:
         return None if self.best.latent.fit.converged else self._course.judged(self.best, 2 * STEPS)
 
-    def _more_nodes(self) -> Entrant | None:
+    def _more_nodes(self, is_free: bool = False) -> Entrant | None:
         structure, wanted = self.best.latent.structure, self._settings.nodes
         # One cube can be a whole spring, while a bounded curve mostly takes a pair of nodes.
         count = max(1 if structure.activation == "cube" else 2, structure.nodes // 3)
@@ -70,21 +71,23 @@ class Lane:
         if not count:
             return None
         latent = self.best.latent.renormalised().with_nodes(count, self._rng)
-        return self._course.judged(replace(self.best, latent=latent), STEPS)
+        return self._course.judged(
+            replace(self.best, latent=latent), STEPS, None if is_free else self.best
+        )
 
     def _fewer_states(self) -> Entrant | None:
         structure = self.best.latent.structure
         if self._settings.states or not structure.plain or structure.states == 1:
             return None
         smaller = replace(self.best, latent=self.best.latent.without_state())
-        return self._course.judged(smaller, STEPS)
+        return self._course.judged(smaller, STEPS, self.best)
 
     def _another_state(self) -> Entrant | None:
         if self._settings.states or self.best.latent.structure.states >= MOST_STATES:
             return None
         pole = 1 - np.exp(self._rng.uniform(np.log(TIME_CONSTANTS / self._course.length), 0))
         larger = replace(self.best, latent=self.best.latent.with_state(self._rng, pole))
-        return self._course.judged(larger, 2 * STEPS)
+        return self._course.judged(larger, 2 * STEPS, self.best)
 
     def _other_lag(self, channel: int, change: int) -> Entrant | None:
         lag, (shortest, longest) = self.best.lags[channel] + change, self._settings.lags[channel]
@@ -92,4 +95,4 @@ class Lane:
             return None
         lags = self.best.with_lag(channel, lag)
         moved = Entrant(self.best.latent.on(self._course.training(lags)), lags)
-        return self._course.judged(moved, STEPS)
+        return self._course.judged(moved, STEPS, self.best)

@@ -11,12 +11,12 @@ from fastcast.dynamics.training.segments import Segments
 from fastcast.dynamics.training.selection import forward_selection
 from fastcast.dynamics.training.simulation_error import Fit, Prior, fitted_starts
 from fastcast.plans.rows import ELM, Readout, RowPlan
-from fastcast.plans.transition import Transition
+from fastcast.plans.transition import Noise, Transition
 from fastcast.support.checks import Array
 
 # A standardised run has diverged beyond this.
 LIMIT = 1e6
-# The prior deviations of a node's effect on an output, and of its input weights.
+# The least prior deviations of a node's effect on an output, and of its input weights.
 NODE_EFFECT, NODE_WEIGHT = 0.3, 2.0
 # The squared effect of a node's input weight, for damping. Most nodes are small corrections.
 NODE_METRIC = 0.03
@@ -76,7 +76,11 @@ class Structure:
         free, free_layer = np.ones(self.readout.shape, bool), np.ones(self.layer.shape, bool)
         free[integrators, : self.states] = free_layer[integrators] = False
         metric = np.broadcast_to(gains, self.readout.shape)
-        precision = metric * (np.arange(len(self.readout)) >= linear)[:, None] / NODE_EFFECT**2
+        # The nodes that are there already show how large an effect the data call for. About half
+        # of their weights are fixed by the data, and the others are near zero.
+        effects = (np.square(self.readout) * gains)[linear:]
+        variance = NODE_EFFECT**2 + 2 * effects.sum() / max(np.count_nonzero(effects), 1)
+        precision = metric * (np.arange(len(self.readout)) >= linear)[:, None] / variance
         # A node that is steep already may stay so: the prior has heavy tails.
         steepness = NODE_WEIGHT**2 + np.square(self.layer).sum(axis=0)
         by_layer = free_layer, NODE_METRIC / steepness * NODE_WEIGHT**2, 1 / steepness
@@ -138,6 +142,13 @@ class Latent:
             return self
         again = Latent.of(self.structure, self.fit.segments, self.fit.starts)
         return replace(again, fit=replace(again.fit, damping=self.fit.damping))
+
+    def noise(self, process_ratio: float) -> Noise:
+        """Each state's noise moves the outputs by this many times the variance of their own."""
+        measurement, n = self.fit.output_variances(), self.structure.states
+        process, none = process_ratio * measurement.mean() / self.gains[:n], 0 * measurement
+        variance = np.r_[self.structure.start_variance(), none]
+        return Noise(np.r_[process, none], measurement, 0 * variance, variance)
 
     def states(self) -> Array:
         """(rows, states): the state before each row of the segments."""

@@ -28,8 +28,10 @@ _DAMPING_STEP, _MOST_DAMPING_STEPS = 3.0, 4
 TIE = 0.02
 # For the sake of stable long runs, a model may give up this share of its lead over the mean.
 _TRADED_SKILL = 0.5
+# A score this far below the mean's is that of a stable model, past which more penalty only costs.
+_CLEAR_LEAD = 0.5
 # The penalties of a quick score, for each row.
-_QUICK_ALPHAS = 10.0 ** np.arange(-13, 0, 3)
+_QUICK_ALPHAS = 10.0 ** np.arange(-12, 0, 3)
 
 
 class OneStepFit(NamedTuple):
@@ -106,7 +108,7 @@ def free_run_judge(held_back: HeldBack) -> Judge:
                 )
             readout = Readout(weights.copy(), factor.mean[n:] - factor.mean[:n] @ weights)
             score = held_back.score(design.plan(readout))
-            if best < held_back.mean_score - 1 and score > best + 0.2:
+            if best < held_back.mean_score - _CLEAR_LEAD and score > best + TIE:
                 break
             best = min(best, score)
         return best

@@ -22,8 +22,9 @@ from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LinearStage
 from fastcast.dynamics.validation import HeldBack
 
-# The counted seconds that each lane may spend for each measured value, and their limits.
-_SECONDS_PER_VALUE, _LEAST_SECONDS, _MOST_SECONDS = 4e-4, 1.0, 32.0
+# The counted seconds that each lane may spend for each row, and their limits.
+# Several outputs count as their square root, since they mostly share their states.
+_SECONDS_PER_VALUE, _LEAST_SECONDS, _MOST_SECONDS = 2.5e-4, 0.8, 32.0
 _LANES = 2
 # After this share of the time, a lane this far behind gives the rest to the leader.
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
@@ -56,7 +57,7 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
 
 
 def budget(split: HeldBack) -> float:
-    values = split.everything.count * split.data.channels[0]
+    values = split.everything.count * split.data.channels[0] ** 0.5
     return float(np.clip(_SECONDS_PER_VALUE * values, _LEAST_SECONDS, _MOST_SECONDS))
 
 

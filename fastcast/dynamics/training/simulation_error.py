@@ -29,6 +29,8 @@ LONGEST_CORRELATION = 30
 _LEAST_NOISE = 1e-8
 # A filter learns no more weights than these, since a step takes time for their square.
 MOST_WEIGHTS = 1024
+# With a shorter correlation time, about 5% or less of the squared error is slow.
+_WHITE = 1.1
 # A start is fitted to this many rows, in this many steps.
 _START_ROWS, _START_STEPS = 64, 6
 
@@ -84,6 +86,7 @@ class Fit:
     variance: float
     damping: float = FIRST_DAMPING
     converged: bool = False
+    steps: int = 0
 
     @classmethod
     def of(
@@ -107,6 +110,10 @@ class Fit:
         total = max(np.vdot(errors, errors), 1e-300)
         correlation = np.einsum("ktc,ktc->", errors[:, 1:], errors[:, :-1]) / total
         return float(max((1 + correlation) / (1 - correlation), 1))
+
+    def is_white(self) -> bool:
+        """Whether the errors look like sensor noise alone, so that little is left to gain."""
+        return self.correlation_time() < _WHITE
 
     def output_variances(self) -> Array:
         """Of each output's errors, in its variances."""
@@ -150,7 +157,7 @@ class Fit:
         fit, slow = replace(self, converged=False), 0
         tolerance = max(tolerance, CHANCE_GAIN / self.segments.count)
         for _ in range(iterations if np.isfinite(self.error) else 0):
-            fit, gain = replace(fit, variance=fit.noise_variance())._stepped()
+            fit, gain = replace(fit, variance=fit.noise_variance(), steps=fit.steps + 1)._stepped()
             slow = slow + 1 if gain < tolerance else 0
             if slow == 2 or not gain:
                 return replace(fit, converged=True, damping=min(fit.damping, FIRST_DAMPING))
