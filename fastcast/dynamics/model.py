@@ -168,7 +168,7 @@ class DynamicModel(Formulas):
         start = data.starts[np.argmax(data.lengths)]
         example = slice(start, start + min(data.lengths.max(), self.plan_.depth + _EXAMPLE_ROWS))
         self.example_ = data.filled_y[example].copy(), data.u[example].copy()
-        self.range_, self.state_ = data.limits, None
+        self.range_, self.state_ = _rounded_outward(data.limits), None
         self._restore()
         if self.held_back_ is not None:
             note_if_useless(self.plan_, self.held_back_, "the held-back rows")
@@ -276,6 +276,13 @@ def column_names(y: Any, u: Any, data: Trajectories) -> tuple[list[str], list[st
         return names
 
     return names_of(y, "y", data.channels[0]), names_of(u, "u", data.channels[1])
+
+
+def _rounded_outward(limits: Array) -> Array:
+    """To about a hundredth of their distance, so that a file does not hold the extreme rows."""
+    width = np.maximum(limits[1] - limits[0], 1e-9 * np.abs(limits).max(axis=0) + 1e-300)
+    step = 10 ** np.floor(np.log10(width) - 2)
+    return np.array([np.floor(limits[0] / step) * step, np.ceil(limits[1] / step) * step])
 
 
 def _require_order(values: Any, names: list[str]) -> None:

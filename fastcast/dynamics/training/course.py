@@ -1,5 +1,6 @@
 """The rows on which latent models are trained and scored. The data are standardised."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -22,12 +23,9 @@ STEPS, TOLERANCE = 12, 1e-3
 _TRIAL_STEPS = 6
 # Preparing and scoring a change takes about as long as this many steps.
 _OTHER_STEPS = 3
-# Errors that stay alike count as fewer, but only down to one in this many: most of such an error is
-# the model's own, which more weights do remove.
-_PRICED_CORRELATION = 3
 # The fewest and the most held-back runs. Each starts from half the history that users are asked
-# for, by a filter that is not tuned yet.
-_RUNS, _LEAD_ROWS, _PROCESS_NOISE = (6, 16), 25, 1.0
+# for.
+_RUNS, _LEAD_ROWS = (6, 16), 25
 # What a model adds to its score by running away. It then wins only if all others do so too.
 _ESCAPE_PENALTY = 2.0
 
@@ -76,6 +74,12 @@ class Course:
     def everything(self, lags: tuple[int, ...]) -> Segments:
         return self._cut(self.split.everything, lags, self.split.everything.count)
 
+    def longer(self, longest: int) -> Iterator["Course"]:
+        """Runs grow by stages, since a small error in a slow pole ruins a long run."""
+        length, longest = self.length, min(longest, self.split.early.lengths.max())
+        while length < longest:
+            yield Course(self.split, length := min(3 * length, longest))
+
     def judged(self, entrant: Entrant, steps: int, rival: Entrant | None = None) -> Entrant:
         """Trains it, unless it soon falls behind the rival. The score is the mean of the log errors
         on the held-back rows and on the training rows, with a price for the weights."""
@@ -93,7 +97,7 @@ class Course:
 
     def _held_back_error(self, latent: Latent, lags: tuple[int, ...]) -> float:
         """Of runs that start as a user's do, so that a state must show in a short history."""
-        plan = replace(latent.fit.plan, noise=latent.noise(_PROCESS_NOISE))
+        plan = latent.filtered_plan()
         try:
             return self.split.with_inputs_delayed(lags).run_error(plan, self._runs, lead=_LEAD_ROWS)
         except ValueError:  # The filter refused a row, as it does if the model is wild.
@@ -106,12 +110,14 @@ class Course:
 
     @staticmethod
     def _priced(latent: Latent) -> float:
-        """The price is half of Akaike's, since the priors leave about half of the weights free."""
+        """The log error on the training rows, with Akaike's correction. Errors that stay alike
+        count as fewer, but only by the root of that: much of them is the model's own, which more
+        weights do remove."""
         if not np.isfinite((fit := latent.fit).error):
             return np.inf
-        count = fit.segments.count / min(fit.correlation_time(), _PRICED_CORRELATION)
+        count = fit.segments.count / np.sqrt(fit.correlation_time())
         weights = fit.prior.free.sum() + fit.starts.size
-        return float(np.log(fit.error + EXACT**2) + weights / count)
+        return float(np.log(fit.error + EXACT**2) + 2 * weights / count)
 
     def _cut(self, spans: Spans, lags: tuple[int, ...], rows: int) -> Segments:
         if (key := (spans.count, lags, rows)) not in self._segments:

@@ -9,7 +9,7 @@ from fastcast.backends import current_backend
 from fastcast.control.simulation import simulate_batch
 from fastcast.dynamics.training.segments import Segments
 from fastcast.dynamics.training.selection import forward_selection
-from fastcast.dynamics.training.simulation_error import Fit, Prior, fitted_starts
+from fastcast.dynamics.training.simulation_error import LEAST_NOISE, Fit, Prior, fitted_starts
 from fastcast.plans.rows import ELM, Readout, RowPlan
 from fastcast.plans.transition import Noise, Transition
 from fastcast.support.checks import Array
@@ -143,9 +143,15 @@ class Latent:
         again = Latent.of(self.structure, self.fit.segments, self.fit.starts)
         return replace(again, fit=replace(again.fit, damping=self.fit.damping))
 
+    def filtered_plan(self) -> Transition:
+        """With a filter that is not tuned."""
+        return replace(self.fit.plan, noise=self.noise(1.0))
+
     def noise(self, process_ratio: float) -> Noise:
         """Each state's noise moves the outputs by this many times the variance of their own."""
-        measurement, n = self.fit.output_variances(), self.structure.states
+        # Errors that drift are not the sensor's, and a filter can see through them.
+        measurement = self.fit.output_variances() / self.fit.correlation_time()
+        measurement, n = np.maximum(measurement, LEAST_NOISE), self.structure.states
         process, none = process_ratio * measurement.mean() / self.gains[:n], 0 * measurement
         variance = np.r_[self.structure.start_variance(), none]
         return Noise(np.r_[process, none], measurement, 0 * variance, variance)
@@ -242,18 +248,22 @@ class Latent:
         return Latent(structure, replace(fit, damping=max(fit.damping, 1e-5)), self.gains)
 
     def _random_nodes(self, count: int, rng: np.random.Generator) -> Array:
-        """Physical nonlinearities mostly read one signal: an input, a state, an output, or what
-        another node reads. Each node is centred on a row of the data."""
+        """Physical nonlinearities mostly read one signal: an input, a state or its change, an
+        output, or what another node reads. Each node is centred on a row of the data."""
         structure, inputs = self.structure, self._inputs()
         values = np.hstack([self.states(), inputs])[rng.integers(len(inputs), size=512)]
         size = values.shape[1]
-        signals = [np.eye(size), structure.readout[1 : 1 + size, structure.states :]]
+        changes = structure.readout[1 : 1 + size].copy()
+        changes[: structure.states, : structure.states] -= np.eye(structure.states)
+        signals = [np.eye(size), changes / (np.abs(changes).max(axis=0) + 1e-300)]
         signals = np.hstack(signals + [structure.layer[1:]] * 2)
         weights = signals[:, rng.integers(signals.shape[1], size=count)]
         is_mixed = rng.random(count) < 0.4
         weights[:, is_mixed] = rng.normal(size=(size, is_mixed.sum()))
         weights[structure.plain : structure.states] = 0
-        steepness = 0.6 if structure.activation == "cube" else np.exp(rng.normal(0.2, 0.8, count))
+        # Most bend over the signal's range, and a few are nearly steps, as friction is.
+        steepness = np.exp(rng.normal(0.2, 0.8, count)) * np.where(rng.random(count) < 0.15, 8, 1)
+        steepness = np.full(count, 0.6) if structure.activation == "cube" else steepness
         weights *= steepness / np.maximum((values @ weights).std(axis=0), 1e-3)
         return np.vstack([-np.einsum("ji,ij->j", values[:count], weights), weights])
 

@@ -23,6 +23,12 @@ from fastcast.dynamics.validation import HeldBack
 _ROWS = 6000
 # Runs are this many times as long as the slowest time constant, within these limits.
 TIME_CONSTANTS, _SHORTEST_RUN, _LONGEST_RUN = 8, 256, 2**14
+# The race itself has no longer runs than these. Drift would swamp all else in a longer one, and a
+# model would learn little of the plant's quick responses.
+_LONGEST_RACE_RUN = 512
+# An exact integrator may have this many times the squared error of a free pole, which can follow
+# whatever else drifts in the log.
+_INTEGRATOR_ERROR = 2
 # Without inputs, a run soon loses its phase.
 _AUTONOMOUS_RUN = 32
 # The windows of the subspace method. Slow, noisy plants need the longer one.
@@ -32,7 +38,7 @@ _ORDER_GAIN = 0.06
 # However long errors stay alike, a fit is taken to have this many independent ones.
 _FEWEST_INDEPENDENT = 50
 # Nodes often do the work of the states that a linear model adds. So the lowest order with up to
-# this many times the best one's squared error is raced too.
+# this many times the best one's squared error is raced too, and so is that of the first probe.
 _LOW_ORDER_ERROR = 2.5
 # A start only has to be near its optimum.
 _ROUGH = 3 * TOLERANCE
@@ -46,8 +52,9 @@ class LinearStage:
         self._lags = tuple(longest for _, longest in settings.lags)
         self._subspaces = self._subspaces_for(self._lags)
 
-    def starts(self) -> tuple[Course, list[Entrant]]:
-        """The course for the race, and the linear models to begin it with, the best first."""
+    def starts(self) -> tuple[Course, int, list[Entrant]]:
+        """The course for the race, the length of run that shows the slowest mode, and the linear
+        models to begin with, the best first."""
         probe = self._best(self._settings.states or min(2 * self._outputs, MOST_STATES))
         probe = self._with_best_lags(probe)
         if probe.lags != self._lags:
@@ -56,15 +63,25 @@ class LinearStage:
         best = int(np.argmin(list(map(self._order_cost, by_order))))
         errors = np.array([each.latent.fit.error for each in by_order])
         low = int(np.argmax(errors <= _LOW_ORDER_ERROR * errors[best]))
-        starts = [by_order[at] for at in sorted({low, min(low + 1, len(errors) - 1), best})]
-        course = self._course
-        if self._lags:
-            slowest = min(np.abs(np.abs(starts[0].latent.structure.poles()) - 1)) + 1e-9
-            length = np.clip(TIME_CONSTANTS / slowest, _SHORTEST_RUN, _LONGEST_RUN)
-            course = Course(self._split, int(length))
-            starts += filter(None, list(map(self._integrating, starts)))
-        starts = on_threads(lambda each: self._lengthened(each, course), starts)
-        return course, sorted(starts, key=by_score)
+        plain = min(low, probe.latent.structure.states - 1)
+        starts = [by_order[at] for at in sorted({plain, low, min(low + 1, len(errors) - 1), best})]
+        if not self._lags:
+            return self._course, _LONGEST_RUN, self._ranked(starts, self._course)
+        slowest = min(np.abs(np.abs(starts[0].latent.structure.poles()) - 1)) + 1e-9
+        longest = int(np.clip(TIME_CONSTANTS / slowest, _SHORTEST_RUN, _LONGEST_RUN))
+        starts = on_threads(lambda each: self._integrating(each, longest) or each, starts)
+        if starts[0].latent.structure.integrators:
+            # A model that reads an integrator can learn the log's own course by heart.
+            starts = [each for each in starts if each.latent.structure.integrators]
+        course = Course(self._split, min(longest, _LONGEST_RACE_RUN))
+        return course, longest, self._ranked(starts, course)
+
+    def _ranked(self, starts: list[Entrant], course: Course) -> list[Entrant]:
+        def judged(start: Entrant) -> Entrant:
+            latent = start.latent.on(course.training(start.lags)).trained(STEPS, _ROUGH)
+            return course.judged(replace(start, latent=latent.renormalised()), 0)
+
+        return sorted(on_threads(judged, starts), key=by_score)
 
     def _rising_orders(self, probe: Entrant) -> Iterator[Entrant]:
         best, failures = np.inf, 0
@@ -120,18 +137,21 @@ class LinearStage:
                     step //= 2
         return best
 
-    def _integrating(self, entrant: Entrant) -> Entrant | None:
-        """A pole too slow for a run to tell from 1 may be an exact integrator."""
+    def _integrating(self, entrant: Entrant, longest: int) -> Entrant | None:
+        """Makes the slowest poles exact integrators, if long runs are then about as good."""
         structure, segments = entrant.latent.structure, entrant.latent.fit.segments
         slow = np.count_nonzero(np.abs(structure.poles() - 1) < 1 / segments.y.shape[1])
-        exact = entrant.latent.with_integrators(min(slow, self._outputs)) if slow else None
-        return replace(entrant, latent=exact.trained(STEPS)) if exact else None
+        free = None
+        for count in range(min(slow, self._outputs), 0, -1):
+            if exact := entrant.latent.with_integrators(count):
+                free = free or self._long_run_error(entrant, longest)
+                trial = replace(entrant, latent=exact.trained(STEPS))
+                if self._long_run_error(trial, longest) < _INTEGRATOR_ERROR * free:
+                    return trial
+        return None
 
-    def _lengthened(self, entrant: Entrant, course: Course) -> Entrant:
-        """Runs grow by stages, since a small error in a slow pole ruins a long run."""
-        latent, length = entrant.latent, 4 * self._course.length
-        while length < min(course.length, self._split.early.lengths.max()):
-            latent = latent.on(Course(self._split, length).training(entrant.lags))
-            latent, length = latent.trained(STEPS, _ROUGH), 4 * length
-        latent = latent.on(course.training(entrant.lags)).trained(STEPS, _ROUGH)
-        return course.judged(replace(entrant, latent=latent.renormalised()), 0)
+    def _long_run_error(self, entrant: Entrant, longest: int) -> float:
+        for course in self._course.longer(longest):
+            latent = entrant.latent.on(course.training(entrant.lags)).trained(STEPS, _ROUGH)
+            entrant = replace(entrant, latent=latent)
+        return entrant.latent.fit.error + EXACT**2

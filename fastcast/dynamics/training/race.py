@@ -30,8 +30,8 @@ _LANES = 2
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
 # The refit to all rows takes this share of a lane's time, but steps within these limits.
 _REFIT_SHARE, _FEWEST_STEPS, _MOST_STEPS = 0.5, 5, 60
-# Longer runs have lost their phase if the squared error grows this many times.
-_LOST_PHASE = 3
+# With a squared error above this share of the variance, runs have lost track.
+_LOST = 0.25
 
 Advance = Callable[[float], None]
 
@@ -45,14 +45,12 @@ class Result(NamedTuple):
 
 def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     """On standardised data. `advance` takes shares of the work."""
-    course, starts = LinearStage(split, settings).starts()
+    course, longest, starts = LinearStage(split, settings).starts()
     advance(0.1)
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
         field = [_grown(_qualified(starts, course, settings), budget(split), advance), *field]
-    winner = min(field, key=by_score)
-    if not settings.lags:
-        winner, course = _on_longest_runs(winner, course)
+    winner, course = _on_longer_runs(min(field, key=by_score), course, longest)
     return Result(winner, refitted(winner, course))
 
 
@@ -100,12 +98,19 @@ def _grown(lanes: list[Lane], seconds: float, advance: Advance) -> Entrant:
     return run([lane for lane in lanes if lane.best.score <= lead + _HOPELESS_GAP], 1 - _HEAT)
 
 
-def _on_longest_runs(entrant: Entrant, course: Course) -> tuple[Entrant, Course]:
-    """Long runs fix the period of an oscillation, while chaos allows only short ones."""
-    while course.length < course.split.early.lengths.max():
-        longer = Course(course.split, 3 * course.length)
-        latent = entrant.latent.on(longer.training(())).trained(2 * STEPS, TOLERANCE)
-        if not latent.fit.error < _LOST_PHASE * entrant.latent.fit.error:
+def _on_longer_runs(entrant: Entrant, course: Course, longest: int) -> tuple[Entrant, Course]:
+    """Long runs remove drift and fix the period of an oscillation, but chaos allows only short
+    ones. Held-back runs of all lengths decide."""
+
+    def score(entrant: Entrant) -> float:
+        split = course.split.with_inputs_delayed(entrant.lags)
+        return split.score(entrant.latent.filtered_plan()) + np.log1p(entrant.latent.escapes())
+
+    best, best_score = (entrant, course), score(entrant) if course.length < longest else 0
+    for longer in course.longer(longest):
+        latent = entrant.latent.on(longer.training(entrant.lags)).trained(STEPS, TOLERANCE)
+        if not latent.fit.error < _LOST:
             break
-        entrant, course = replace(entrant, latent=latent), longer
-    return entrant, course
+        if (new_score := score(entrant := replace(entrant, latent=latent))) < best_score:
+            best, best_score = (entrant, longer), new_score
+    return best

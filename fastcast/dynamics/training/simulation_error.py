@@ -26,7 +26,7 @@ _LEAST_VARIANCE = 1e-24
 # Errors that drift for longer are the model's own, which more training should remove.
 LONGEST_CORRELATION = 30
 # A filter is told of no less noise than this, in variances, or it would lose its precision.
-_LEAST_NOISE = 1e-8
+LEAST_NOISE = 1e-10
 # A filter learns no more weights than these, since a step takes time for their square.
 MOST_WEIGHTS = 1024
 # With a shorter correlation time, about 5% or less of the squared error is slow.
@@ -119,7 +119,7 @@ class Fit:
         """Of each output's errors, in its variances."""
         squares = np.square(self.runs.errors * self.segments.gain)
         counts = np.maximum((~np.isnan(squares)).sum(axis=(0, 1)), 1)
-        return np.clip(np.nansum(squares, axis=(0, 1)) / counts, _LEAST_NOISE, 1)
+        return np.clip(np.nansum(squares, axis=(0, 1)) / counts, LEAST_NOISE, 1)
 
     def noise_variance(self) -> float:
         """That of white noise which would leave the weights as uncertain as these errors do."""
