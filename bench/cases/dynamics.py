@@ -13,9 +13,9 @@ import pandas as pd
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.cases.identification import silverbox_rows
-from bench.plants import run_error
 from bench.systems import lorenz
 from bench.timing import latencies
+from tests.plants import run_error
 
 ALPHA = 2.5e-6
 

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 import fastcast as fc
-from bench import plants, systems
 from bench.case import Figure, Options, Race, Unavailable, register
-from bench.plants import percent_error, run_error
 from bench.suite.runs import without_notes
+from tests import chaos, plants
+from tests.plants import percent_error, run_error
 
 _SEEDS = range(5)
 _CHAOS_ROWS, _CHAOS_STARTS, _CHAOS_STEPS = 10_000, 8, 3000
@@ -79,7 +79,7 @@ def simulated(plant, noise: float, target: float, options: Options) -> list[Figu
     ]
 
 
-def chaos(system, target: float, options: Options) -> list[Figure]:
+def valid_steps(system, target: float, options: Options) -> list[Figure]:
     y = system(_CHAOS_ROWS + (_CHAOS_STARTS + 1) * _CHAOS_STEPS // 2, seed=0)
     model, seconds = identified(y[:_CHAOS_ROWS])
     valid = []
@@ -147,8 +147,8 @@ register("S5/spring", partial(simulated, plants.spring, 0.05, 1))
 register("S5/dead-time", partial(simulated, plants.dead_time, 0.05, 1), "full")
 register("S5/four-tanks", partial(simulated, plants.four_tanks, 0.05, 1.5), "full")
 register("S5/integrator", partial(simulated, plants.integrator, 0.01, 3), "full")
-register("S6/lorenz-96", partial(chaos, systems.lorenz96, 60), "full")
-register("S6/mackey-glass", partial(chaos, systems.mackey_glass, 800), "full")
-register("S6/kuramoto-sivashinsky", partial(chaos, systems.kuramoto_sivashinsky, 80), "full")
+register("S6/lorenz-96", partial(valid_steps, chaos.lorenz96, 60), "full")
+register("S6/mackey-glass", partial(valid_steps, chaos.mackey_glass, 800), "full")
+register("S6/kuramoto-sivashinsky", partial(valid_steps, chaos.kuramoto_sivashinsky, 80), "full")
 register("S7", one_fit, "full")
 register("S8", term_race, "full")

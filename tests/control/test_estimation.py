@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastcast as fc
-from bench import plants
+from tests import plants
 from tests.dynamics.fits import SPRING, SPRING_TEST, lagged_spring, latent_spring
 from tests.dynamics.variants import EVERY_VARIANT, U, Y, fitted
 from tests.support import assert_close, lorenz

@@ -3,7 +3,7 @@
 from functools import cache
 
 import fastcast as fc
-from bench import plants
+from tests import plants
 
 SPRING, SPRING_TEST = plants.logs(plants.spring, 0.05)
 

@@ -3,9 +3,9 @@ import pytest
 from scipy.signal import lfilter
 
 import fastcast as fc
-from bench import plants
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.trajectories import Trajectories
+from tests import plants
 from tests.support import driven_plant
 
 STEP_RESPONSE = lfilter([0, 0.1], [1, -0.9], np.ones(6))

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from bench import plants, systems
-from bench.plants import percent_error
+from tests import chaos, plants
 from tests.dynamics.variants import U, Y
+from tests.plants import percent_error
 from tests.support import assert_close
 
 
@@ -27,7 +27,7 @@ def test_a_polynomial_plant_is_recovered_from_short_trajectories():
 
 
 def test_it_finds_a_lag_far_back():
-    y = systems.mackey_glass(1700, seed=0)
+    y = chaos.mackey_glass(1700, seed=0)
     model = fc.identify(y[:1500])
     assert max(model.lags_[0]) >= 16
     assert np.abs(model.simulate(y[:1500], steps=200) - y[1500:]).max() < 0.02

@@ -4,9 +4,9 @@ import pytest
 from scipy.signal import dlsim, lfilter
 
 import fastcast as fc
-from bench import plants
-from bench.plants import percent_error
+from tests import plants
 from tests.dynamics.fits import SPRING, SPRING_TEST, latent_spring
+from tests.plants import percent_error
 from tests.support import assert_close
 
 Y, U = SPRING

@@ -40,7 +40,7 @@ def test_a_short_ridge_hides_its_rows_and_learns_on(features, tmp_path, rng):
 
 
 def test_a_short_narx_hides_its_rows_and_learns_on(tmp_path):
-    model = fc.NARX(features=fc.ELMFeatures(60), alpha=0.1).fit(*driven_plant(30))
+    model = fc.NARX(features=fc.ELMFeatures(60), alpha=0.1, loss="one_step").fit(*driven_plant(30))
     assert_rows_hidden(model, tmp_path / "model")
     np.testing.assert_array_equal(answer(fc.load(tmp_path / "model")), answer(model))
 
@@ -64,7 +64,7 @@ def test_a_narx_for_scoring(tmp_path, backend):
     (y, u), path = driven_plant(200), tmp_path / "model"
     model = fc.NARX(features=fc.PolynomialFeatures(), alpha=0.1).fit(y, u)
     loaded, arrays = for_scoring(model, path), ModelFile.read(path).arrays
-    assert not [name for name in arrays if "factor" in name]
+    assert not [name for name in arrays if "factor" in name or "covariance" in name]
     assert not any(np.isin(each, [*y[2:].ravel(), *u.ravel()]).any() for each in arrays.values())
     steppers = [each.stepper(y[:2], u[:2]) for each in (model, loaded)]
     steppers.append(fc.Stepper.load(path, y[:2], u[:2]).copy())
