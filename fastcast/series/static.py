@@ -17,7 +17,8 @@ from fastcast.support.notices import note
 from fastcast.tables.cells import as_text
 from fastcast.tables.names import plain
 
-# A number is read as its rank among so many quantiles, so that one huge site squeezes no others.
+# A number is read as the rank of the nearest of so many quantiles. So one huge site squeezes no
+# others, and series of about one size share the work of the ridge's response.
 _QUANTILES = 17
 
 
@@ -75,7 +76,8 @@ class StaticColumn:
 
     def _encoded(self, values: Array) -> Array:
         if self.knots:
-            return np.interp(values, self.knots, np.linspace(-1, 1, len(self.knots)))[:, None]
+            ranks = np.rint(np.interp(values, self.knots, range(len(self.knots))))
+            return (2 * ranks / (len(self.knots) - 1) - 1)[:, None]
         if not self.levels:
             return np.zeros((len(values), 0))
         which = pd.Index(self.levels).get_indexer(_spellings(values))
