@@ -117,7 +117,7 @@ class FittedForecaster:
         expect(history.n_targets == len(schema.targets), "the targets differ")
         expect(history.n_known == schema.n_known, "the known covariates differ")
         expect(history.step == schema.axis.step, "the steps differ")
-        hours = (np.shape(each.open_times) for each in (schema.axis, self.task.calendar.axis))
+        hours = (len(each.open_week) for each in (schema.axis, self.task.calendar.axis))
         expect(len(set(hours)) == 1, "the open hours differ")
         expect(self.pending is None or self.pending.shape == history.ids.shape, "the series differ")
         for channel in self.covariates.channels if self.covariates else ():

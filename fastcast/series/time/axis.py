@@ -51,7 +51,7 @@ class TimeAxis:
     def __post_init__(self) -> None:
         is_known = self.unit in (*_SPANS, "row", "number", "open")
         expect(is_known and self.step > 0, "unknown time axis")
-        expect(self.unit != "open" or (len(self._week) and self.open_step > 0), "no open hours")
+        expect(self.unit != "open" or (len(self.open_week) and self.open_step > 0), "no open hours")
 
     @property
     def is_dated(self) -> bool:
@@ -60,12 +60,12 @@ class TimeAxis:
     @property
     def duration(self) -> int:
         """Roughly, the nanoseconds from one row to the next: the mean, where hours are closed."""
-        return WEEK // len(self._week) if self.unit == "open" else self.step * _SPANS[self.unit]
+        return WEEK // len(self.open_week) if self.unit == "open" else self.step * _SPANS[self.unit]
 
     @property
     def open_rows_by_day(self) -> Array:
         """How many rows each day of the week has, of those that are open."""
-        return np.unique(self._week // DAY, return_counts=True)[1]
+        return np.unique(self.open_week // DAY, return_counts=True)[1]
 
     @property
     def days_in_week(self) -> int:
@@ -73,7 +73,7 @@ class TimeAxis:
         return len(self.open_rows_by_day) if self.unit == "open" else 7
 
     @property
-    def _week(self) -> Array:
+    def open_week(self) -> Array:
         return np.zeros(0, np.int64) if self.open_times is None else self.open_times
 
     def __str__(self) -> str:
@@ -107,7 +107,7 @@ class TimeAxis:
             return wall, all_exact
         if self.unit == "open":
             weeks, rest = np.divmod(wall - MONDAY, WEEK)
-            ticks = weeks * len(self._week) + np.searchsorted(self._week, rest)
+            ticks = weeks * len(self.open_week) + np.searchsorted(self.open_week, rest)
             return ticks, self._wall(ticks) == wall
         days = (wall // DAY).view("M8[D]")
         if self.unit == "month":
@@ -136,8 +136,8 @@ class TimeAxis:
     def is_closed(self, times: pd.Index) -> Array:
         """Which times lie in no open step, on an axis of open hours."""
         wall = self.wall_clock(times)
-        start = wall - (wall - self._week[0]) % self.open_step
-        return ~np.isin(since_monday(start), self._week)
+        start = wall - (wall - self.open_week[0]) % self.open_step
+        return ~np.isin(since_monday(start), self.open_week)
 
     def stamps(self, ticks: Array) -> pd.Index:
         """The ticks as the user wrote times."""
@@ -170,7 +170,7 @@ class TimeAxis:
         """From 0 to 1 through the day, or through its open hours."""
         if self.unit != "open":
             return local % DAY / DAY
-        times = np.unique(self._week % DAY)
+        times = np.unique(self.open_week % DAY)
         return np.searchsorted(times, local % DAY) / len(times)
 
     def require_like(self, times: pd.Index) -> None:
@@ -191,8 +191,8 @@ class TimeAxis:
         if self.unit == "wall":
             return ticks
         if self.unit == "open":
-            weeks, rest = np.divmod(ticks, len(self._week))
-            return MONDAY + weeks * WEEK + self._week[rest]
+            weeks, rest = np.divmod(ticks, len(self.open_week))
+            return MONDAY + weeks * WEEK + self.open_week[rest]
         if self.unit == "weekday":
             days = np.busday_offset(np.datetime64(0, "D"), ticks, "forward", self.weekmask)
         else:
