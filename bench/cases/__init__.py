@@ -15,6 +15,7 @@ from bench.cases import (  # noqa: F401
     gpu,
     identification,
     kernels,
+    paths,
     robustness,
     suite,
     sweep,
