@@ -1,6 +1,8 @@
 """What only a card can show, and that a broken installation is not taken for the lack of one."""
 
+import tomllib
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -22,6 +24,12 @@ def test_without_cupy_it_is_an_error_and_not_a_cpu_run():
         print("refused")
     """
     assert run_python(code, without=["cupy"]) == "refused"
+
+
+@pytest.mark.parametrize("extra", ["cuda12", "cuda13"])
+def test_the_extras_bring_cublas_and_nvrtc(extra):
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text("utf-8"))
+    assert f"cupy-{extra}x[ctk]" in project["project"]["optional-dependencies"][extra][0]
 
 
 def test_with_a_card_the_tests_fail_and_do_not_skip(monkeypatch):
