@@ -12,14 +12,15 @@ from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.training.subspace import least_squares
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most
 from fastcast.support.notices import note
 
 # The inputs' own past gets many more lags, so that the outputs cannot just stand in for it.
 _OUTPUT_LAGS, _INPUT_LAGS = 4, 16
 _MOST_ROWS, _ROWS_PER_COLUMN = 4000, 10
-# The share of an input's surprise that the outputs must explain.
-_CLEAR_SHARE = 0.1
+# The share of an input's surprise that the output must explain: in the same row, and earlier.
+_CLEAR_SHARE, _REACTION = 0.1, 0.01
+# If powers of the inputs leave under this share of the outputs' noise, it was no noise.
+_CURVED = 0.5
 # In a known loop, a squared correlation only has to exceed this over the count of rows.
 _CHANCE = 10
 # A residual below this share of the surprise means an exact relation.
@@ -71,43 +72,72 @@ class Feedback(NamedTuple):
 
 def find_feedback(data: Trajectories) -> Feedback:
     p, m = data.channels
-    rows = at_most(Spans.after(data, _INPUT_LAGS).rows(), _MOST_ROWS)
-    if not m or len(rows) < _ROWS_PER_COLUMN * (p * _OUTPUT_LAGS + m * _INPUT_LAGS):
+    depth = min(_INPUT_LAGS, (len(data.y) // _ROWS_PER_COLUMN - p * _OUTPUT_LAGS) // max(m, 1))
+    spans = Spans.after(data, max(depth, _OUTPUT_LAGS))
+    if (
+        not m
+        or depth < _OUTPUT_LAGS
+        or spans.count < _ROWS_PER_COLUMN * (p + m) * _OUTPUT_LAGS // 2
+    ):
         return Feedback()
-    data = data.standardised()
+    rows, data = spans.cut(_MOST_ROWS // 16).spread(_MOST_ROWS).rows(), data.standardised()
     data = Trajectories(data.filled_y, data.u, data.lengths)
-    lags, input_lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, _INPUT_LAGS))
+    lags, input_lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, depth))
     past = np.hstack([data.delayed(rows, lags, input_lags), np.ones((len(rows), 1))])
-    now = np.hstack([data.y[rows], data.u[rows]])
+    u, now = data.u[rows], np.hstack([data.y[rows], data.u[rows]])
     weights = least_squares(past, now)
     surprises = now - past @ weights
-    own_past = past[:, p * _OUTPUT_LAGS :]
-    alone = data.u[rows] - own_past @ least_squares(own_past, data.u[rows])
-    usual, usual_alone = (
-        np.square(_usual(each.T)).mean(axis=1) for each in (surprises[:, p:], alone)
-    )
-    reacts = (usual < (1 - _CLEAR_SHARE) * usual_alone) & (usual_alone > _EXACT)
+    by_inputs = weights[p * _OUTPUT_LAGS : -1].reshape(depth, m, -1).sum(axis=0)
+    by_outputs = weights[: p * _OUTPUT_LAGS].reshape(_OUTPUT_LAGS, p, -1).sum(axis=0)
     pairs = [
-        _Pair(surprises[:, [k, p + i]].T, weights, k, i, p) for k in range(p) for i in range(m)
+        _Pair(surprises[:, [k, p + i]].T, by_outputs[k, [k, p + i]], by_inputs[i, [k, p + i]], i)
+        for k in range(p)
+        for i in range(m)
     ]
     if any(pair.is_exact() for pair in pairs):
         return Feedback(is_unexcited=any(pair.is_controller_inverse() for pair in pairs))
+    noise = _unexplained(surprises[:, :p], surprises[:, p:])
+    # An input that mostly holds still is not following noise, whatever its tiny surprises suggest.
+    moves = (u != data.u[rows - 1]).mean(axis=0) > 0.5
+    pairs = [pair for pair in pairs if moves[pair.input]]
+    reacts = moves & _reacts(_unexplained(u, past[:, p * _OUTPUT_LAGS :]), noise)
     is_instant = any(pair.is_controlled(bool(reacts[pair.input])) for pair in pairs)
-    noise = surprises[:, :p]
-    if not is_instant:
-        noise = noise - surprises[:, p:] @ least_squares(surprises[:, p:], noise)
-    is_loop = is_instant or bool(reacts.any())
-    return Feedback(is_instant, is_loop and bool(_variance(noise).max() > _NOISY**2))
+    if not (is_instant or reacts.any()):
+        return Feedback()
+    # What looks like noise may be the plant's curve, which a controller does not react to.
+    curves = np.hstack([data.u[rows - lag] ** power for lag in (0, 1) for power in (2, 3)])
+    curved = _unexplained(data.y[rows], np.hstack([past, u, curves]))
+    if _variance(curved).sum() < _CURVED * _variance(noise).sum():
+        return Feedback()
+    noise = surprises[:, :p] if is_instant else noise
+    return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2))
+
+
+def _reacts(surprises: Array, noise: Array) -> Array:
+    """Whether the outputs' noise in earlier rows explains each input's surprises."""
+    wanted, noise = _usual(surprises.T).T[_OUTPUT_LAGS:], _usual(noise.T).T
+    earlier = [noise[_OUTPUT_LAGS - lag : -lag] for lag in range(1, _OUTPUT_LAGS + 1)]
+    given = np.hstack([*earlier, np.ones((len(wanted), 1))])
+    total = wanted.var(axis=0)
+    least = max(_REACTION, _CHANCE * given.shape[1] / len(given))
+    return (_variance(_unexplained(wanted, given)) < (1 - least) * total) & (total > _EXACT)
+
+
+def _unexplained(wanted: Array, given: Array) -> Array:
+    return wanted - given @ least_squares(given, wanted)
 
 
 class _Pair(NamedTuple):
-    """The surprises of one output and one input, and the autoregression that left them."""
+    """The surprises of one output and one input.
+
+    Attributes:
+        by_output, by_input: The summed weights of that channel's past, in the forecasts of both.
+    """
 
     surprises: Array
-    weights: Array
-    output: int
+    by_output: Array
+    by_input: Array
     input: int
-    outputs: int
 
     def is_exact(self) -> bool:
         """Whether each is a linear filter of the other, with no noise."""
@@ -118,12 +148,9 @@ class _Pair(NamedTuple):
         if not self.is_exact():
             return False
         y, u = self.surprises
-        direct, first_input = (y @ u) / (u @ u), self.outputs * _OUTPUT_LAGS
-        relation = (
-            self.weights[:, self.output] - direct * self.weights[:, self.outputs + self.input]
-        )
-        at_rest = 1 - relation[self.output : first_input : self.outputs].sum()
-        gain = (direct + self._of_input(relation).sum()) / direct / (at_rest or _EXACT)
+        direct = (y @ u) / (u @ u)
+        at_rest = 1 - self.by_output @ [1, -direct]
+        gain = (direct + self.by_input @ [1, -direct]) / direct / (at_rest or _EXACT)
         return bool(min(abs(gain), abs(gain - 1)) < 1e-3)
 
     def is_controlled(self, reacts: bool) -> bool:
@@ -131,9 +158,8 @@ class _Pair(NamedTuple):
         clipped = _usual(self.surprises)
         usual, overall = map(_squared_correlation, (clipped, self.surprises))
         # A controller pushes against the output, while a direct effect mostly goes with later ones.
-        later = self._of_input(self.weights[:, self.output]).sum()
         least = _CHANCE / clipped.shape[1] if reacts else _CLEAR_SHARE
-        if usual < least or clipped[0] @ clipped[1] * later >= 0:
+        if usual < least or clipped[0] @ clipped[1] * self.by_input[0] >= 0:
             return False
         if reacts or usual > 2 * overall:
             return True
@@ -141,9 +167,6 @@ class _Pair(NamedTuple):
         forward = _negentropy(y) + _negentropy(u - (y @ u) / (y @ y) * y)
         backward = _negentropy(u) + _negentropy(y - (y @ u) / (u @ u) * u)
         return forward - backward > _CLEAR_NEGENTROPY
-
-    def _of_input(self, weights: Array) -> Array:
-        return weights[self.outputs * _OUTPUT_LAGS : -1].reshape(_INPUT_LAGS, -1)[:, self.input]
 
 
 def _usual(surprises: Array) -> Array:

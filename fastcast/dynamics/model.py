@@ -10,6 +10,7 @@ from fastcast.control.derivatives import state_matrices
 from fastcast.control.fitted import FittedModel
 from fastcast.control.starting import initial_conditions
 from fastcast.dynamics.formulas import Formulas
+from fastcast.dynamics.screening import note_idle_inputs, without_spikes
 from fastcast.dynamics.trajectories import Trajectories, is_several
 from fastcast.dynamics.validation import LEAD_ROWS, note_if_useless
 from fastcast.modelfile.registry import expect_array
@@ -60,6 +61,8 @@ class DynamicModel(Formulas):
         """y and u are (time,), (time, channels), or lists of such trajectories of any lengths."""
         data = Trajectories.read(y, u, self._allows_nan)
         names = column_names(y, u, data)
+        if self._screens:
+            data = without_spikes(data, names[0])
         self._fit(data)
         return self._finish(data, names, is_flat(y))
 
@@ -156,6 +159,10 @@ class DynamicModel(Formulas):
         lead = None if self.plan_.latent else self.plan_.depth
         return run_figure(*self._runs_through(y, u, lead)[0])
 
+    @property
+    def _screens(self) -> bool:
+        return True
+
     def _fit(self, data: Trajectories) -> None:
         """Sets the plan, the held-back errors and what learning needs."""
         raise NotImplementedError
@@ -170,6 +177,7 @@ class DynamicModel(Formulas):
         self.example_ = data.filled_y[example].copy(), data.u[example].copy()
         self.range_, self.state_ = _rounded_outward(data.limits), None
         self._restore()
+        note_idle_inputs(data, names[1])
         if self.held_back_ is not None:
             note_if_useless(self.plan_, self.held_back_, "the held-back rows")
         return self

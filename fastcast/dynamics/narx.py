@@ -90,8 +90,14 @@ class NARX(DynamicModel):
         chosen = ("loss_", "lags_", "input_lags_")
         return super().info() | {name: getattr(self, name) for name in chosen}
 
+    @property
+    def _screens(self) -> bool:
+        """The closed form takes the rows as they are."""
+        return self.loss != "one_step"
+
     def _fit(self, full: Trajectories) -> None:
         self._check_options()
+        full = full.complete_stretches()
         given = self._given_lags(full.channels[1] > 0)
         _require_rows(full, max((int(self.difference), *(given[0] or ()), *(given[1] or ()))))
         reduction = self.reducer
@@ -131,7 +137,7 @@ class NARX(DynamicModel):
         if (obstacle := why_not_refinable(plan)) and loss == "simulation":
             raise ValueError(f"loss='simulation' needs {obstacle}.")
         if loss != "one_step" and not obstacle and plan.y_depth:
-            with blas_threads(1):
+            with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
                 plan, early, covariance, is_refined = refined(fit, held_back, loss == "simulation")
         self.plan_, self.covariance_, self.alpha_ = plan, covariance, fit.alpha
         self.factor_ = None if covariance or is_refined else fit.factor

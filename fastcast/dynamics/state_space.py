@@ -106,7 +106,7 @@ class StateSpace(DynamicModel):
         settings = self._settings(data, feedback, delays)
         depth = max((0, *(longest for _, longest in settings.lags)))
         require_trainable(data, depth)
-        with blas_threads(1):
+        with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
             taught = data.standardised()
             if feedback.is_noisy:
                 taught = without_feedback(taught, np.array([each for _, each in settings.lags]))

@@ -96,6 +96,14 @@ class Trajectories:
         y, u = self.scalings
         return Trajectories((self.y - y.mean) / y.scale, (self.u - u.mean) / u.scale, self.lengths)
 
+    def complete_stretches(self) -> "Trajectories":
+        """Cuts the trajectories where an output is missing."""
+        if (is_whole := ~np.isnan(self.y).any(axis=1)).all():
+            return self
+        cuts = np.union1d(self.starts, np.flatnonzero(~is_whole))
+        lengths = np.add.reduceat(is_whole, cuts[cuts < len(is_whole)], dtype=np.int64)
+        return Trajectories(self.y[is_whole], self.u[is_whole], lengths[lengths > 0])
+
     def with_inputs_delayed(self, lags: tuple[int, ...]) -> "Trajectories":
         """The first rows of each trajectory are then not valid."""
         if not any(lags):

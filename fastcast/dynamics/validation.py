@@ -41,7 +41,7 @@ _USELESS = 0.9
 
 
 class HeldBack:
-    """Holds back the last quarter of each trajectory or, given many, a quarter of them.
+    """Holds back the last quarter of each trajectory or, given many, of all their rows.
 
     Args:
         depth: The rows at the start of each trajectory that only serve as history.
@@ -53,7 +53,10 @@ class HeldBack:
         (first, lengths), self._depth = self.everything, depth
         early = lengths - lengths // 4
         if len(first) >= 8:
-            early = lengths * (np.arange(len(first)) < 0.75 * len(first))
+            early = np.clip(3 * lengths.sum() // 4 - (lengths.cumsum() - lengths), 0, lengths)
+            # Only a trajectory much longer than the others is cut.
+            is_short = lengths < 2 * np.median(lengths)
+            early = np.where(is_short, lengths * (2 * early >= lengths), early)
         self.early = Spans(first, early).nonempty()
         self.held = Spans(first + early, lengths - early).nonempty()
 
@@ -203,9 +206,16 @@ def check_on_training_rows(plan: Transition, split: HeldBack) -> None:
 def note_if_useless(plan: Transition, table: Array, where: str) -> None:
     """With inputs, the longest runs should follow them. Without, only short ones can be right."""
     steps, model, mean, _ = table[-1 if plan.u_channels else 0]
-    if model > _USELESS * mean > 1e-12:
+    if not model > _USELESS * mean > 1e-12:
+        return
+    found = f"over {steps:,.0f} steps of {where}, its free runs have {model / mean:.0%} of the mean's error"
+    if table[0, 1] < _USELESS / 3 * table[0, 2]:
         note(
-            f"The model is no better than the mean: over {steps:,.0f} steps of {where}, its free "
-            f"runs have {model / mean:.0%} of the mean's error. Check that the inputs drive the "
-            "outputs and that the lags reach the dead time, or try fastcast.identify."
+            f"The model is good over {table[0, 0]:,.0f} steps, but then no better than the mean: "
+            f"{found}. That is to be expected only if the plant is unstable, chaotic or drifting."
+        )
+    else:
+        note(
+            f"The model is no better than the mean: {found}. Check that the inputs drive the "
+            "outputs, and that the lags reach the dead time. fastcast.identify searches for lags."
         )

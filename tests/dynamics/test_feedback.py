@@ -53,6 +53,12 @@ def test_a_fixed_set_point_shows_no_plant(integral):
         fc.NARX().fit(*closed_loop(integral=integral, moves=0))
 
 
+def test_a_short_log_is_judged_too():
+    y, u = closed_loop(moves=0)
+    with pytest.warns(fc.DataWarning, match="under feedback"):
+        fc.NARX().fit(y[:150], u[:150])
+
+
 def test_an_explicit_lag_of_zero_is_kept_with_a_note():
     with pytest.warns(fc.DataWarning, match="controller's inverse. Leave input lag 0 out"):
         assert fc.NARX(2, 3).fit(*closed_loop()).input_lags_ == [(0, 1, 2)]
@@ -61,6 +67,7 @@ def test_an_explicit_lag_of_zero_is_kept_with_a_note():
 def test_open_loop_logs_are_not_suspected(rng):
     u, noise = rng.normal(size=(2, 3000))
     sines = np.sin(np.arange(3000) / 20) + np.sin(np.arange(3000) / 77)
+    square = np.arange(3000) // 40 % 2
     for logs in [
         *(plants.logs(plant, share)[0] for plant in plants.EXCITATIONS for share in (0, 0.05)),
         driven_plant(),
@@ -69,5 +76,8 @@ def test_open_loop_logs_are_not_suspected(rng):
         (lfilter([-0.3, 0.6], [1, -0.9], u) + noise / 20, u),
         (lfilter([0, 0.1], [1, -0.9], sines) + noise / 100, sines),
         (noise / 10 - 2 * u, u),
+        (u**3 + u + noise / 20, u),
+        (np.tanh(sines) + noise / 50, sines),
+        (lfilter([0, 0.02], [1, -1.7, 0.72], square) + noise / 50, square),
     ]:
         assert find_feedback(Trajectories.read(*logs)) == Feedback()

@@ -26,6 +26,7 @@ _OTHER_STEPS = 3
 # The fewest and the most held-back runs. Each starts from half the history that users are asked
 # for.
 _RUNS, _LEAD_ROWS = (6, 16), 25
+PRICE = 2
 # What a model adds to its score by running away. It then wins only if all others do so too.
 _ESCAPE_PENALTY = 2.0
 
@@ -110,14 +111,11 @@ class Course:
 
     @staticmethod
     def _priced(latent: Latent) -> float:
-        """The log error on the training rows, with Akaike's correction. Errors that stay alike
-        count as fewer, but only by the root of that: much of them is the model's own, which more
-        weights do remove."""
+        """The log error on the training rows, with Akaike's correction."""
         if not np.isfinite((fit := latent.fit).error):
             return np.inf
-        count = fit.segments.count / np.sqrt(fit.correlation_time())
         weights = fit.prior.free.sum() + fit.starts.size
-        return float(np.log(fit.error + EXACT**2) + 2 * weights / count)
+        return float(np.log(fit.error + EXACT**2) + PRICE * weights / fit.independent_errors())
 
     def _cut(self, spans: Spans, lags: tuple[int, ...], rows: int) -> Segments:
         if (key := (spans.count, lags, rows)) not in self._segments:

@@ -10,8 +10,9 @@ import numpy as np
 from fastcast.dynamics.training.course import EXACT, MOST_STATES, STEPS, Course, Entrant, Settings
 from fastcast.dynamics.training.linear_starts import TIME_CONSTANTS
 
-# A change of structure must lower the score by this much.
-_LEAST_GAIN = 0.002
+# A change of structure must lower the score by this much: a hundredth of the error is not worth a
+# larger model, which extrapolates worse. Under white noise, that much would hide real gains.
+_LEAST_GAIN, _LEAST_GAIN_IN_NOISE = 0.02, 0.002
 
 
 class Lane:
@@ -42,7 +43,9 @@ class Lane:
             self.add_nodes()
         failures, self._seconds = self._failures, self._seconds + seconds
         while self._seconds > 0 and self.best.latent.fit.error > EXACT**2:
-            patience = np.minimum(self._patience, 2 if self.best.latent.fit.is_white() else 3)
+            is_white = self.best.latent.fit.is_white()
+            patience = np.minimum(self._patience, 2 if is_white else 3)
+            least = _LEAST_GAIN_IN_NOISE if is_white else _LEAST_GAIN
             if not (is_open := failures < patience).any():
                 break
             at = int(np.argmin(np.where(is_open, self._due, np.inf)))
@@ -50,9 +53,9 @@ class Lane:
             report(min(trial.spent, self._seconds))
             self._seconds -= trial.spent
             gain = self.best.score - trial.score if np.isfinite(trial.score) else 0
-            failures[at] = 0 if gain > _LEAST_GAIN else failures[at] + 1
+            failures[at] = 0 if gain > least else failures[at] + 1
             # The first move only trains, so any gain is welcome. The others give it more to do.
-            if gain > _LEAST_GAIN * (at > 0):
+            if gain > least * (at > 0):
                 self.best, failures[0] = trial, failures[0] * (at == 0)
             elif at == 0:
                 failures[0] = self._patience[0]

@@ -24,8 +24,10 @@ NODE_METRIC = 0.03
 INTEGRATOR_VARIANCE = 1e4
 # New nodes are chosen from a pool that has about this many weights.
 POOL_WEIGHTS = 160
-# A model is stressed by this many runs of this many steps, on stretches of the inputs this long.
-STRESS_RUNS, STRESS_STEPS, STRESS_STRETCH = 8, 3072, 192
+# A model is stressed by runs of this many steps, on stretches of the inputs this long, times these
+# gains. Plants are often driven harder than in their logs, but a run lost there counts for little.
+STRESS_STEPS, STRESS_STRETCH, LARGER_ESCAPE = 3072, 192, 0.02
+STRESS_GAINS = np.array([1, 1, 1, 1, 1, 1, 1.3, 1.3, 1.6, 1.6, 2, 2])
 # A state has run away once it is this many times as large as any in training.
 ESCAPE = 6
 
@@ -201,20 +203,21 @@ class Latent:
         smaller = replace(turned, readout=readout, layer=layer, states=n - 1)
         return Latent.of(smaller, fit.segments, (fit.starts @ basis.T)[:, 1:])
 
-    def escapes(self) -> bool:
-        """Whether the states run away, in long runs on stretches of the inputs in a new order."""
+    def escapes(self) -> float:
+        """1 if the states run away on stretches of the inputs in a new order, and a little if they
+        do so only on larger inputs."""
         plan, inputs, rng = self.fit.plan, self._inputs(), np.random.default_rng(0)
-        stretch = min(STRESS_STRETCH, max(1, len(inputs) // 4))
-        first = rng.integers(len(inputs) - stretch, size=(STRESS_RUNS, STRESS_STEPS // stretch, 1))
-        u = inputs[(first + np.arange(stretch)).reshape(STRESS_RUNS, -1)]
-        states, starts = self.states(), np.zeros((STRESS_RUNS, plan.width))
+        stretch, runs = min(STRESS_STRETCH, max(1, len(inputs) // 4)), len(STRESS_GAINS)
+        first = rng.integers(max(1, len(inputs) - stretch), size=(runs, STRESS_STEPS // stretch, 1))
+        u = inputs[(first + np.arange(stretch)).reshape(runs, -1)] * STRESS_GAINS[:, None, None]
+        states, starts = self.states(), np.zeros((runs, plan.width))
         starts[:, : plan.latent] = states[first[:, 0, 0]]
         kernels, plain = current_backend().transition(plan), self.structure.plain
         rows, valid_steps = simulate_batch(kernels, plan.width, starts, np.empty((1, 0)), u)
-        if valid_steps.min() < u.shape[1]:
-            return True
-        largest = np.abs(states[:, :plain]).max(initial=0)
-        return bool(np.abs(rows[:, ::16, :plain]).max(initial=0) > ESCAPE * largest)
+        largest = np.abs(states[:, :plain]).max(initial=0) * STRESS_GAINS
+        reached = np.abs(rows[:, ::16, :plain]).max(axis=(1, 2), initial=0)
+        is_lost = (valid_steps < u.shape[1]) | (reached > ESCAPE * largest)
+        return 1.0 if is_lost[STRESS_GAINS == 1].any() else LARGER_ESCAPE * float(is_lost.sum())
 
     def _inputs(self) -> Array:
         segments = self.fit.segments

@@ -35,8 +35,6 @@ _AUTONOMOUS_RUN = 32
 _WINDOWS = (12, 36)
 # Another state must lower the squared error by this share, however many rows there are.
 _ORDER_GAIN = 0.06
-# However long errors stay alike, a fit is taken to have this many independent ones.
-_FEWEST_INDEPENDENT = 50
 # Nodes often do the work of the states that a linear model adds. So the lowest order with up to
 # this many times the best one's squared error is raced too, and so is that of the first probe.
 _LOW_ORDER_ERROR = 2.5
@@ -97,7 +95,7 @@ class LinearStage:
         """Schwarz's criterion. What a linear model misses is mostly not noise, and so its errors
         stay alike for long and count as few."""
         fit = entrant.latent.fit
-        count = max(fit.segments.count / fit.correlation_time(), _FEWEST_INDEPENDENT)
+        count = fit.independent_errors()
         per_state = sum(self._split.data.channels) * np.log(count) + 2 * len(fit.starts)
         price = max(per_state / count, _ORDER_GAIN)
         return float(np.log(fit.error + EXACT**2) + fit.plan.latent * price)

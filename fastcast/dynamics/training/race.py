@@ -64,7 +64,7 @@ def refitted(entrant: Entrant, course: Course) -> Entrant:
     latent = entrant.latent.on(course.everything(entrant.lags))
     steps = _REFIT_SHARE * budget(course.split) / step_seconds(latent)
     latent = latent.trained(int(np.clip(steps, _FEWEST_STEPS, _MOST_STEPS)), TOLERANCE / 10)
-    is_sound = np.isfinite(latent.fit.error) and latent.escapes() <= entrant.latent.escapes()
+    is_sound = np.isfinite(latent.fit.error) and int(latent.escapes()) <= entrant.latent.escapes()
     return replace(entrant, latent=latent) if is_sound else entrant
 
 

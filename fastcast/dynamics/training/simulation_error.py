@@ -23,8 +23,9 @@ _MOST_REFUSALS = 9
 _PIECE_COST = 3e8
 # Exact data would otherwise give a noise variance of zero, and so no penalty at all.
 _LEAST_VARIANCE = 1e-24
-# Errors that drift for longer are the model's own, which more training should remove.
-LONGEST_CORRELATION = 30
+# However long errors stay alike, a fit counts as having this many independent ones. Much of such an
+# error is the model's own, which more training removes.
+_FEWEST_INDEPENDENT = 100
 # A filter is told of no less noise than this, in variances, or it would lose its precision.
 LEAST_NOISE = 1e-10
 # A filter learns no more weights than these, since a step takes time for their square.
@@ -111,6 +112,10 @@ class Fit:
         correlation = np.einsum("ktc,ktc->", errors[:, 1:], errors[:, :-1]) / total
         return float(max((1 + correlation) / (1 - correlation), 1))
 
+    def independent_errors(self) -> float:
+        count = self.segments.count
+        return max(count / self.correlation_time(), min(count, _FEWEST_INDEPENDENT))
+
     def is_white(self) -> bool:
         """Whether the errors look like sensor noise alone, so that little is left to gain."""
         return self.correlation_time() < _WHITE
@@ -123,7 +128,7 @@ class Fit:
 
     def noise_variance(self) -> float:
         """That of white noise which would leave the weights as uncertain as these errors do."""
-        return max(self.error * min(self.correlation_time(), LONGEST_CORRELATION), _LEAST_VARIANCE)
+        return max(self.error * self.segments.count / self.independent_errors(), _LEAST_VARIANCE)
 
     def equations(self) -> Equations:
         kernels, segments, nodes = (
@@ -157,8 +162,10 @@ class Fit:
         fit, slow = replace(self, converged=False), 0
         tolerance = max(tolerance, CHANCE_GAIN / self.segments.count)
         for _ in range(iterations if np.isfinite(self.error) else 0):
+            damping = fit.damping
             fit, gain = replace(fit, variance=fit.noise_variance(), steps=fit.steps + 1)._stepped()
-            slow = slow + 1 if gain < tolerance else 0
+            # While the damping still falls quickly, a small gain says little about the next one.
+            slow = slow + 1 if gain < tolerance / (10 if fit.damping < damping / 3 else 1) else 0
             if slow == 2 or not gain:
                 return replace(fit, converged=True, damping=min(fit.damping, FIRST_DAMPING))
         return fit
