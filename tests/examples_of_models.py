@@ -73,6 +73,11 @@ MAKERS = {
     "narx": lambda: fc.NARX(features=fc.PolynomialFeatures(), reducer=PCA(1)).fit(
         *driven_plant(200)
     ),
+    "narx-closed-form": lambda: fc.NARX(alpha=1, loss="one_step").fit(*driven_plant(200)),
+    "narx-sparse": lambda: fc.NARX(features=fc.PolynomialFeatures(3), terms=6).fit(
+        *driven_plant(200, noise=0.05)
+    ),
+    "state-space": lambda: fc.StateSpace(2, 2, delay=1).fit(*driven_plant(200, noise=0.05)),
     "transformer": lambda: tiny_transformer(d_model=4, d_feedforward=4).fit(
         WINDOWS[:, :4], WINDOWS[:, 4:, 0], WINDOWS[:, 4:, 1:]
     ),
@@ -107,6 +112,11 @@ def answer(model, trainable=True):
             return model.predict(future=future, level=80).filter(like="load").to_numpy()
         case fc.Transformer():
             return model.predict(WINDOWS[:5, :4], WINDOWS[:5, 4:, 1:])
+        case fc.StateSpace():
+            y, u = driven_plant(30)
+            stepper = model.stepper(y, u)
+            stepper.learn([0.1, 0.2], 0.3)
+            return stepper.rollout(u[:6])
         case fc.NARX() if not trainable:
             return model.stepper(WINDOWS[0], WINDOWS[0, :, :1]).rollout(WINDOWS[1, :, :1])
         case fc.FeatureRidge() if not trainable:

@@ -4,11 +4,9 @@ import textwrap
 
 import numpy as np
 import pandas as pd
-import pytest
 from scipy.integrate import solve_ivp
 
 import fastcast as fc
-from fastcast.backends.selection import named_backend
 from fastcast.series.assembly import build_panel
 from fastcast.series.frames import open_table
 from fastcast.series.rows import read_rows
@@ -86,13 +84,6 @@ def lorenz(steps, dt=0.025, **tolerances):
         return 10 * (v[1] - v[0]), v[0] * (28 - v[2]) - v[1], v[0] * v[1] - 8 / 3 * v[2]
 
     return solve_ivp(slope, (0, times[-1] * dt), start, t_eval=times * dt, **tolerances).y.T[200:]
-
-
-def require_gpu():
-    try:
-        named_backend("cuda")
-    except (ImportError, RuntimeError):
-        pytest.skip("needs CuPy and a CUDA GPU")
 
 
 def panel(values, freq="D", start="2020-01-06"):

@@ -157,7 +157,7 @@ class DynamicModel(Formulas):
         from fastcast.report.plots import run_figure
 
         lead = None if self.plan_.latent else self.plan_.depth
-        return run_figure(*self._runs_through(y, u, lead)[0])
+        return run_figure(*self._runs_through(y, u, lead)[0], self.output_names_)
 
     @property
     def _screens(self) -> bool:

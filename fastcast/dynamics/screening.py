@@ -1,4 +1,4 @@
-"""What is wrong with a log before any model is fitted: wild outputs, and inputs that tell nothing."""
+"""Faults of a log itself: wild outputs, and inputs that tell nothing."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

@@ -112,7 +112,7 @@ class StateSpace(DynamicModel):
                 taught = without_feedback(taught, np.array([each for _, each in settings.lags]))
                 require_trainable(taught, depth)
             split = HeldBack(taught, depth)
-            early, final = result = race(split, settings, advance)
+            early, final, _ = result = race(split, settings, advance)
             if needs_committee(split, settings, final) and not feedback.is_noisy:
                 final = taught_by_committee(split, settings, result, advance)
             held_back = HeldBack(data, depth, QUICK_RUNS)

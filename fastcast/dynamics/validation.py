@@ -208,7 +208,9 @@ def note_if_useless(plan: Transition, table: Array, where: str) -> None:
     steps, model, mean, _ = table[-1 if plan.u_channels else 0]
     if not model > _USELESS * mean > 1e-12:
         return
-    found = f"over {steps:,.0f} steps of {where}, its free runs have {model / mean:.0%} of the mean's error"
+    found = (
+        f"over {steps:,.0f} steps of {where}, its runs have {model / mean:.0%} of the mean's error"
+    )
     if table[0, 1] < _USELESS / 3 * table[0, 2]:
         note(
             f"The model is good over {table[0, 0]:,.0f} steps, but then no better than the mean: "

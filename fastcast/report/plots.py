@@ -46,16 +46,16 @@ def loss_figure(train: Sequence[float], validation: Sequence[float], loss: str) 
     return result
 
 
-def run_figure(run: Array, truth: Array) -> Figure:
+def run_figure(run: Array, truth: Array, names: Sequence[str]) -> Figure:
     """(steps, channels) each: the first channels' free run beside the truth, and the difference."""
     panels = min(run.shape[1], MOST_PANELS)
     result, grid = new_figure(panels, 2, 2.2, sharex=True, width_ratios=(2, 1))
     for channel, (both, difference) in enumerate(grid):
-        both.plot(truth[:, channel], color=ACTUAL, lw=1, label="truth")
+        both.plot(truth[:, channel], color=ACTUAL, lw=1, label="measured")
         both.plot(run[:, channel], color=FORECAST, lw=1, label="run")
-        both.set_ylabel(f"channel {channel}")
+        both.set_ylabel(names[channel], parse_math=False)
         miss = run[:, channel] - truth[:, channel]
-        difference.plot(miss, color="tab:red", lw=1, label="run less truth")
+        difference.plot(miss, color="tab:red", lw=1, label="run less measured")
     for top, bottom in zip(grid[0], grid[-1], strict=True):
         legend_above(top)
         bottom.set_xlabel("step")

@@ -155,6 +155,8 @@ def test_activations_are_within_four_ulp(backend, dtype, rng, name):
     x = np.concatenate([x, -x]).astype(dtype)
     result = RowEvaluator(RowPlan(ELM(np.ones((1, 1)), np.zeros(1), name))).run(x[:, None])[:, 1]
     exact = EXACT[name](x.astype(np.longdouble))
+    if backend == "cuda" and dtype == np.float32:  # CuPy flushes subnormal floats to zero.
+        exact = np.where((result == 0) & (np.abs(exact) <= info.smallest_normal), 0, exact)
     ulp = np.spacing(np.abs(exact).astype(dtype))
     assert (np.abs(result - exact) / ulp).max() <= 4
 

@@ -11,7 +11,7 @@ import fastcast as fc
 from fastcast.modelfile import file as modelfile
 from fastcast.modelfile import migrations
 from fastcast.modelfile.registry import MODEL_TYPES, RECORD_TYPES, record
-from tests.examples_of_models import FOLDER, MAKERS, X, answer
+from tests.examples_of_models import FOLDER, MAKERS, X, answer, saved_answer
 from tests.support import assert_close
 
 SAVED = sorted(FOLDER.glob("*.safetensors"))
@@ -21,9 +21,7 @@ EVERY_FILE = pytest.mark.parametrize("path", SAVED, ids=lambda path: path.stem)
 @EVERY_FILE
 def test_files_of_every_released_version_give_their_answers(path):
     expected = np.loadtxt(path.with_suffix(".txt"))
-    assert_close(
-        answer(fc.load(path)).ravel(), expected, 1e-5 if "transformer" in path.stem else 1e-9
-    )
+    assert_close(saved_answer(path), expected, 1e-5 if "transformer" in path.stem else 1e-9)
 
 
 def test_the_saved_files_cover_every_kind_and_record():

@@ -38,7 +38,7 @@ class Plant:
 
     def fitted(self, rows=3000):
         y, u = self.data
-        model = fc.NARX(self.lags, 1, features=self.shape.features(), alpha=ALPHA)
+        model = fc.NARX(self.lags, 1, features=self.shape.features(), alpha=ALPHA, loss="one_step")
         return model.fit(y[:rows], u[:rows])
 
     def rivals(self):

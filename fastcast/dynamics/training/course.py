@@ -26,7 +26,6 @@ _OTHER_STEPS = 3
 # The fewest and the most held-back runs. Each starts from half the history that users are asked
 # for.
 _RUNS, _LEAD_ROWS = (6, 16), 25
-PRICE = 2
 # What a model adds to its score by running away. It then wins only if all others do so too.
 _ESCAPE_PENALTY = 2.0
 
@@ -115,7 +114,7 @@ class Course:
         if not np.isfinite((fit := latent.fit).error):
             return np.inf
         weights = fit.prior.free.sum() + fit.starts.size
-        return float(np.log(fit.error + EXACT**2) + PRICE * weights / fit.independent_errors())
+        return float(np.log(fit.error + EXACT**2) + 2 * weights / fit.independent_errors())
 
     def _cut(self, spans: Spans, lags: tuple[int, ...], rows: int) -> Segments:
         if (key := (spans.count, lags, rows)) not in self._segments:

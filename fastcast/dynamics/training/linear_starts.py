@@ -25,7 +25,7 @@ _ROWS = 6000
 TIME_CONSTANTS, _SHORTEST_RUN, _LONGEST_RUN = 8, 256, 2**14
 # The race itself has no longer runs than these. Drift would swamp all else in a longer one, and a
 # model would learn little of the plant's quick responses.
-_LONGEST_RACE_RUN = 512
+LONGEST_RACE_RUN = 512
 # An exact integrator may have this many times the squared error of a free pole, which can follow
 # whatever else drifts in the log.
 _INTEGRATOR_ERROR = 2
@@ -71,7 +71,7 @@ class LinearStage:
         if starts[0].latent.structure.integrators:
             # A model that reads an integrator can learn the log's own course by heart.
             starts = [each for each in starts if each.latent.structure.integrators]
-        course = Course(self._split, min(longest, _LONGEST_RACE_RUN))
+        course = Course(self._split, min(longest, LONGEST_RACE_RUN))
         return course, longest, self._ranked(starts, course)
 
     def _ranked(self, starts: list[Entrant], course: Course) -> list[Entrant]:

@@ -37,10 +37,12 @@ Advance = Callable[[float], None]
 
 
 class Result(NamedTuple):
-    """The winner on the early rows, and the same refitted to all."""
+    """The winner on the early rows, and the same refitted to all. `longest` is the length of run
+    that shows the slowest mode."""
 
     early: Entrant
     final: Entrant
+    longest: int
 
 
 def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
@@ -50,8 +52,12 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
         field = [_grown(_qualified(starts, course, settings), budget(split), advance), *field]
-    winner, course = _on_longer_runs(min(field, key=by_score), course, longest)
-    return Result(winner, refitted(winner, course))
+    return completed(min(field, key=by_score), course, longest)
+
+
+def completed(winner: Entrant, course: Course, longest: int) -> Result:
+    winner, course = _on_longer_runs(winner, course, longest)
+    return Result(winner, _refitted(winner, course), longest)
 
 
 def budget(split: HeldBack) -> float:
@@ -59,7 +65,7 @@ def budget(split: HeldBack) -> float:
     return float(np.clip(_SECONDS_PER_VALUE * values, _LEAST_SECONDS, _MOST_SECONDS))
 
 
-def refitted(entrant: Entrant, course: Course) -> Entrant:
+def _refitted(entrant: Entrant, course: Course) -> Entrant:
     """Trained on all rows, unless that makes it run away."""
     latent = entrant.latent.on(course.everything(entrant.lags))
     steps = _REFIT_SHARE * budget(course.split) / step_seconds(latent)

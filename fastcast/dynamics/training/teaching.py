@@ -9,71 +9,94 @@ import numpy as np
 
 from fastcast.backends import current_backend, on_threads
 from fastcast.control.simulation import simulate_batch
-from fastcast.dynamics.training.course import Course, Entrant, Settings
+from fastcast.dynamics.training.course import EXACT, STEPS, Course, Entrant, Settings
 from fastcast.dynamics.training.design import Design
 from fastcast.dynamics.training.lags import candidate_lags
 from fastcast.dynamics.training.lane import Lane
+from fastcast.dynamics.training.linear_starts import LONGEST_RACE_RUN
 from fastcast.dynamics.training.one_step import TIE, closed_form, one_step_judge
-from fastcast.dynamics.training.race import Advance, Result, budget, race, refitted
+from fastcast.dynamics.training.race import Advance, Result, budget, completed, race
 from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import HeldBack
 from fastcast.features import PolynomialFeatures
 from fastcast.support.checks import Array
 
-# A log is short if it has fewer rows than these, and errors that stay alike for more rows than the
-# second number, so that it holds few independent errors.
-_SHORT_LOG, _ALIKE_ROWS = 2500, 3
+# A log leaves much open if it has fewer independent errors than this, though the errors of several
+# rows on end are alike. With white noise the model's errors are hidden, and little can be gained.
+_FEW_ERRORS, _ALIKE_ROWS = 300, 3
+# A committee takes several times as long as one model, so it is formed only for logs of these sizes.
+_FEWEST_ROWS, _MOST_ROWS = 300, 30_000
 # The members of a committee. Each holds back one of the quarters.
 _MEMBERS = 8
-# The committee runs through this many times the rows of the log, in this many stretches of it.
-_TAUGHT_LOGS, _STRETCHES = 4, 32
+# The committee runs through this many times the rows of the log, but no more than the second number.
+_TAUGHT_LOGS, _MOST_TAUGHT_ROWS = 4, 30_000
+# Its inputs are stretches of the log's, between these shares of it long.
+_STRETCHES = 0.005, 0.15
 # A lagged teacher has at most this many features, and runs for this long from each start.
 _MOST_FEATURES, _TEACHER_RUN = 130, 500
 
 
 def needs_committee(split: HeldBack, settings: Settings, found: Entrant) -> bool:
-    is_short = (
-        split.everything.count < _SHORT_LOG and split.everything.lengths.max() > 10 * _STRETCHES
-    )
+    fit, spans = found.latent.fit, split.everything
     is_open = settings.nodes is None and bool(settings.lags) and found.latent.structure.nodes > 0
-    return is_short and is_open and found.latent.fit.correlation_time() > _ALIKE_ROWS
+    fits = spans.lengths.max() >= _FEWEST_ROWS and spans.count <= _MOST_ROWS
+    if not (is_open and fits and fit.error > EXACT**2):
+        return False
+    return fit.independent_errors() < _FEW_ERRORS and fit.correlation_time() > _ALIKE_ROWS
 
 
 def taught_by_committee(
     split: HeldBack, settings: Settings, first: Result, advance: Advance
 ) -> Entrant:
-    """Models of a short log agree on it, and differ on new inputs, where their median is about
-    twice as accurate. The member nearest that median goes on to learn it, beside the log."""
+    """Models of such a log agree on it, and differ on new inputs, where their median is about twice
+    as accurate. The member nearest that median goes on to learn it, beside the log."""
 
     def member(number: int) -> Entrant:
         own = settings._replace(seed=settings.seed * _MEMBERS + number)
         return race(split.with_quarter(number % 4), own, lambda by: advance(by / _MEMBERS)).final
 
     members = [first.final, *on_threads(member, range(1, _MEMBERS))]
-    rng, depth = np.random.default_rng(settings.seed), max(longest for _, longest in settings.lags)
-    inputs = split.data.u[split.everything.rows()]
-    stretch = _TAUGHT_LOGS * len(inputs) // _STRETCHES
-    begins = rng.integers(len(inputs) - stretch, size=_STRETCHES + 2)
-    u = np.vstack([inputs[at : at + stretch][:: rng.choice([-1, 1])] for at in begins])
-    # The members start from their own mean states, which the first stretches let them forget.
-    runs = np.array([_run(each, u) for each in members])[:, 2 * stretch :]
-    y, u = np.median(runs, axis=0), u[2 * stretch :]
-    distances = np.square(runs - y).mean(axis=(1, 2))
-    nearest, data = members[np.argmin(distances)], split.data
-    if not np.isfinite(distances.min()):
-        return first.final
+    rng, data = np.random.default_rng(settings.seed), split.data
+    u = _new_inputs(data.u[split.everything.rows()], rng)
+    y, nearest = _consensus(members, u)
+    # The members start from their own mean states, which the first rows let them forget.
+    y, u = y[len(y) // 16 :], u[len(u) // 16 :]
     both = Trajectories(
         np.vstack([data.y, y]), np.vstack([data.u, u]), np.append(data.lengths, len(u))
     )
-    course = Course(HeldBack(both, depth), nearest.latent.fit.segments.y.shape[1])
+    # Errors keep the units of the log, however far an integrator has drifted.
+    both.scalings = data.scalings
+    depth = max(longest for _, longest in settings.lags)
+    course = Course(HeldBack(both, depth), min(first.longest, LONGEST_RACE_RUN))
     start = replace(nearest, latent=nearest.latent.on(course.training(nearest.lags)))
-    lane = Lane(course.judged(start, 30), course, settings, rng)
-    student = refitted(lane.run(budget(course.split), lambda _: None), course)
-    if not np.isfinite(student.score):
+    student = Lane(course.judged(start, 2 * STEPS), course, settings, rng)
+    if not np.isfinite(student.run(budget(split) * 2, lambda _: None).score):
         return nearest
-    logged = Course(split, course.length).everything(student.lags)
-    return replace(student, latent=student.latent.on(logged))
+    final = completed(student.best, course, first.longest).final
+    logged = Course(split, final.latent.fit.segments.y.shape[1]).everything(final.lags)
+    return replace(final, latent=final.latent.on(logged))
+
+
+def _new_inputs(inputs: Array, rng: np.random.Generator) -> Array:
+    stretches, left = [], min(_TAUGHT_LOGS * len(inputs), _MOST_TAUGHT_ROWS)
+    while left > 0:
+        length = int(np.ceil(len(inputs) * np.exp(rng.uniform(*np.log(_STRETCHES)))))
+        first = rng.integers(len(inputs) - length)
+        stretches.append(inputs[first : first + length][:: rng.choice([-1, 1])])
+        left -= length
+    return np.vstack(stretches)
+
+
+def _consensus(members: list[Entrant], u: Array) -> tuple[Array, Entrant]:
+    """The median run, and the member nearest to it. Integrators drift apart, so that their runs are
+    compared by their steps."""
+    runs = np.array([_run(each, u) for each in members])
+    integrates = np.median([each.latent.structure.integrators for each in members]) > 0
+    runs = np.diff(runs, axis=1, prepend=runs[:, :1]) if integrates else runs
+    median = np.median(runs, axis=0)
+    nearest = members[np.argmin(np.square(runs - median).mean(axis=(1, 2)))]
+    return median.cumsum(axis=0) if integrates else median, nearest
 
 
 def _run(member: Entrant, u: Array) -> Array:
