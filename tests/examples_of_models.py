@@ -115,7 +115,7 @@ def answer(model, trainable=True):
         case fc.StateSpace():
             y, u = driven_plant(30)
             stepper = model.stepper(y, u)
-            stepper.learn([0.1, 0.2], 0.3)
+            (stepper.learn if trainable else stepper.observe)([0.1, 0.2], 0.3)
             return stepper.rollout(u[:6])
         case fc.NARX() if not trainable:
             return model.stepper(WINDOWS[0], WINDOWS[0, :, :1]).rollout(WINDOWS[1, :, :1])

@@ -97,10 +97,6 @@ def test_a_forecaster_for_scoring(tmp_path):
 @pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.safetensors")), ids=lambda path: path.stem)
 def test_every_saved_model_scores_alike_without_its_learning(path, tmp_path):
-    def scores(model):
-        if isinstance(model, fc.NARX):
-            return model.predict(*driven_plant(20))
-        return model.predict(X) if isinstance(model, fc.FeatureRidge) else answer(model)
-
     model = fc.load(path)
-    np.testing.assert_array_equal(scores(for_scoring(model, tmp_path / "model")), scores(model))
+    scoring = for_scoring(model, tmp_path / "model")
+    np.testing.assert_array_equal(answer(scoring, trainable=False), answer(model, trainable=False))

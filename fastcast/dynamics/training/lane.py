@@ -53,12 +53,14 @@ class Lane:
             report(min(trial.spent, self._seconds))
             self._seconds -= trial.spent
             gain = self.best.score - trial.score if np.isfinite(trial.score) else 0
-            failures[at] = 0 if gain > least else failures[at] + 1
-            # The first move only trains, so any gain is welcome. The others give it more to do.
-            if gain > least * (at > 0):
-                self.best, failures[0] = trial, failures[0] * (at == 0)
-            elif at == 0:
-                failures[0] = self._patience[0]
+            # Any gain is welcome from training alone, or from a longer dead time, which is simpler.
+            is_free = at == 0 or sum(trial.lags) > sum(self.best.lags)
+            if gain > least * (not is_free):
+                self.best = trial
+                # A change gives the first move, which only trains, more to do.
+                failures[[0, at]] = 0 if at or gain > least else failures[0] + 1
+            else:
+                failures[at] = failures[at] + 1 if at else self._patience[0]
             self._due[at] += 2 ** failures[at]
         return self.best
 
@@ -98,4 +100,4 @@ class Lane:
             return None
         lags = self.best.with_lag(channel, lag)
         moved = Entrant(self.best.latent.on(self._course.training(lags)), lags)
-        return self._course.judged(moved, STEPS, self.best)
+        return self._course.judged(moved, STEPS, self.best if change < 0 else None)
