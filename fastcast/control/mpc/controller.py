@@ -69,7 +69,7 @@ class MPC:
         measured: The positions or names of inputs that are disturbances, not controls.
         max_iterations: The most Gauss-Newton steps in one `solve`.
         observer_steps: The time constant of the estimate of disturbances. A longer one is calmer,
-            and bears larger errors of the model. None is half of the prediction.
+            a shorter one meets a load sooner. None chooses by the plant's delay and noise.
     """
 
     def __init__(

@@ -23,9 +23,9 @@ from fastcast.support.checks import Array
 
 # No sensor is taken to be better than this share of the spread. Finer ratios are lost to rounding.
 _LEAST_NOISE = 1e-3
-# A model fitted one step ahead has no noise model. Each step is given this share of the sensor's
-# variance, which keeps the estimate near the measurements but does not pass their noise on whole.
-_PROCESS_NOISE = 0.01
+# A model fitted one step ahead has no noise model. Each step is given this multiple of the sensor's
+# variance, which keeps the estimate near the measurements that the model was fitted to read.
+_PROCESS_NOISE = 1.0
 # A disturbance at an output is thought this likely beside one at an input, each in spreads.
 _OUTPUT_SHARE = 0.1
 # Steady gains are taken with this leak in each step, which keeps an integrator's finite.

@@ -59,16 +59,34 @@ def dead_time(plan: Transition, point: OperatingPoint, controls: tuple[int, ...]
     shortest = max(min(lags[each], default=0) for each in controls)
     if shortest == plan.u_depth:
         return shortest
+    response = np.abs(_step_response(plan, point, controls, 2 * plan.u_depth))
+    sizes = np.hstack([response.max(axis=1), response.max(axis=2)])
+    begins = np.argmax(sizes >= _BEGUN * sizes.max(axis=0), axis=0)
+    return int(np.clip(begins.max(), shortest, plan.u_depth))
+
+
+def inverse_time(
+    plan: Transition, point: OperatingPoint, controls: tuple[int, ...], steps: int
+) -> int:
+    """The steps until no control's response points against its peak within `steps`."""
+    response = _step_response(plan, point, controls, steps)
+    peaks = np.square(response).sum(axis=1).argmax(axis=0)
+    along = np.einsum("tjk,kj->tk", response, response[peaks, :, np.arange(len(controls))])
+    is_inverse = (along < -_BEGUN * along.max(axis=0)) & (np.arange(steps)[:, None] < peaks)
+    return 1 + int(np.nonzero(is_inverse)[0].max(initial=-1))
+
+
+def _step_response(
+    plan: Transition, point: OperatingPoint, controls: tuple[int, ...], steps: int
+) -> Array:
+    """(steps, outputs, controls), in spreads. An unstable one is cut off before it overflows."""
     A, B, C, D = state_matrices(plan, point.slopes)
     B, D = (each[:, controls] * point.u_spread[list(controls)] for each in (B, D))
     state, response = np.zeros(B.shape), []
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _ in range(2 * plan.u_depth):
-            response.append(np.abs(C @ state + D) / point.y_spread[:, None])
-            state = A @ state + B
-    sizes = np.hstack([np.max(response, axis=1), np.max(response, axis=2)])
-    begins = np.argmax(sizes >= _BEGUN * sizes.max(axis=0), axis=0)
-    return int(np.clip(begins.max(), shortest, plan.u_depth))
+    for _ in range(steps):
+        response.append((C @ state + D) / point.y_spread[:, None])
+        state = np.clip(A @ state + B, -1e100, 1e100)
+    return np.array(response)
 
 
 def _from_scaling(plan: Transition, example: Array) -> tuple[Array, Array]:

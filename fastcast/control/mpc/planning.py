@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastcast.control.mpc.observer import with_disturbances
-from fastcast.control.mpc.operating_point import OperatingPoint, dead_time
+from fastcast.control.mpc.operating_point import OperatingPoint, dead_time, inverse_time
 from fastcast.plans.control import ControlPlan, Controls, Outputs
 from fastcast.plans.transition import Transition
 from fastcast.support import checks
@@ -22,8 +22,10 @@ _PENALTY = 1e3
 _FURTHEST_TARGET = 3.0
 # A prediction has reached its set point within this share of the spread: the usual settling band.
 _BAND = 0.02
-# An observer faster than this many steps turns small errors of the model into oscillation.
-_FASTEST_OBSERVER = 3
+# The observer's time constant is this many steps, plus the plant's delay, plus a step for each such
+# share of noise. Faster than the delay, it turns a wrong gain into oscillation; much slower, it
+# leaves an integrator or a resonance too little feedback.
+_FASTEST_OBSERVER, _NOISE_PER_STEP = 2, 0.02
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,10 @@ def control_plan(
     unit = float(max((y_weight * point.y_spread**2).max(), (u.weight * u.spread**2).max()))
     if not unit:
         raise ValueError("Every weight is zero, so nothing has a cost. Give y_weight a value.")
-    settling = max(_FASTEST_OBSERVER, steps // 2)
-    if given.observer_steps is not None:
+    if given.observer_steps is None:
+        lateness = max(delay, inverse_time(model, point, controls, steps))
+        settling = _FASTEST_OBSERVER + lateness + int(_noise_share(model, point) / _NOISE_PER_STEP)
+    else:
         settling = checks.whole_number(given.observer_steps, "observer_steps", 1, 100_000)
     output = np.eye(1 + model.width, model.y_channels, -1 - model.latent)
     encoder = np.empty((0, model.width))
@@ -93,6 +97,11 @@ def control_plan(
         1 / settling,
         checks.whole_number(given.max_iterations, "max_iterations"),
     )
+
+
+def _noise_share(model: Transition, point: OperatingPoint) -> float:
+    noise = np.sqrt(model.noise.measurement) if model.noise else 0
+    return min(1.0, (noise / point.row_spread[model.latent :]).max())
 
 
 def _controls(given: Settings, point: OperatingPoint, controls: tuple[int, ...]) -> Controls:
