@@ -8,7 +8,7 @@ namespace fastcast {
 namespace {
 
 constexpr double kStepTolerance = 1e-4, kCostTolerance = 1e-9, kLeastDamping = 1e-10;
-constexpr double kSufficientDecrease = 1e-4;
+constexpr double kSufficientDecrease = 1e-4, kFastestRate = 0.02;
 constexpr int kMostTrials = 12;
 
 // Everything that a solve works in. The memory must start as zeros, and serve nothing else.
@@ -132,7 +132,9 @@ inline ControlResult solve_control(const Transition& d, const ControlProblem& c,
     const double missed = reached - cost_of(c, run, space.trial, qp.outputs);
     damping = missed > 0 ? missed / (length * length * square) : 0;
     adopt(space.trial, space.outputs);
-    if (is_optimal && promised < kCostTolerance * cost) return {true, false, iteration};
+    const double rate = length < 1 ? 1 : clipped(std::abs(missed / promised), kFastestRate, 1);
+    if (is_optimal && (promised < kCostTolerance * cost || rate * longest < kStepTolerance))
+      return {true, false, iteration};
     cost = reached;
   }
   return {false, false, c.max_iterations};

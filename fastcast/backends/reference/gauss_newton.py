@@ -14,6 +14,9 @@ from fastcast.support.checks import Array
 # A solve has converged once no control moves by this share of its spread, or once a step promises
 # less than this share of the cost. The last step is still taken, so the error is smaller.
 STEP_TOLERANCE, COST_TOLERANCE = 1e-4, 1e-9
+# Steps shrink by about the share by which the last one missed its promise, so the next need not be
+# computed to know that it is small. They are never trusted to shrink faster than this.
+FASTEST_RATE = 0.02
 # The least cost of moving a control by one spread. It holds still those that affect nothing.
 LEAST_DAMPING = 1e-10
 # Armijo's share of the promised decrease, and the most times that a step is shortened to reach it.
@@ -96,7 +99,9 @@ class Problem:
             # large. What the step fell short by measures it, and damps the next step.
             missed = reached - self._cost(trial, run.outputs + length * change)
             damping = max(missed, 0) / np.square(length * moves).sum()
-            if is_optimal and promised < COST_TOLERANCE * cost:
+            rate = 1 if length < 1 or is_flat else np.clip(abs(missed / promised), FASTEST_RATE, 1)
+            is_done = promised < COST_TOLERANCE * cost or rate * moves.max() < STEP_TOLERANCE
+            if is_optimal and is_done:
                 return Result(trial, ahead.outputs, True, False, iteration)
             plan, run, cost = trial, ahead, reached
         return Result(plan, run.outputs, False, False, control.max_iterations)
