@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -63,9 +64,10 @@ class Scenario:
 
 
 class Trace(NamedTuple):
-    """The true outputs, the inputs and the seconds of each solve."""
+    """The true and the measured outputs, the inputs, and the seconds of each solve."""
 
     y: np.ndarray
+    measured: np.ndarray
     u: np.ndarray
     seconds: np.ndarray
 
@@ -88,13 +90,13 @@ def timed_solve(controller: Any) -> Callable[[np.ndarray], tuple[np.ndarray, flo
 
 def close_loop(scenario: Scenario, controller: Any, solve: Any = None) -> Trace:
     """`solve` stands in for the controller's own, and returns the input and the time it took."""
-    plant, rng, ticks = replace(scenario.plant), np.random.default_rng(1), []
+    plant, rng, ticks = copy(scenario.plant), np.random.default_rng(1), []
     solve = solve or timed_solve(controller)
     for setpoint, load in zip(scenario.setpoints, scenario.loads, strict=True):
         u, seconds = solve(setpoint)
         y = plant.advance(u + load)
-        controller.observe(y + rng.normal(0, scenario.noise, len(y)), u)
-        ticks.append((y, u.copy(), seconds))
+        controller.observe(measured := y + rng.normal(0, scenario.noise, len(y)), u)
+        ticks.append((y, measured, u.copy(), seconds))
     return Trace(*map(np.array, zip(*ticks, strict=True)))
 
 

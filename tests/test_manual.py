@@ -45,5 +45,7 @@ def test_lorenz(tmp_path, monkeypatch):
     assert (tmp_path / "lorenz.png").exists()
 
 
-def test_predictive_control():
-    assert runpy.run_path(ROOT / "examples" / "predictive_control.py")["settled"] < 0.02
+def test_predictive_control(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["predictive_control.py", str(tmp_path / "loop.png")])
+    assert abs(runpy.run_path(ROOT / "examples" / "predictive_control.py")["offset"]) < 0.005
+    assert (tmp_path / "loop.png").exists()

@@ -46,7 +46,7 @@ struct ConjugateBasis {
   // Rounding cannot resolve a smaller share of a direction's curvature.
   static constexpr double kLeastCurvature = 1e-14;
 
-  double *hessian, *rows;  // each (variables, stride)
+  double *hessian, *rows;  // each (stride, stride)
   double *weights, *sum;   // working vectors
   Index stride;
   Index rank = 0;
@@ -55,6 +55,7 @@ struct ConjugateBasis {
   // Frees the direction that moves variables first, first + step, ..., last together.
   void add(Index first, Index last, Index step) {
     using V = Vector<double>;
+    if (rank == stride) return;  // only if underflow has hidden a direction from `fix`
     extent = larger(extent, last + 1);
     const double* curvature = hessian + first * stride;
     if (last > first) {

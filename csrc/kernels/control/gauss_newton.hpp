@@ -8,7 +8,7 @@ namespace fastcast {
 namespace {
 
 constexpr double kStepTolerance = 1e-4, kCostTolerance = 1e-9, kLeastDamping = 1e-10;
-constexpr double kSufficientDecrease = 1e-4, kFastestRate = 0.02;
+constexpr double kSufficientDecrease = 1e-4, kFastestRate = 0.02, kTrustedDamping = 1e-2;
 constexpr int kMostTrials = 12;
 
 // Everything that a solve works in. The memory must start as zeros, and serve nothing else.
@@ -46,7 +46,7 @@ inline ControlSpace control_space(const Transition& d, const ControlProblem& c,
            take(rows),
            take(rows),
            take(rows),
-           {take(n * stride), take((n + 1) * stride), take(n + 1), variables(), stride},
+           {take(stride * stride), take(stride * stride), variables(), variables(), stride},
            0},
           take(width * d.model.inputs * round_up(c.steps, kLanes<double>)),
           take((d.y_depth + c.steps) * width * stride),
@@ -106,12 +106,18 @@ inline ControlResult solve_control(const Transition& d, const ControlProblem& c,
       for (Index i = 0; i < space.size; ++i) memory[i] = 0;
       return {false, true, iteration};
     }
+    const bool is_damped = damping > kTrustedDamping * c.unit;
+    if (longest < kStepTolerance && is_damped) {
+      damping = 0;
+      continue;
+    }
     if (longest < kStepTolerance) {
       make_feasible(c, run.last, qp.plan);
       adopt(qp.plan, qp.outputs);
       return {is_optimal, false, iteration};
     }
 
+    const bool is_flat = std::abs(promised) < kCostTolerance * cost;
     double length = 1, reached = HUGE_VAL;
     for (int trial = 0;; ++trial) {
       for (Index i = 0; i < qp.n; ++i)
@@ -119,22 +125,22 @@ inline ControlResult solve_control(const Transition& d, const ControlProblem& c,
       make_feasible(c, run.last, space.trial);
       const bool is_bounded = predict(d, c, run, space.trial, space.outputs, space.model);
       reached = is_bounded ? cost_of(c, run, space.trial, space.outputs) : HUGE_VAL;
-      if (reached < cost - kSufficientDecrease * length * std::abs(promised)) break;
-      const bool is_flat = std::abs(promised) < kCostTolerance * cost;
-      if (is_flat || length * longest < kStepTolerance || trial == kMostTrials)
-        return {is_optimal && trial < kMostTrials && promised > -kCostTolerance * cost, false,
-                iteration};
       const double fall = std::abs(promised) * length;
+      if (reached < cost - kSufficientDecrease * fall) break;
+      if (is_flat || length * longest < kStepTolerance || trial == kMostTrials) {
+        const bool is_least = trial < kMostTrials && promised > -kCostTolerance * cost;
+        return {is_optimal && is_least, false, iteration};
+      }
       length *= clipped(fall / (reached - cost + 2 * fall), 0.1, 0.5);
     }
     for (Index r = 0; r < qp.rows; ++r)
       qp.outputs[r] = run.prediction[r] + length * (qp.outputs[r] - run.prediction[r]);
     const double missed = reached - cost_of(c, run, space.trial, qp.outputs);
-    damping = missed > 0 ? missed / (length * length * square) : 0;
+    const double rate = length < 1 ? length : clipped(std::abs(missed / promised), kFastestRate, 1);
+    const bool is_done = is_flat || rate * longest < kStepTolerance;
     adopt(space.trial, space.outputs);
-    const double rate = length < 1 ? 1 : clipped(std::abs(missed / promised), kFastestRate, 1);
-    if (is_optimal && (promised < kCostTolerance * cost || rate * longest < kStepTolerance))
-      return {true, false, iteration};
+    if (is_done && is_optimal && !is_damped) return {true, false, iteration};
+    damping = missed > 0 && !is_done ? missed / (length * length * square) : 0;
     cost = reached;
   }
   return {false, false, c.max_iterations};

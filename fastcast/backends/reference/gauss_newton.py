@@ -19,6 +19,8 @@ STEP_TOLERANCE, COST_TOLERANCE = 1e-4, 1e-9
 FASTEST_RATE = 0.02
 # The least cost of moving a control by one spread. It holds still those that affect nothing.
 LEAST_DAMPING = 1e-10
+# With more damping, a step may be small only for that reason. One without it must confirm the end.
+TRUSTED_DAMPING = 1e-2
 # Armijo's share of the promised decrease, and the most times that a step is shortened to reach it.
 SUFFICIENT_DECREASE, MOST_TRIALS = 1e-4, 12
 
@@ -61,7 +63,7 @@ class Problem:
         starts = (np.broadcast_to(x, warm.shape) for x in (warm, self.last, self.control.u.centre))
         for plan in map(self._feasible, starts):
             if run := self._predict(plan):
-                with np.errstate(over="ignore", invalid="ignore"):
+                with np.errstate(all="ignore"):
                     return self._descend(plan, run)
         held = self._feasible(np.broadcast_to(self.last, warm.shape))
         return Result(held, np.full(self.setpoint.shape, np.nan), False, True, 0)
@@ -78,6 +80,10 @@ class Problem:
             moves = np.abs(step) / control.u.spread
             if not np.isfinite(promised + moves.sum()):
                 return Result(plan, run.outputs, False, True, iteration)
+            is_damped = damping > (TRUSTED_DAMPING + LEAST_DAMPING) * control.unit
+            if moves.max() < STEP_TOLERANCE and is_damped:
+                damping = 0.0
+                continue
             if moves.max() < STEP_TOLERANCE:
                 plan = self._feasible(plan + step)
                 return Result(plan, run.outputs + change, is_optimal, False, iteration)
@@ -98,11 +104,11 @@ class Problem:
             # Gauss-Newton leaves out the model's own curvature, which matters where errors stay
             # large. What the step fell short by measures it, and damps the next step.
             missed = reached - self._cost(trial, run.outputs + length * change)
-            damping = max(missed, 0) / np.square(length * moves).sum()
-            rate = 1 if length < 1 or is_flat else np.clip(abs(missed / promised), FASTEST_RATE, 1)
-            is_done = promised < COST_TOLERANCE * cost or rate * moves.max() < STEP_TOLERANCE
-            if is_optimal and is_done:
+            rate = length if length < 1 else np.clip(abs(missed / promised), FASTEST_RATE, 1)
+            is_done = is_flat or rate * moves.max() < STEP_TOLERANCE
+            if is_done and is_optimal and not is_damped:
                 return Result(trial, ahead.outputs, True, False, iteration)
+            damping = 0.0 if is_done else max(missed, 0) / np.square(length * moves).sum()
             plan, run, cost = trial, ahead, reached
         return Result(plan, run.outputs, False, False, control.max_iterations)
 

@@ -8,7 +8,8 @@ import numpy as np
 from fastcast.control.export.program import Program
 from fastcast.control.export.rounding import steps_before_chaos
 from fastcast.control.export.source import table
-from fastcast.control.export.trials import HOLD, STEPS, Example, FreeRun, Ranges
+from fastcast.control.export.trials import HOLD, STEPS, Example, FreeRun
+from fastcast.control.ranges import Ranges
 from fastcast.support.checks import SINGLE, Array
 
 # Bounds on the error, as shares of an output's range. Past the first, floats are paired. Past the

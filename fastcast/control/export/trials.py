@@ -1,13 +1,13 @@
 """What the self-test runs, with Python's answers: the model's example rows, and a long free run."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from fastcast.backends import RowEvaluator, current_backend
 from fastcast.control.export import rounding
 from fastcast.control.export.program import Program
+from fastcast.control.ranges import Ranges
 from fastcast.control.simulation import simulate_batch
 from fastcast.control.starting import filtering_engine, follow
 from fastcast.plans.transition import Transition
@@ -20,34 +20,6 @@ STEPS, _MOST_VALUES, HOLD = 5000, 4_000_000, 25
 _AMPLITUDES = np.array([1, 0.3, 0.1])
 # The run ends before an output is this many of its ranges from the middle.
 _ESCAPE = 20
-
-
-class Ranges(NamedTuple):
-    """The middle and the width of each output's training range, and then of each input's."""
-
-    middle: Array
-    width: Array
-
-    @classmethod
-    def of(cls, plan: Transition, example: tuple[Array, Array], limits: Array | None) -> "Ranges":
-        """An old model file has no limits. Its scaling tells them roughly, or else its example."""
-        rows = np.hstack(example)
-        low, high = (rows.min(axis=0), rows.max(axis=0)) if limits is None else limits
-        middle, width = (low + high) / 2, high - low
-        if limits is None:
-            width[: plan.y_channels] = np.abs(example[0]).max(axis=0)
-        if limits is None and (scaling := plan.row.scaling):
-            y_taps, u_taps = plan.taps
-            channels = np.r_[y_taps % plan.width, plan.y_channels + u_taps % (plan.u_channels or 1)]
-            known = slice(len(y_taps) if plan.reduction else 0, None)
-            middle[channels[known]] = scaling.mean[known]
-            width[channels[known]] = np.sqrt(12) * scaling.scale[known]
-        return cls(middle, width)
-
-    @property
-    def size(self) -> Array:
-        """What errors are judged against. A channel that never moved has only its value."""
-        return np.where(self.width > 0, self.width, np.maximum(np.abs(self.middle), 1))
 
 
 @dataclass(frozen=True)

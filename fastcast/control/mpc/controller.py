@@ -11,6 +11,7 @@ from fastcast.control.fitted import FittedModel
 from fastcast.control.mpc.observer import starting_state
 from fastcast.control.mpc.operating_point import OperatingPoint
 from fastcast.control.mpc.planning import Settings, control_plan
+from fastcast.control.ranges import Ranges
 from fastcast.control.simulation import as_runs
 from fastcast.control.starting import start_engine
 from fastcast.modelfile.file import ModelFile
@@ -91,10 +92,12 @@ class MPC:
         fitted, limits, example = model if isinstance(model, _Source) else _Source.of(model)
         if not fitted.plan.u_channels:
             raise ValueError("The model has no inputs to control. Fit it with inputs u.")
+        if not fitted.plan.row.expansion.has_kernel:
+            raise ValueError("MPC needs a degree above 0, or an activation that is given by name.")
         bounds, weights = (u_bounds, du_bounds, y_bounds), (y_weight, du_weight)
         given = Settings(horizon, *bounds, *weights, measured, max_iterations, observer_steps)
-        point = OperatingPoint.of(fitted.plan, limits, example)
-        self._names, self._backend = fitted.names, current_backend()
+        point = OperatingPoint.of(fitted.plan, Ranges.of(fitted.plan, example, limits))
+        self._names, self._example, self._backend = fitted.names, example, current_backend()
         self._plan = control_plan(fitted.plan, point, fitted.names[1], given)
         self._attach(self._backend.controller(self._plan))
         self.reset(y_past, u_past)
@@ -132,8 +135,7 @@ class MPC:
         plan, model = self._plan, self._plan.model
         for values, names in zip((y_past, u_past), self._names, strict=True):
             checks.require_same_order(values, names)
-        last = as_runs(np.empty(0) if u_past is None else u_past, "u_past", model.u_channels, 1)
-        if not last.size:
+        if u_past is None or not (last := as_runs(u_past, "u_past", model.u_channels, 1)).size:
             raise ValueError("u_past needs a row, since the first move is from its last input.")
         engine = self._backend.engine(model, None, FilterStart.of(model) if model.latent else None)
         start_engine(engine, model, y_past, u_past)

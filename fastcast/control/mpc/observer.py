@@ -140,7 +140,8 @@ def _latent_form(plan: Transition, effects: Array, noise: Noise) -> Transition:
     states = len(noise.mean) - count
     size = states + len(u_taps)
     places = np.r_[plan.y_depth * width + y_taps, states:size]
-    mean, scale = np.zeros(size), np.ones(size)
+    mean, scale = np.r_[noise.mean[:states], np.zeros(len(u_taps))], np.ones(size)
+    mean[places] = 0
     if plan.row.scaling:
         mean[places], scale[places] = plan.row.scaling.mean, plan.row.scaling.scale
     expansion = _widened(plan.row.expansion, places, size)
@@ -173,6 +174,7 @@ def _latent_form(plan: Transition, effects: Array, noise: Noise) -> Transition:
         used=np.r_[np.arange(states + count) < states, used],
         latent=states,
         noise=noise,
+        fewest_rows=plan.fewest_rows or plan.y_depth or None,
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.control.derivatives import state_matrices
+from fastcast.control.ranges import Ranges
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 
@@ -28,16 +29,9 @@ class OperatingPoint(NamedTuple):
     slopes: Array
 
     @classmethod
-    def of(
-        cls, plan: Transition, limits: Array | None, example: tuple[Array, Array]
-    ) -> "OperatingPoint":
-        """`limits` is the range of the training data, which older files lack."""
-        if limits is None:
-            centre, spread = _from_scaling(plan, np.hstack(example))
-        else:
-            # The standard deviation of values that fill the range evenly.
-            centre, spread = limits.mean(axis=0), (limits[1] - limits[0]) / 12**0.5
-        spread = np.where(spread > 0, spread, np.where(centre, np.abs(centre), 1))
+    def of(cls, plan: Transition, ranges: Ranges) -> "OperatingPoint":
+        # The spread is the standard deviation of values that fill the range evenly.
+        centre, spread = ranges.middle, ranges.size / 12**0.5
         (y, u), (y_spread, u_spread) = (np.split(x, [plan.y_channels]) for x in (centre, spread))
         row, row_spread = y, y_spread
         if plan.reduction:
@@ -87,14 +81,3 @@ def _step_response(
         response.append((C @ state + D) / point.y_spread[:, None])
         state = np.clip(A @ state + B, -1e100, 1e100)
     return np.array(response)
-
-
-def _from_scaling(plan: Transition, example: Array) -> tuple[Array, Array]:
-    """By the regressors' scaling where that tells, and else by the rows that the model keeps."""
-    centre, spread = example.mean(axis=0), example.std(axis=0)
-    if scaling := plan.row.scaling:
-        y_taps, u_taps = plan.taps
-        channels = np.r_[y_taps % plan.width, plan.y_channels + u_taps % plan.u_channels]
-        known = slice(len(y_taps) if plan.reduction else 0, None)
-        centre[channels[known]], spread[channels[known]] = scaling.mean[known], scaling.scale[known]
-    return centre, spread

@@ -19,7 +19,7 @@ MOST_VARIABLES = 2000
 # A higher price holds the bound more closely, and takes more iterations on a curved model.
 _PENALTY = 1e3
 # Set points are clipped this many spreads beyond a soft bound, or they could outweigh its penalty.
-_FURTHEST_TARGET = 3.0
+_FURTHEST_TARGET = 2.0
 # A prediction has reached its set point within this share of the spread: the usual settling band.
 _BAND = 0.02
 # The observer's time constant is this many steps, plus the plant's delay, plus a step for each such
@@ -82,6 +82,7 @@ def control_plan(
     if model.reduction:
         output = model.reduction.decoder.readout_rows()
         encoder = model.reduction.encoder.readout_rows()
+    furthest = np.abs(output[0]) + model.limit * np.abs(output[1:]).sum(axis=0)
     return ControlPlan(
         model,
         *with_disturbances(model, point, settling),
@@ -92,7 +93,7 @@ def control_plan(
         horizon,
         steps,
         u,
-        _outputs(given, point.y_spread, y_weight, unit, model.limit),
+        _outputs(given, point.y_spread, y_weight, unit, furthest),
         unit,
         1 / settling,
         checks.whole_number(given.max_iterations, "max_iterations"),
@@ -122,10 +123,12 @@ def _controls(given: Settings, point: OperatingPoint, controls: tuple[int, ...])
     )
 
 
-def _outputs(given: Settings, spread: Array, weight: Array, unit: float, limit: float) -> Outputs:
+def _outputs(
+    given: Settings, spread: Array, weight: Array, unit: float, furthest: Array
+) -> Outputs:
+    """Beyond `furthest`, an output has diverged."""
     low, high = _bounds(given.y_bounds, "y_bounds", len(spread))
     penalty = _PENALTY * unit / spread**2 * (np.isfinite(low) | np.isfinite(high))
-    furthest = max(limit, limit * spread.max())
     least, most = np.clip(
         [low - _FURTHEST_TARGET * spread, high + _FURTHEST_TARGET * spread], -furthest, furthest
     )
