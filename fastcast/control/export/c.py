@@ -1,4 +1,4 @@
-"""Exports a dynamical model as C99, by filling fixed templates with tables from its plan."""
+"""Exports a model or a controller as C99, by filling fixed templates with tables from its plan."""
 
 import re
 from pathlib import Path
@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from fastcast.control.export.closed_loop import ClosedLoop
 from fastcast.control.export.program import Program
 from fastcast.control.export.selftest import SelfTest
 from fastcast.control.export.source import comment, filled
 from fastcast.control.fitted import KINDS
 from fastcast.support.atomic import PathLike, replacing
-from fastcast.support.checks import SINGLE, one_of
+from fastcast.support.checks import SINGLE, Array, one_of
 from fastcast.support.notices import note
 
 _REALS = {"double": np.float64, "float64": np.float64, "float": np.float32, "float32": np.float32}
@@ -27,14 +28,13 @@ def export_c(
     """Writes `name`.h, `name`.c and `name`_selftest.c into `folder`, and returns their paths.
 
     Args:
-        model: A fitted NARX or StateSpace.
+        model: A fitted NARX or StateSpace; or an MPC, which is written whole, with its observer.
         name: A C identifier, which prefixes everything that the header declares.
         dtype: "double" or "float". If it has too few digits for the model, a note says so and the
             self-test fails.
     """
-    if (kind := type(model).__name__) not in KINDS:
-        raise TypeError(f"export_c takes a fitted NARX or StateSpace, not a {kind}.")
-    model._require_fitted()
+    if (kind := type(model).__name__) not in (*KINDS, "MPC"):
+        raise TypeError(f"export_c takes a fitted NARX or StateSpace, or an MPC, not a {kind}.")
     if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name) or name in _RESERVED.split():
         raise ValueError(
             f"name={name!r} must be a C identifier that starts with a letter, and not a keyword "
@@ -42,23 +42,12 @@ def export_c(
         )
     spelled = dtype if isinstance(dtype, str) else np.dtype(dtype).name
     real = np.dtype(_REALS[one_of(spelled, "dtype", _REALS)])
-    test = SelfTest.of(Program(model.plan_, real), model.example_, model.range_)
-    program = test.program
-    fields = program.fields() | test.fields(name) | {"name": name, "NAME": name.upper()}
-    fields |= {
-        "output_names": comment(model.output_names_),
-        "input_names": comment(model.input_names_),
-        "declarations": filled(program.headers(), fields),
-    }
-    if test.is_too_coarse:
-        _note_coarseness(test, model.output_names_ + model.input_names_)
+    texts = (_controller_files if kind == "MPC" else _model_files)(model, name, real)
     paths = [Path(folder, file) for file in exported_files(name)]
     Path(folder).mkdir(parents=True, exist_ok=True)
-    for path, templates in zip(
-        paths, (["model.h"], program.sources(), ["selftest.c"]), strict=True
-    ):
+    for path, text in zip(paths, texts, strict=True):
         with replacing(path) as draft:
-            draft.write_text(filled(templates, fields), "ascii")
+            draft.write_text(text, "ascii")
     return paths
 
 
@@ -67,11 +56,39 @@ def exported_files(name: str) -> list[str]:
     return [f"{name}.h", f"{name}.c", f"{name}_selftest.c"]
 
 
-def _note_coarseness(test: SelfTest, names: list[str]) -> None:
-    is_float, share = test.program.real == SINGLE, test.error.max()
+def _model_files(model: Any, name: str, real: np.dtype) -> list[str]:
+    model._require_fitted()
+    test = SelfTest.of(Program(model.plan_, real), model.example_, model.range_)
+    program = test.program
+    fields = program.fields(name) | test.fields(name)
+    fields |= {
+        "output_names": comment(model.output_names_),
+        "input_names": comment(model.input_names_),
+        "declarations": filled(program.headers(), fields),
+    }
+    if test.is_too_coarse:
+        _note_coarseness(real, test.error, model.output_names_ + model.input_names_)
+    return [filled(each, fields) for each in (["model.h"], program.sources(), ["selftest.c"])]
+
+
+def _controller_files(controller: Any, name: str, real: np.dtype) -> list[str]:
+    plan, (outputs, inputs) = controller._plan, controller._names
+    test = ClosedLoop.of(plan, real, controller._example)
+    if test.is_too_coarse:
+        _note_coarseness(real, test.resolution, outputs + inputs)
+    comments = {
+        "output_names": comment(outputs),
+        "input_names": comment(inputs),
+        "measured_names": comment([inputs[each] for each in plan.measured]),
+    }
+    return [*test.program.files(name, comments), filled(["closed_loop.c"], test.fields(name))]
+
+
+def _note_coarseness(real: np.dtype, errors: Array, names: list[str]) -> None:
+    is_float, share = real == SINGLE, errors.max()
     note(
         f"A {'float' if is_float else 'double'} has too few digits for this model: "
-        f"{names[test.error.argmax()]} may be off by "
+        f"{names[errors.argmax()]} may be off by "
         f"{f'{share:.0%} of' if share < 1 else 'more than'} its range, so the self-test will fail. "
         f"{'Export as double, or fit' if is_float else 'Fit'} with a larger alpha or with any "
         "large offset taken out of the data."

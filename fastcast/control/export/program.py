@@ -72,6 +72,14 @@ class Program:
         rows[0] -= 0 if self.plan.difference else self.origin
         return rows
 
+    @cached_property
+    def lengths(self) -> Array | None:
+        """The terms that each column reads, if some have only the linear ones, as an observer's
+        delays and disturbances do."""
+        linear = 1 + self.plan.row.n_inputs
+        lengths = np.where(self.readout[linear:].any(axis=0), len(self.readout), linear)
+        return lengths if lengths.min() < len(self.readout) else None
+
     def rounded(self, values: Array) -> Array:
         """As the C code gets them. Values that overflow are left for their table to refuse."""
         with np.errstate(over="ignore"):
@@ -88,13 +96,17 @@ class Program:
         """The templates of the declarations in model.h."""
         return ["latent.h" if self.plan.latent else "lagged.h", "step.h"]
 
-    def fields(self) -> dict[str, Any]:
+    def fields(self, name: str) -> dict[str, Any]:
         plan, real = self.plan, "float" if self.real == SINGLE else "double"
         layer, terms = hidden_layer(plan.row.expansion), len(self.readout)
         activation, slope = (
             each.format(f="f" * (real == "float")) for each in _NODES[str(layer.activation)]
         )
+        widest = 1e15 * (plan.noise.variance.max(initial=1) if plan.noise else 1)
         return {
+            "name": name,
+            "NAME": name.upper(),
+            "header": name,
             "kind": "StateSpace" if plan.latent else "NARX",
             "real": real,
             "wide": "struct { float high, low; }" if self.is_paired else real,
@@ -111,6 +123,8 @@ class Program:
             "y_taps": len(plan.taps[0]),
             "taps": plan.row.n_inputs,
             "terms": terms,
+            "terms_of": "TERMS" if self.lengths is None else "LENGTH[k]",
+            "widest_variance": literal(self.real.type(min(widest, np.finfo(self.real).max / 1e3))),
             "products": terms - 1 - layer.n_features,
             "nodes": len(layer.bias),
             "difference": int(plan.difference),
@@ -127,6 +141,8 @@ class Program:
         plan, expansion = self.plan, self.plan.row.expansion
         narrow = {"TAP": np.concatenate(plan.taps), "ORIGIN": self.origin}
         wide = {"SHIFT": self.shift, "GAIN": 1 / self.scaling.scale, "READOUT": self.readout.T}
+        if self.lengths is not None:
+            narrow["LENGTH"] = self.lengths
         if isinstance(expansion, MONOMIALS):
             segments = monomials.segments(expansion)
             pairs = [(factor, source + i) for factor, source, _, n in segments for i in range(n)]

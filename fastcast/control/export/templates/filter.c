@@ -4,8 +4,8 @@ typedef ${name}_estimate estimate;
 
 /* The independent sources of error in a row: the old state's, then each column's own noise. */
 #define SOURCES (LATENT + WIDTH)
-/* States have a variance near 1, so this says that nothing is known. It is far from overflow. */
-#define WIDEST_VARIANCE 1e15f
+/* So far above the prior's, this says that nothing is known. It is still short of overflow. */
+#define WIDEST_VARIANCE ${widest_variance}
 
 static void forget(estimate *now) {
   for (long i = 0; i < LATENT; ++i) {

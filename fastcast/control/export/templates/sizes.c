@@ -1,5 +1,5 @@
-/* See ${name}.h. */
-#include "${name}.h"
+/* See ${header}.h. */
+#include "${header}.h"
 
 #include <math.h>
 
@@ -19,6 +19,7 @@ typedef ${name}_wide wide;
 #define PRODUCTS ${products}
 #define NODES ${nodes}
 #define TERMS (1 + TAPS + PRODUCTS + NODES)
+#define TERMS_OF(k) ${terms_of} /* the leading terms that column k reads */
 #define DIFFERENCE ${difference}
 #define REDUCED ${reduced}
 #define LIMIT ${limit}

@@ -11,16 +11,17 @@ static void find_slopes(real slopes[WIDTH][TAPS], const wide *terms, real *work)
 #endif
   (void)terms;
   for (long k = 0; k < WIDTH; ++k) {
-    for (long i = 0; i < TAPS + PRODUCTS; ++i) work[i] = narrow(READOUT[k][1 + i]);
+    const long curved = TERMS_OF(k) - 1 - TAPS;
+    for (long i = 0; i < TAPS + (PRODUCTS ? curved : 0); ++i) work[i] = narrow(READOUT[k][1 + i]);
 #if PRODUCTS
-    for (long i = PRODUCTS - 1; i >= 0; --i) {
+    for (long i = curved - 1; i >= 0; --i) {
       const long a = FACTORS[i][0], b = FACTORS[i][1];
       work[a] += work[TAPS + i] * narrow(terms[1 + b]);
       work[b] += work[TAPS + i] * narrow(terms[1 + a]);
     }
 #endif
 #if NODES
-    for (long j = 0; j < NODES; ++j) {
+    for (long j = 0; j < curved; ++j) {
       const real through = narrow(READOUT[k][1 + TAPS + j]) * node_slopes[j];
       for (long i = 0; i < TAPS; ++i) work[i] += through * narrow(HIDDEN[j][1 + i]);
     }

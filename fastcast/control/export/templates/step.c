@@ -65,7 +65,7 @@ static inline int advance(wide *row, const real *u, wide *terms) {
   }
 #endif
   for (long k = 0; k < WIDTH; ++k) {
-    row[k] = dot(READOUT[k], terms, TERMS);
+    row[k] = dot(READOUT[k], terms, TERMS_OF(k));
 #if DIFFERENCE
     row[k] = add(row[k], row[k - WIDTH]);
 #endif
