@@ -4,8 +4,10 @@ import holidays as library
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import fastcast as fc
+from fastcast.forecast.holidays.weeks import contrasts
 from fastcast.series.time.holidays import DayKind
 from tests.support import run_python
 
@@ -192,3 +194,34 @@ def test_a_short_history(rows):
 def test_what_is_refused(change, code, message):
     with pytest.raises((ValueError, TypeError), match=message):
         fc.Forecaster(2, target="load", holidays=code).fit(change(plant("2024", "2025", "D")))
+
+
+def test_a_series_that_has_shown_no_sunday_follows_the_others():
+    table = plant("2024-07-15", "2024-10-04", "D")
+    model = fitted(table.assign(id="old"), "2024-10-03", id="id")
+    new = table[-3:-1].assign(id="new", load=2 * table["load"])
+    assert model.predict(new)["load"].item() == pytest.approx(200, rel=0.05)
+
+
+def test_the_day_after_a_break_goes_half_of_the_way_to_a_monday():
+    table = plant("2023-08", "2023-10-04", "D")
+    table.loc[table["time"].dt.dayofweek == 0, "load"] -= 40
+    assert fitted(table, "2024").explain()["holidays"].item() == pytest.approx(-20, abs=4)
+
+
+def test_a_week_starts_after_the_whole_weekend():
+    weeks = np.arange(7.0).reshape(1, 1, 7, 1)
+    of_monday = contrasts(weeks, np.ones_like(weeks), 4, (4, 5))[0, 0, :, 0, 0]
+    assert of_monday.tolist() == [4, 6]
+
+
+def test_a_spell_of_weather_is_not_the_effect_of_the_holidays_in_it():
+    """The level drifts, and happens to be 15% low from three days before each holiday to three
+    days after it. A holiday's night is like any other."""
+    table = plant("2023-01", "2024-10-03")
+    drift = lfilter([1], [1, -0.99], np.random.default_rng(0).normal(0, 0.012, len(table)))
+    is_holiday = pd.Series(table["time"].dt.date.isin(library.DE(years=[2023, 2024])))
+    is_mild = is_holiday.rolling(6 * 24, 1, center=True).max()
+    table["load"] *= np.exp(drift) * (1 - 0.15 * is_mild)
+    night = fitted(table, "2025", model="theta").explain()["holidays"][:6]
+    assert abs(night.mean()) < 5

@@ -5,6 +5,7 @@ none takes last week's holiday for the usual course of that weekday.
 """
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,18 +13,24 @@ import numpy as np
 from fastcast.forecast.events import LEAST_FACTOR
 from fastcast.forecast.holidays.weeks import (
     RowDays,
+    contrast_of,
     contrasts,
+    mean_present,
     ordinary_weeks,
     sizes,
     slots_in_day,
 )
+from fastcast.forecast.members.windows import first_present
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.holidays import DayKind, HolidayCalendar, weekdays
 from fastcast.support.checks import Array
-from fastcast.support.indexing import take_windows
+from fastcast.support.indexing import at_most, take_windows
+
+# The mean week of so many series stands for that of all.
+_USUAL_SERIES = 1000
 
 
 class Adjustment(NamedTuple):
@@ -57,8 +64,9 @@ class Adjustment(NamedTuple):
 
 @record("holiday_effects")
 class HolidayEffects:
-    """A day moves by some share of the way from its weekday to the day of rest, and by a change of
-    level beyond that. Both are in the units of `sizes`, so that all series can share them.
+    """A day moves by some share of the way from its weekday to the day of rest, or after a break
+    to the first working day, and by a change of level beyond that. Both are in the units of
+    `sizes`, so that all series can share them.
 
     Attributes:
         axis: That of the models.
@@ -112,7 +120,11 @@ class HolidayEffects:
         weeks[:, seen], strength[:, seen] = (x[:, which[seen]] for x in (self.weeks, self.strength))
         size, own = sizes(weeks, self.in_ratio), every.take(rows)
         cells = slice(None), own.series, weekdays(own.days), own.slots
-        effect = self.effect(contrasts(weeks, size, self.rest_day)[cells], own)
+        places = contrast_of(own.kinds), *cells[2:]
+        contrast = self._contrasts(weeks)[:, own.series, *places]
+        if len(self.ids) and np.isnan(contrast).any():
+            contrast = first_present(contrast, self._usual_contrasts[:, 0, *places])
+        effect = self.effect(np.nan_to_num(contrast), own)
         effect *= strength[:, own.series]
         in_ratio = self.in_ratio[:, None]
         factor = np.where(in_ratio, np.maximum(1 + effect, 0), 1)
@@ -127,9 +139,18 @@ class HolidayEffects:
         )
 
     def effect(self, contrast: Array, rows: RowDays) -> Array:
-        """(targets, rows), as is their contrast with the day of rest."""
+        """(targets, rows), as is their contrast."""
         level = self.levels[:, rows.occasions] + self.courses[:, rows.kinds, rows.slots]
         return self.shares[:, rows.occasions] * contrast + level
+
+    def _contrasts(self, weeks: Array) -> Array:
+        return contrasts(weeks, sizes(weeks, self.in_ratio), self.rest_day, self.calendar.weekend)
+
+    @cached_property
+    def _usual_contrasts(self) -> Array:
+        """For a series that is too new to have shown its own week."""
+        some = at_most(np.arange(len(self.ids)), _USUAL_SERIES)
+        return mean_present(self._contrasts(self.weeks[:, some].astype(np.float64)), 1)
 
 
 def without_holidays(panel: Panel, effects: HolidayEffects | None) -> Panel:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, TimeAxis
-from fastcast.series.time.holidays import HolidayCalendar, local_times, weekdays
+from fastcast.series.time.holidays import DayKind, HolidayCalendar, local_times, weekdays
 from fastcast.support.checks import Array
 
 # Finer rows share the slots of a day, since holidays change nothing more abruptly than that.
@@ -76,9 +76,17 @@ def sizes(weeks: Array, in_ratio: Array) -> Array:
     return np.where(size > 0, size, np.nan)
 
 
-def contrasts(weeks: Array, size: Array, rest_day: int) -> Array:
-    """How far the day of rest lies from each time of the week, in units of its size."""
-    return np.nan_to_num((weeks[:, :, rest_day, None] - weeks) / size)
+def contrasts(weeks: Array, size: Array, rest_day: int, weekend: tuple[int, ...]) -> Array:
+    """(targets, series, 2, 7, slots): how far the day of rest, and the first working day after it,
+    lie from each time of the week, in units of its size. It is NaN where either was not seen."""
+    following = (day % 7 for day in range(rest_day + 1, rest_day + 7))
+    first = next((day for day in following if day not in weekend), rest_day)
+    return (weeks[:, :, [rest_day, first], None] - weeks[:, :, None]) / size[:, :, None]
+
+
+def contrast_of(kinds: Array) -> Array:
+    """Which of the two `contrasts` each day follows. A day after a break starts a week."""
+    return (kinds == DayKind.after) * 1
 
 
 def mean_present(values: Array, axis: int | tuple[int, ...]) -> Array:
