@@ -16,6 +16,7 @@ from fastcast.forecast.paths.methods import JointPaths
 from fastcast.forecast.problems import require_learnable, too_short
 from fastcast.forecast.publications import read_history_to_fit, with_vintages
 from fastcast.forecast.schedule import Schedule
+from fastcast.forecast.schedule_notes import note_misfits
 from fastcast.forecast.training import fit_ensemble
 from fastcast.forecast.updating import updated, with_strays_of
 from fastcast.modelfile.estimator import Estimator
@@ -229,12 +230,15 @@ class Forecaster(JointPaths, Estimator):
         options = ModelOptions(self.model, self.lookback, self.transform, self.random_state)
         schema, keys = infer_schema(table, self._schema_options(), like, covariates)
         schedule.require_suits(schema.axis)
+        schema = replace(schema, drops_codes=self._cleans)
         schema, rows, given, archive = read_history_to_fit(
             schema, schedule, table, keys, covariates
         )
         panel = archive.joined(given) if archive else given
         task = schedule.task(schema, Calendar(wall_axis(schema.axis), 1, ()), int(rows.ticks.max()))
         horizon = task.horizon
+        if like is None:  # A backtest judges its whole table.
+            note_misfits(schema, schedule, rows.ticks)
         size = 8 * horizon * len(panel.ids) * len(panel.values)
         require_memory(size, f"A horizon of {horizon:,}", "Shorten it.")
         require_in_reach(panel, horizon=horizon, lookback=options.settings.lookback)
@@ -255,6 +259,7 @@ class Forecaster(JointPaths, Estimator):
             for_models(schema, cleaned.panel, task), panel.lengths, schema.axis, task
         )
         if archive:
+            archive.note_late(schema, schedule, task)
             ready = with_vintages(ready, archive.vintages(schema, schedule, task), cleaner)
         try:
             ensemble = fit_ensemble(ready, task, options, holidays)

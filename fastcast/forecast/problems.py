@@ -50,7 +50,7 @@ def missing_futures(
             f"The future value of {schema.place(panel, channel, origins[0])} is missing, as are "
             "all others. Fill in the rows of make_future() and pass them as future= "
             "(--make-future, then --future); or pass covariates= (--covariates) with rows that "
-            "were published by the time of the forecast."
+            "were published by the time of the forecast, under the series' id or static values."
         )
         for channel in (panel.n_past + np.flatnonzero(is_blank)).tolist()
         if not (schema.channel_names[channel] in schema.incomplete and is_present.any())

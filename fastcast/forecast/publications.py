@@ -23,12 +23,16 @@ from fastcast.series.schema import Schema
 from fastcast.series.vintages import Vintages
 from fastcast.series.wall_clock import on_wall_clock
 from fastcast.support.checks import Array
+from fastcast.support.indexing import at_most
 from fastcast.support.memory import require_memory
 from fastcast.support.notices import note
 
 # Each layer costs a pass of the ridge's response. Beyond so many, neighbouring leads share the
 # oldest of their values.
 MOST_LAYERS = 12
+# A note says when over this share of the values came too late for the first lead, judging by so
+# many rows. A run that ends within tomorrow leaves less than that.
+_LATE_SHARE, _JUDGED_ROWS = 0.5, 2000
 
 
 class Archive(NamedTuple):
@@ -60,6 +64,25 @@ class Archive(NamedTuple):
         lines = self.lines._replace(of_series=self.lines.of_series[match_ids(self.ids, panel.ids)])
         write_over(panel, self.table.channels, self.values.take(lines.rows_of(panel), axis=1))
         return panel
+
+    def note_late(self, schema: Schema, schedule: Schedule, task: Task) -> None:
+        """A table of only the last run for each time teaches nothing about the forecast's leads."""
+        table, (groups, ticks) = self.table, self.lines.rows(schema.axis.step)
+        if not table.has_publications:
+            return
+        some = at_most(np.arange(len(ticks)), _JUDGED_ROWS)
+        lead = task.skip // schedule.rows_apart(schema.axis)
+        moments = schedule.moments_after(schema, ticks[some], earlier=lead + 1)
+        early = table.at(schema.axis, groups[some], ticks[some], moments)
+        shares = (np.isnan(early) & ~np.isnan(self.values[:, some])).mean(axis=1)
+        shares[np.array(table.channels) < len(schema.channel_names) - schema.n_known] = 0
+        if shares.max() > _LATE_SHARE:
+            name = schema.channel_names[table.channels[shares.argmax()]]
+            note(
+                f"For {shares.max():.0%} of the history, {name!r} was published only after the "
+                "forecast that needed it, so the model learns to trust it little. Give every run "
+                "in covariates= (--covariates), and not only the last for each time."
+            )
 
     def vintages(self, schema: Schema, schedule: Schedule, task: Task) -> Vintages | None:
         """On the axis of the task's models. None if no known covariate is ever revised."""

@@ -8,6 +8,7 @@ import numpy as np
 from fastcast.forecast.limits import require_near
 from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.schedule import Issues, Steps, spelled_moment
+from fastcast.forecast.schedule_notes import note_skipped_day
 from fastcast.series.assembly import build_panel, extended, retimed
 from fastcast.series.covariate_reading import read_covariates, rhythm_of
 from fastcast.series.covariate_table import CovariateTable
@@ -213,6 +214,7 @@ def _moments(model: "FittedForecaster", panel: Panel, at: Any, newest: int | Non
     if at is not None:
         return np.full(len(panel.ids), moment_of(model.schema.axis, at, "at"))
     last = np.array([newest_value(panel) if newest is None else newest])
+    note_skipped_day(model.schema, model.timing, last)
     return model.timing.moments_after(model.schema, last).repeat(len(panel.ids))
 
 

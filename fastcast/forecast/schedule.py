@@ -1,5 +1,6 @@
 """When forecasts are made, which rows each one sees, and which rows it covers."""
 
+from dataclasses import replace
 from datetime import time
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ from fastcast.series.time.moments import (
     from_wall,
     moments_of_ticks,
     shifted,
+    shifted_wall,
     stamps_of_moments,
     ticks_from,
     to_wall,
@@ -153,17 +155,24 @@ class Schedule:
 
         unseen = first_unfinished(shifted(axis, moments, self.delay, -1)) - self.delay.rows * step
         if self.is_daily:
-            first = ticks_from(axis, _midnights(axis, moments, 1), anchors)
+            first = ticks_from(axis, midnights(axis, moments, 1), anchors)
             # Tomorrow may be closed. The horizon then runs from the next day that is open.
-            begin = _midnights(axis, moments_of_ticks(axis, first), 0)
+            begin = midnights(axis, moments_of_ticks(axis, first), 0)
         else:
             begin = moments_of_ticks(axis, first := first_unfinished(moments))
         end = first + self.horizon.rows * step
         if not self.horizon.rows:
-            end = np.maximum(
-                first + step, ticks_from(axis, shifted(axis, begin, self.horizon), anchors)
-            )
+            end = np.maximum(first + step, ticks_from(axis, self._ends(axis, begin), anchors))
         return Issues(moments, unseen, first, end)
+
+    def _ends(self, axis: TimeAxis, begin: Array) -> Array:
+        """Of horizons that are durations. Where the clocks skip midnight, a day begins at 01:00,
+        and still ends at the next midnight."""
+        wall = to_wall(axis, begin)
+        wall = np.where(begin == midnights(axis, begin, 0), wall // DAY * DAY, wall)
+        days = replace(self.horizon, nanoseconds=0)
+        later = from_wall(axis, shifted_wall(wall, days, 1)) if days else begin
+        return later + self.horizon.nanoseconds
 
     def daily_issues(self, schema: Schema, low: int, high: int) -> Issues:
         """All that see up to a tick from `low` to `high`, with some before and after those. Of the
@@ -235,7 +244,7 @@ def _is_resampled(schema: Schema) -> bool:
     return bool(schema.bins and schema.bins.is_usual)
 
 
-def _midnights(axis: TimeAxis, moments: Array, days_later: int) -> Array:
+def midnights(axis: TimeAxis, moments: Array, days_later: int) -> Array:
     return from_wall(axis, (to_wall(axis, moments) // DAY + days_later) * DAY)
 
 

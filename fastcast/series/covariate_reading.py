@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastcast.series.cleaning.faults import looks_like_code
+from fastcast.series.cleaning.rules import Rules
 from fastcast.series.covariate_table import ALWAYS, CovariateTable, grouped
 from fastcast.series.covariates import Covariate, is_switch
 from fastcast.series.frames import Table
@@ -17,6 +19,7 @@ from fastcast.series.time.columns import find_time, read_times
 from fastcast.series.time.moments import moments_of_times, stamps_of_moments, to_wall
 from fastcast.series.time.spacing import commonest
 from fastcast.support.checks import Array
+from fastcast.support.notices import note
 
 # Months differ in length by so much, and still count as even.
 _UNEVENNESS = 0.11
@@ -148,6 +151,8 @@ def _encoded(
     spacing = rhythm_of(axis, keys.groups[judged], keys.times[judged]).spacing
     for each in (each for each in (*schema.observed, *schema.known) if each.name in names):
         own, first = each.encode(table), schema.channel_names.index(each.name)
+        if schema.drops_codes and each.levels is None:
+            own = [_without_codes(own[0], judged, each.name, table.where)]
         channels += range(first, first + each.width)
         values += own
         # A line to the next value of an observed covariate would read the future, and the value of
@@ -176,6 +181,27 @@ def _encoded(
     return _without_duplicates(schema, result, table.where)
 
 
+def _without_codes(values: Array, judged: Array, name: Any, where: str) -> Array:
+    """Cleaning would come too late, since a mean or a line blends a code with its neighbours. A
+    table may be a few rows, so a code must lie further from the `judged` values than they do from
+    zero."""
+    if not (is_code := looks_like_code(values, Rules())).any():
+        return values
+    rest = values[judged][~is_code[judged] & ~np.isnan(values[judged])]
+    is_code &= np.isfinite(values)
+    if len(rest):
+        is_code &= np.maximum(rest.min() - values, values - rest.max()) > np.abs(rest).max()
+    else:
+        is_code &= values < 0
+    if is_code.any():
+        note(
+            f"Treated {is_code.sum():,} values of a table of covariates as missing: a code for no "
+            f"value. The first is {values[is_code][0]:g} in column {name!r} of {where}. "
+            "clean=False (--no-clean) keeps them."
+        )
+    return np.where(is_code, np.nan, values)
+
+
 def _without_duplicates(schema: Schema, table: CovariateTable, where: str) -> CovariateTable:
     table, repeated = table.in_order()
     clashes = np.abs(table.values[:, repeated] - table.values[:, repeated + 1]) > 0
@@ -184,10 +210,13 @@ def _without_duplicates(schema: Schema, table: CovariateTable, where: str) -> Co
         channel, at = np.argwhere(clashes)[0]
         first, second = table.values[channel, repeated[at] + np.arange(2)]
         place = _place(schema, table, channel, repeated[at])
+        fix = "name that column with available_at= (--available-at) in the fit"
+        if schema.available_at is not None:
+            fix = f"give each its own time in the column {schema.available_at!r}"
         raise ValueError(
             f"There are conflicting rows in {where} for {place}: {first:g} and {second:g}. If they "
-            "were published at different times, name that column with available_at= "
-            "(--available-at) in the fit. If they are for different series, add the id column."
+            f"were published at different times, {fix}. If they are for different series, add the "
+            "id column, or name the one that they share with static= (--static)."
         )
     return table.without_repeats(repeated) if len(repeated) else table
 

@@ -38,6 +38,7 @@ class Schema:
             them.
         available_at: The column of such a table that says when each row was published.
         static: The static columns, with their values in the series that have been read.
+        drops_codes: In a table of covariates, a code for no value is read as an empty cell.
     """
 
     targets: tuple[Any, ...]
@@ -58,6 +59,7 @@ class Schema:
     apart: tuple[Any, ...] = ()
     available_at: Any = None
     static: Static | None = None
+    drops_codes: bool = False
 
     @property
     def time_name(self) -> Any:

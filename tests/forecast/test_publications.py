@@ -248,3 +248,42 @@ def test_a_model_of_measurements_can_be_given_runs_later(tables):
     np.testing.assert_array_equal(known_ahead(model, future=weather), expected)
     read = known_ahead(model, history=measured, covariates=weather, at=AT)
     np.testing.assert_array_equal(read, expected)
+
+
+@pytest.mark.parametrize("code", [-9999, -99, 9999.9])
+def test_a_code_in_a_coarser_table_is_an_empty_cell(tables, code):
+    load, weather = tables
+    weather = weather[weather["time"].dt.tz_convert("UTC").dt.hour % 3 == 0]
+    history, is_bad = load[load["time"] < UNSEEN], weather["run"] > AT - pd.Timedelta("1D")
+    coded, empty = (
+        weather.assign(temperature=weather["temperature"].mask(is_bad, each))
+        for each in (code, np.nan)
+    )
+    with pytest.warns(fc.DataWarning, match="a code for no value"):
+        forecast = desk().fit(history, coded).predict(at=AT)
+    pd.testing.assert_frame_equal(forecast, desk().fit(history, empty).predict(at=AT))
+    kept = known_ahead(desk(clean=False).fit(history, weather), covariates=coded, at=AT)
+    assert (kept == code).any()
+
+
+def test_a_real_value_that_looks_like_a_code_stays(tables):
+    load, weather = tables
+    pressure = weather.assign(temperature=1010 + weather["temperature"])
+    model = desk().fit(load[load["time"] < UNSEEN], pressure)
+    newest = pressure[pressure["time"] >= UNSEEN].drop_duplicates("time").assign(run=AT)
+    newest["temperature"] = np.where(np.arange(len(newest)) == 5, 999, 1003 + newest.index % 2)
+    assert known_ahead(model, covariates=newest, at=AT)[5] == 999
+
+
+def test_a_table_of_only_the_last_runs_is_noted(tables, recwarn):
+    load, weather = tables
+    desk().fit(load, weather)
+    assert not any("only the last" in str(each.message) for each in recwarn)
+    with pytest.warns(fc.DataWarning, match="only the last for each time"):
+        desk().fit(load, weather.sort_values("run").drop_duplicates("time", keep="last"))
+
+
+def test_runs_with_one_time_of_publication_are_told_to_differ(tables):
+    load, weather = tables
+    with pytest.raises(ValueError, match="its own time in the column 'run'"):
+        desk().fit(load, weather.assign(run=weather["run"].dt.normalize()))

@@ -271,3 +271,45 @@ def test_a_long_history_learns_its_daily_rows_in_batches(tmp_path):
     assert not at_once.predict().equals(model.predict(table))
     by_days = fc.load(tmp_path / "model").update(table[-24:])
     pd.testing.assert_frame_equal(by_days.predict(level=80), at_once.predict(level=80))
+
+
+@pytest.mark.parametrize("issue_time", ["10:00", None])
+def test_a_day_whose_midnight_is_skipped_ends_at_the_next_midnight(issue_time):
+    table = load_table(24 * 30, start="2024-08-08", tz="America/Santiago")
+    at = "2024-09-07 10:00" if issue_time else "2024-09-08 01:00"
+    times = desk(issue_time=issue_time).fit(table).predict(at=at)["time"]
+    assert times.dt.strftime("%d %H").tolist() == [f"08 {hour:02}" for hour in range(1, 24)]
+
+
+def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so(recwarn):
+    """Ten hours before 10:00 on the day of the change, it is 23:00."""
+    table = load_table(800, start=SPRING, tz=ZONE)
+    model = desk().fit(table[table["time"] < local("2023-03-25")])
+    model.predict()
+    assert not recwarn.list
+    history = table[table["time"] < local("2023-03-26")]
+    with pytest.warns(fc.DataWarning, match="This is the forecast of 2023-03-27 10:00") as notes:
+        assert model.predict(history)["time"][0] == local("2023-03-28")
+    advised = str(notes[0].message).split("'")[-2]
+    assert model.predict(history, at=advised)["time"][0] == local("2023-03-27")
+
+
+@pytest.mark.parametrize("call", [fc.Forecaster.fit, fc.backtest])
+@pytest.mark.parametrize(
+    ("rows", "message", "mended", "options"),
+    [
+        ({"tz": "UTC"}, "issue time and the day", {}, {"tz": ZONE}),
+        ({"freq": "D"}, "sees the row of the day", {}, {"delay": "1D"}),
+        ({"start": "2023-01-01 01:00"}, "ends of their rows", {"start": "2023-01-01"}, {}),
+    ],
+)
+def test_a_schedule_that_misfits_the_stamps(call, rows, message, mended, options, recwarn):
+    call(desk(**{"delay": None} | options), load_table(480, **rows | mended))
+    assert not any(message in str(each.message) for each in recwarn)
+    with pytest.warns(fc.DataWarning, match=message):
+        call(desk(delay=None), load_table(480, **rows))
+
+
+def test_an_ambiguous_moment_is_refused_by_its_own_name():
+    with pytest.raises(ValueError, match="at must be a time such as"):
+        desk().fit(load_table(480)).predict(at="08.04.2024 10:00")

@@ -19,6 +19,7 @@ from fastcast.forecast.forecaster import Forecaster, Length
 from fastcast.forecast.outputs import Outputs
 from fastcast.forecast.publications import Archive
 from fastcast.forecast.schedule import Schedule
+from fastcast.forecast.schedule_notes import note_misfits
 from fastcast.forecast.status import Status, note_statuses
 from fastcast.series.assembly import rows_at
 from fastcast.series.cleaning.findings import Findings
@@ -53,6 +54,7 @@ def backtest_one(
         [*schema.key_names, *outputs.names(schema.targets), *_added(schema, schedule), "status"]
     )
     ticks, model = read_ticks(schema, keys), clone(forecaster)
+    note_misfits(schema, schedule, ticks)
     first = start_tick(start, ticks, schema.axis)
     issues = timetable(schema, schedule, stride, first, int(ticks.max()))
     made = replay(model, schema, table, keys, given, issues, learning, outputs)

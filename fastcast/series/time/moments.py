@@ -50,7 +50,10 @@ def moment_of(axis: TimeAxis, time: Any, name: str) -> int:
         if isinstance(time, Integral) and not isinstance(time, bool) and abs(int(time)) < 2**62:
             return int(time)
         raise ValueError(f"The model's times are whole numbers, so {name} cannot be {time!r}.")
-    stamp = parse_date(time) if isinstance(time, str) else time
+    try:
+        stamp = parse_date(time) if isinstance(time, str) else time
+    except ValueError:  # Its advice is for the column of a file.
+        stamp = None
     if not isinstance(stamp, date | np.datetime64) or pd.isna(stamp):
         raise ValueError(f"{name} must be a time such as '2025-03-29 10:00', not {time!r}.")
     return int(moments_of_times(axis, pd.DatetimeIndex([stamp]))[0])
