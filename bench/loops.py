@@ -64,7 +64,7 @@ class Scenario:
 
 
 class Trace(NamedTuple):
-    """The true and the measured outputs, the inputs, and the seconds of each solve."""
+    """The true and the measured outputs, the inputs, and the CPU seconds of each solve."""
 
     y: np.ndarray
     measured: np.ndarray
@@ -78,7 +78,7 @@ class Trace(NamedTuple):
 
 
 def timed_solve(controller: Any) -> Callable[[np.ndarray], tuple[np.ndarray, float]]:
-    out, solve, clock = np.empty(controller.plan_.shape[1]), controller.solve, time.perf_counter
+    out, solve, clock = np.empty(controller.plan_.shape[1]), controller.solve, time.thread_time
 
     def run(setpoint):
         began = clock()

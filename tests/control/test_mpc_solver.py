@@ -121,6 +121,15 @@ def test_moves_may_be_free(backend):
     assert controller.converged_
 
 
+def test_redundant_inputs_may_be_free_beside_a_penalty(backend):
+    """The Hessian is then singular but for its damping, and large along the pressed outputs."""
+    options = {"horizon": 15, "du_weight": 0, "du_bounds": (-0.2, 0.4), "y_bounds": (0, 0.1)}
+    controller, plant = controller_for("wide", "latent", **options), Plant("wide")
+    for setpoint in (0.05, 1.0, 0.02, -1.0):
+        closed_loop(controller, plant, setpoint, 1, load=0.05)
+        assert controller.converged_
+
+
 @pytest.mark.parametrize("options", [{"features": fc.PolynomialFeatures(2)}, {"reducer": PCA(2)}])
 def test_the_defaults_do_not_depend_on_units(options):
     plans = []

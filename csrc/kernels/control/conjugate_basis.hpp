@@ -44,7 +44,7 @@ inline void add_outer(double* rows, Index count, Index stride, double by, const 
 
 struct ConjugateBasis {
   // Rounding cannot resolve a smaller share of a direction's curvature.
-  static constexpr double kLeastCurvature = 1e-14;
+  static constexpr double kLeastCurvature = 1e-11;
 
   double *hessian, *rows;  // each (stride, stride)
   double *weights, *sum;   // working vectors

@@ -7,7 +7,7 @@
 namespace fastcast {
 namespace {
 
-constexpr double kStepTolerance = 1e-4, kCostTolerance = 1e-9, kLeastDamping = 1e-10;
+constexpr double kStepTolerance = 1e-4, kCostTolerance = 1e-9, kLeastDamping = 1e-8;
 constexpr double kSufficientDecrease = 1e-4, kFastestRate = 0.02, kTrustedDamping = 1e-2;
 constexpr int kMostTrials = 12;
 

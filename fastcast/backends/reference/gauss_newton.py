@@ -18,7 +18,7 @@ STEP_TOLERANCE, COST_TOLERANCE = 1e-4, 1e-9
 # computed to know that it is small. They are never trusted to shrink faster than this.
 FASTEST_RATE = 0.02
 # The least cost of moving a control by one spread. It holds still those that affect nothing.
-LEAST_DAMPING = 1e-10
+LEAST_DAMPING = 1e-8
 # With more damping, a step may be small only for that reason. One without it must confirm the end.
 TRUSTED_DAMPING = 1e-2
 # Armijo's share of the promised decrease, and the most times that a step is shortened to reach it.

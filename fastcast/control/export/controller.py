@@ -20,7 +20,7 @@ _CONSTANTS = {
     "LEAST_DAMPING": (gauss_newton.LEAST_DAMPING, 1e-7),
     "TINY": (active_set.TINY, 1e-6),
     "LEAST_SLOPE": (active_set.TINY, 1e-7),
-    "LEAST_CURVATURE": (1e-14, 1e-6),
+    "LEAST_CURVATURE": (1e-11, 1e-6),
     "LEAST_KEPT": (1e-7, 1e-2),
     "FASTEST_RATE": (gauss_newton.FASTEST_RATE,) * 2,
     "TRUSTED_DAMPING": (gauss_newton.TRUSTED_DAMPING,) * 2,
