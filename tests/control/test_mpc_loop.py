@@ -215,8 +215,11 @@ def test_bad_calls_are_refused_and_change_nothing(backend):
     out = np.empty(2)
     assert controller.solve(1, out) is out
     np.testing.assert_array_equal(out, controller_for("square", horizon=5).solve(1.0))
+
+
+def test_it_takes_only_a_model_with_inputs_and_is_not_pickled():
     with pytest.raises(TypeError, match="cannot be pickled"):
-        pickle.dumps(controller)
+        pickle.dumps(controller_for("lag"))
     with pytest.raises(TypeError, match=r"use MPC\.load"):
         fc.MPC("plant.safetensors", Y, U)
     with pytest.raises(ValueError, match="no inputs"):
