@@ -8,7 +8,7 @@ import numpy as np
 
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.series.cleaning.context import Context
-from fastcast.series.cleaning.faults import find_codes, find_faults
+from fastcast.series.cleaning.faults import Faults, find_codes, find_faults
 from fastcast.series.cleaning.holidays import Holidays, pardon
 from fastcast.series.cleaning.jumps import matrices, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
@@ -136,18 +136,23 @@ class Cleaner:
             for at in range(panel.n_past, len(panel.values))
             if is_target and at not in self.irrelevant
         ]
-        faulty, jumpy = map(np.flatnonzero, suspects(given, panel.starts, context))
-        for series in faulty.tolist():
+        found, examined = suspects(given, panel.starts, context), dict[bytes | int, Faults]()
+        for series in np.flatnonzero(found.faulty).tolist():
             rows = _rows_of(panel, series)
-            own = context._replace(known=draft.values[relevant, rows])
-            kinds, jumps[series] = find_faults(given[rows], own)
+            # Many series often share a covariate, such as the weather.
+            if (key := series if is_target else given[rows].tobytes()) not in examined:
+                own = context._replace(known=draft.values[relevant, rows])
+                examined[key] = find_faults(given[rows], own, found.erratic[series])
+            kinds, jumps[series] = examined[key]
             if is_target and self.holidays and kinds.any():
                 pardon(kinds, given[rows], self.holidays.of(panel.select([series])), self.rules)
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
         if is_target:
-            self._follow_levels(draft, channel, jumps, jumpy, relevant, context)
+            self._follow_levels(
+                draft, channel, jumps, np.flatnonzero(found.jumpy), relevant, context
+            )
 
     def _follow_levels(
         self,
@@ -177,7 +182,10 @@ class Cleaner:
             found = [*map(Step, places[jumps.get(series, [])].tolist())]
             # Where the wall clock leaves out an hour, a steady trend seems to jump.
             seams = places[:-1][np.diff(places) <= 0] + 1
-            found += (each for each in by_place[at] if each.slack or each.row not in seams)
+            # A timer that ignores the change of the clocks makes a jump on the wall clock alone.
+            abrupt = places[[each.row for each in steps[series] if each.is_abrupt]]
+            own = (each for each in by_place[at] if not each.is_abrupt or each.row in abrupt)
+            found += (each for each in own if each.slack or each.row not in seams)
             if self.holidays:
                 found = self.holidays.other_steps(found, some.select([at]), places)
             kinds, values = draft.kinds_of(channel, rows), draft.values[channel, rows]
@@ -212,6 +220,7 @@ class Cleaner:
 
     def _context(self, panel: Panel, channel: int, ahead: int) -> Context:
         context = Context(self.rules, self.periods, float(self.tails[channel]), ahead=ahead)
+        context = context._replace(is_known=channel >= panel.n_past)
         if self.seen is None or channel < panel.n_targets:
             return context
         return context._replace(normal=tuple(self.seen[:, channel - panel.n_targets]))

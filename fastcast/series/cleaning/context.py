@@ -16,6 +16,7 @@ class Context(NamedTuple):
         known: (channels, rows): the known covariates of one series, for a target.
         ahead: So many last rows are the future.
         normal: A spike within these bounds is left alone.
+        is_known: Whether the channel is a known covariate.
     """
 
     rules: Rules
@@ -24,6 +25,7 @@ class Context(NamedTuple):
     known: Array = np.empty((0, 0))
     ahead: int = 0
     normal: tuple[float, float] = (np.inf, -np.inf)
+    is_known: bool = False
 
     @property
     def season(self) -> int:

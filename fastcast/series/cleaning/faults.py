@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcast.series.cleaning.apart import kinds_apart, may_lie_apart
 from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.dropouts import find_dropouts
 from fastcast.series.cleaning.jumps import are_large, measure_jumps
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.zeros import zeros_out_of_season
@@ -19,11 +20,14 @@ class Faults(NamedTuple):
     steps: list[int]
 
 
-def find_faults(values: Array, context: Context) -> Faults:
+def find_faults(values: Array, context: Context, is_erratic: bool = True) -> Faults:
+    """Unless it `is_erratic`, the series as it is given is known to have no faulty jump."""
     kinds = np.zeros(len(values), np.uint8)
     kinds[find_codes(values, context.rules, context.season)] = Kind.code
     _mark_runs(np.where(kinds, np.nan, values), kinds, context)
     _mark_zeros(np.where(kinds, np.nan, values), kinds, context)
+    if not (is_erratic or kinds.any()):
+        return Faults(kinds, [])
     return Faults(kinds, _mark_jumps(np.where(kinds, np.nan, values), kinds, context))
 
 
@@ -113,12 +117,13 @@ def _mark_zeros(values: Array, kinds: Array, context: Context) -> None:
 
 def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
     rules, jumps = context.rules, measure_jumps(values, context.rules, context.season)
-    if (
-        may_lie_apart(values, jumps, context)
-        and (apart := kinds_apart(values, jumps, context)).any()
-    ):
+    if may_lie_apart(jumps) and (apart := kinds_apart(values, context)).any():
         kinds |= apart
         values = np.where(apart, np.nan, values)
+        jumps = measure_jumps(values, rules, context.season)
+    if (is_lost := find_dropouts(values, jumps, context)).any():
+        kinds[is_lost] = Kind.drop
+        values = np.where(is_lost, np.nan, values)
         jumps = measure_jumps(values, rules, context.season)
     if not len(large := np.flatnonzero(are_large(values, jumps, context))):
         return []

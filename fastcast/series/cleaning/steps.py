@@ -78,7 +78,12 @@ def abrupt_steps(
             series, at = np.nonzero(np.abs(jumps[:, : -len(side)]) > bar[:, None])
             jump, near = jumps[series, at, None], at[:, None] + side
             # The jump is the series' own and no echo, and most rows after it keep half of it.
-            is_own = 2 * (matrix[series, at] - matrix[series, at - 1]) / jump[:, 0] > 1
+            change = matrix[series, at] - matrix[series, at - 1]
+            is_own = 2 * change / jump[:, 0] > 1
+            # The last cycle may have had a holiday there, so the one before must agree.
+            old = np.maximum(at - 2 * cycle, 0)
+            older = np.where(old, matrix[series, old] - matrix[series, old - 1], np.nan)
+            is_own &= ~(2 * (change - older) / jump[:, 0] < 1)
             before = excess[series[:, None], near - len(side)]
             kept = excess[series[:, None], near] - before.mean(axis=1, keepdims=True)
             found = is_own & (np.median(kept / jump, axis=1) > 0.5)

@@ -7,8 +7,9 @@ import numpy as np
 
 from fastcast.backends import current_backend, on_threads
 from fastcast.plans.profile import Profiles
-from fastcast.series.cleaning.apart import may_lie_apart
+from fastcast.series.cleaning.apart import LEAST_REST, may_lie_apart
 from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.dropouts import LOW_SHARE, may_drop_out
 from fastcast.series.cleaning.faults import looks_like_code
 from fastcast.series.cleaning.jumps import are_large, matrices, measure_jumps
 from fastcast.series.cleaning.zeros import are_rare
@@ -19,10 +20,16 @@ _BLOCK_ROWS = 2**19
 
 
 class Suspects(NamedTuple):
-    """For each series, whether it may hold a fault, and whether any of its jumps may stand out."""
+    """
+    Attributes:
+        faulty: For each series, whether it may hold a fault.
+        jumpy: Whether any of its jumps may be a change of level.
+        erratic: Whether its jumps are to be examined for faults, though nothing else is found.
+    """
 
     faulty: Array
     jumpy: Array
+    erratic: Array
 
 
 def suspects(values: Array, starts: Array, context: Context) -> Suspects:
@@ -40,17 +47,30 @@ def suspects(values: Array, starts: Array, context: Context) -> Suspects:
 def _look(values: Array, bounds: Array, context: Context) -> Suspects:
     rules, season, lengths = context.rules, context.season, np.diff(bounds)
     p = Profiles(*current_backend().windows.profiles(values, bounds, season).T)
-    is_odd = np.where(p.low == 0, are_rare(p.lowest, lengths, rules), p.lowest >= 3)
+    has_zeros, are_few = p.low == 0, are_rare(p.lowest, lengths, rules)
     # A value beside a hole has no change to be judged by.
-    is_odd |= (p.stretches > 1) & (p.moves + p.stretches > rules.fewest_rows)
+    has_holes = (p.stretches > 1) & (p.moves + p.stretches > rules.fewest_rows)
+    is_odd = (p.low < 0) & (p.lowest >= 3) | (has_holes & has_zeros)
     is_odd |= (p.most_repeats + 1 >= rules.shortest_run) & (p.moves >= rules.fewest_rows - 1)
     is_odd |= looks_like_code(np.array([p.low, p.high]), rules).any(axis=0)
     is_odd &= p.stretches > 0
     is_jumpy = p.largest * p.moves > rules.least_jump * (p.total - 2 * p.largest)
-    is_jumpy &= p.moves >= rules.fewest_rows
-    some = np.flatnonzero(is_jumpy & ~is_odd)
+    is_jumpy = is_jumpy & (p.moves >= rules.fewest_rows) | is_odd | has_holes | has_zeros & are_few
+    # Many dropouts hide one another's jumps.
+    falls = has_zeros | (np.abs(p.low) < LOW_SHARE * p.high) & (2 * p.largest > p.high)
+    some = np.flatnonzero(is_jumpy | falls & (p.lowest <= (1 - LEAST_REST) * lengths))
+    is_erratic = np.zeros(len(lengths), bool)
     for own, matrix in matrices(values, bounds[some], lengths[some]):
-        jumps = measure_jumps(matrix, rules, season)
-        has_large = are_large(matrix, jumps, context).any(axis=1)
-        is_odd[some[own]] = has_large | may_lie_apart(matrix, jumps, context)
-    return Suspects(is_odd, is_odd | is_jumpy)
+        jumps, at = measure_jumps(matrix, rules, season), some[own]
+        stand_out = are_large(matrix, jumps, context).any(axis=1) | may_lie_apart(jumps)
+        is_erratic[at] = stand_out & is_jumpy[at] | may_drop_out(matrix, jumps, context)
+        if has_holes[at].any():
+            is_odd[at] |= has_holes[at] & _have_runs(matrix, jumps.change, rules.shortest_run)
+    return Suspects(is_odd | is_erratic, is_jumpy | is_erratic, is_erratic)
+
+
+def _have_runs(matrix: Array, change: Array, rows: int) -> Array:
+    """Whether each series has so many equal values in a row, with holes between them or not."""
+    counts = np.cumsum(matrix == matrix, axis=1)
+    heads = np.maximum.accumulate(np.where(change != 0, counts, 1), axis=1)
+    return (counts - heads).max(axis=1) + 1 >= rows

@@ -197,10 +197,13 @@ def test_the_quick_look_passes_over_no_fault(rng):
         y[at : at + rng.choice([1, 2, 8])] = rng.choice(
             [0, -1, 999, y[at], y[at] + rng.uniform(5, 60), np.nan]
         )
+        y[rng.random(n) < rng.choice([0, 0, 0.1])] = rng.choice([0, np.nan])
         kinds, steps = find_faults(y, context := Context(rules, (season,)))
         if kinds.any() or steps:
             found += 1
-            assert suspects(y, np.zeros(1, np.int64), context).faulty[0]
+            look = suspects(y, np.zeros(1, np.int64), context)
+            assert look.faulty[0]
+            assert (find_faults(y, context, look.erratic[0]).kinds == kinds).all()
     assert found > 500
 
 

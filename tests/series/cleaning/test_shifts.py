@@ -142,6 +142,36 @@ def test_a_change_of_the_clocks_is_no_change_of_level(change, rng):
     assert np.abs(result.forecasts["y"] - result.forecasts["y_actual"]).max() < 4
 
 
+def smooth_load(rng):
+    time = pd.date_range("2025-09-25", "2025-11-12", freq="30min", tz="Europe/Berlin")
+    weather = lfilter([1], [1, -1.9, 0.9025], rng.normal(size=len(time)))
+    return pd.DataFrame({"time": time, "y": 100 + 3 * weather / weather.std()})
+
+
+def test_a_timer_that_ignores_the_clocks_is_no_change_of_level(rng):
+    table = smooth_load(rng)
+    utc = table["time"].dt.tz_convert("UTC")
+    table["y"] += (
+        8 * np.clip(1 - (utc.dt.hour + utc.dt.minute / 60) / 10, 0, 1) * (utc.dt.day_of_week == 1)
+    )
+    # The weather turns just as the timer first comes on at another local time.
+    table["y"] += np.clip(
+        (utc - pd.Timestamp("2025-10-28", tz="UTC")) / pd.Timedelta("30min"), 0, 12
+    )
+    table.loc[len(table) - 30 :, "y"] *= 1.3
+    found = fc.Forecaster(48, target="y").check(table)
+    assert found["first"].tolist() == [table["time"].iloc[-30]]
+
+
+def test_the_week_after_a_holiday_is_no_change_of_level():
+    table = smooth_load(np.random.default_rng(0))[: 48 * 30]
+    hours, holiday = table.index % 48 / 2, table.index // 48 == 18
+    is_working = (hours >= 7) & (table["time"].dt.day_of_week < 5) & ~holiday
+    table["y"] += 15 * (23 - hours) / 16 * is_working
+    found = fc.Forecaster(48, target="y").check(table)
+    assert (found["first"] < table["time"][48 * 20]).all()
+
+
 @pytest.mark.parametrize("change", ["2025-03-30", "2025-10-26"])
 def test_a_level_is_restated_across_a_change_of_the_clocks(change, rng):
     table, forecaster = office(change, rng), fc.Forecaster(48, target="y", model="seasonal_naive")
