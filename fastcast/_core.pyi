@@ -64,7 +64,20 @@ class TransformerProgram:
     ) -> None: ...
     def run(self, past: _Array, future: _Array, out: _Array, threads: int, /) -> bool: ...
 
-class Simulator:
+class _Runs:
+    def simulate(
+        self,
+        y_past: _Array,
+        u_past: _Array,
+        u: _Array,
+        out: _Array,
+        valid_steps: _Array,
+        threads: int,
+        /,
+    ) -> None: ...
+    def slopes(self, y: _Array, u: _Array, steps: int, /) -> _Array: ...
+
+class Simulator(_Runs):
     def __init__(
         self,
         program: RowProgram64,
@@ -78,22 +91,11 @@ class Simulator:
         limit: float,
         /,
     ) -> None: ...
-    def simulate(
-        self,
-        y_past: _Array,
-        u_past: _Array,
-        u: _Array,
-        out: _Array,
-        valid_steps: _Array,
-        threads: int,
-        /,
-    ) -> None: ...
-    def slopes(self, y: _Array, u: _Array, steps: int, /) -> _Array: ...
     def normal_equations(
         self, y: _Array, u: _Array, errors: _Array, gain: _Array, lengths: _Array, nodes: bool, /
     ) -> tuple[_Array, _Array]: ...
 
-class Stepper:
+class Stepper(_Runs):
     def __init__(
         self,
         simulator: Simulator,
@@ -103,8 +105,6 @@ class Stepper:
         filter: object,
         /,
     ) -> None: ...
-    def simulate(self, *runs: Any) -> None: ...
-    def slopes(self, y: _Array, u: _Array, steps: int, /) -> _Array: ...
     def predict(self, u: object, out: object, /) -> _Array | None: ...
     def step(self, u: object, out: object, /) -> _Array | None: ...
     def observe(self, y: object, u: object, /) -> bool: ...

@@ -114,25 +114,12 @@ class NARX(DynamicModel):
         self, data: Trajectories, regressors: Regressors, feedback: Feedback
     ) -> Transition | None:
         """Returns the model of the early rows, if some were held back."""
-        alphas, design = alpha_candidates(self.alpha), self._design(data, regressors)
+        design = self._design(data, regressors)
         _require_rows(data, design.depth)
         held_back, loss = HeldBack(data, design.depth), self.loss
         if loss == "auto" and (feedback.is_noisy or not regressors.lags):
             loss = "one_step"
-        is_fixed = alphas is not None and len(alphas) == 1 and self.terms != "auto"
-        holds_back = held_back.held.count > 0 and not (is_fixed and loss == "one_step")
-        if self.terms is not None:
-            count = checks.whole_or_auto(self.terms, "terms", 1)
-            spans = held_back.early if holds_back else held_back.everything
-            judge = judge_for(held_back, feedback) if holds_back else None
-            design = one_step.with_terms(design, spans, count, judge)
-        if holds_back and not feedback.is_noisy:
-            fit = one_step.validated(design, held_back, alphas)
-        else:
-            fit = one_step.closed_form(design, held_back.everything, alphas)
-            if holds_back:
-                early = one_step.closed_form(design, held_back.early, np.array([fit.alpha]))
-                fit = fit._replace(early=early.plan)
+        fit = self._one_step_fit(design, held_back, feedback, will_refine=loss != "one_step")
         plan, early, covariance, is_refined = fit.plan, fit.early, None, False
         if (obstacle := why_not_refinable(plan)) and loss == "simulation":
             raise ValueError(f"loss='simulation' needs {obstacle}.")
@@ -142,10 +129,30 @@ class NARX(DynamicModel):
         self.plan_, self.covariance_, self.alpha_ = plan, covariance, fit.alpha
         self.factor_ = None if covariance or is_refined else fit.factor
         self.loss_ = "simulation" if is_refined else "one_step"
-        self.held_back_ = early and held_back.table(early)
+        self.held_back_ = held_back.table(early) if early else None
         if not early:
             check_on_training_rows(plan, held_back)
         return early
+
+    def _one_step_fit(
+        self, design: Design, held_back: HeldBack, feedback: Feedback, will_refine: bool
+    ) -> one_step.OneStepFit:
+        """Holds rows back only if there is something to choose."""
+        alphas = alpha_candidates(self.alpha)
+        is_open = will_refine or alphas is None or len(alphas) > 1 or self.terms == "auto"
+        holds_back = is_open and held_back.held.count > 0
+        if self.terms is not None:
+            count = checks.whole_or_auto(self.terms, "terms", 1)
+            spans = held_back.early if holds_back else held_back.everything
+            judge = judge_for(held_back, feedback) if holds_back else None
+            design = one_step.with_terms(design, spans, count, judge)
+        if holds_back and not feedback.is_noisy:
+            return one_step.validated(design, held_back, alphas)
+        fit = one_step.closed_form(design, held_back.everything, alphas)
+        if not holds_back:
+            return fit
+        early = one_step.closed_form(design, held_back.early, np.array([fit.alpha]))
+        return fit._replace(early=early.plan)
 
     def _design(self, data: Trajectories, regressors: Regressors) -> Design:
         options = bool(self.difference), bool(self.standardize)

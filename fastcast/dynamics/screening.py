@@ -48,7 +48,7 @@ def note_idle_inputs(data: Trajectories, names: list[str]) -> None:
         note(f"{', '.join(idle)} never changed, so the model cannot know the effect of a change.")
     if (moving := np.flatnonzero(low < high)).size > 1 and len(data.u) > 2 * len(moving):
         u = at_most(data.u, _MOST_ROWS)[:, moving] - data.scalings[1].mean[moving]
-        left = np.square(np.linalg.qr(u, "r").diagonal()) / (np.square(u).sum(axis=0) + 1e-300)
+        left = np.square(np.diag(np.linalg.qr(u, "r"))) / (np.square(u).sum(axis=0) + 1e-300)
         if left.min() < _REPEATED:
             note(
                 f"{names[moving[np.argmin(left)]]} only repeats other inputs, so the model cannot "

@@ -101,7 +101,7 @@ class Trajectories:
         if (is_whole := ~np.isnan(self.y).any(axis=1)).all():
             return self
         cuts = np.union1d(self.starts, np.flatnonzero(~is_whole))
-        lengths = np.add.reduceat(is_whole, cuts[cuts < len(is_whole)], dtype=np.int64)
+        lengths = np.add.reduceat(is_whole, cuts[cuts < len(self.y)], dtype=np.int64)
         return Trajectories(self.y[is_whole], self.u[is_whole], lengths[lengths > 0])
 
     def with_inputs_delayed(self, lags: tuple[int, ...]) -> "Trajectories":

@@ -86,11 +86,11 @@ class Structure:
         # A node that is steep already may stay so: the prior has heavy tails.
         steepness = NODE_WEIGHT**2 + np.square(self.layer).sum(axis=0)
         by_layer = free_layer, NODE_METRIC / steepness * NODE_WEIGHT**2, 1 / steepness
-        parts = (
+        is_free, metrics, precisions = (
             np.append(each.T, np.broadcast_to(other, self.layer.shape)[: linear * with_nodes])
             for each, other in zip((free, metric, precision), by_layer, strict=True)
         )
-        return Prior(*parts, 1 / self.start_variance())
+        return Prior(is_free, metrics, precisions, 1 / self.start_variance())
 
     def start_variance(self) -> Array:
         return np.where(np.arange(self.states) < self.plain, 1.0, INTEGRATOR_VARIANCE)
@@ -258,8 +258,8 @@ class Latent:
         size = values.shape[1]
         changes = structure.readout[1 : 1 + size].copy()
         changes[: structure.states, : structure.states] -= np.eye(structure.states)
-        signals = [np.eye(size), changes / (np.abs(changes).max(axis=0) + 1e-300)]
-        signals = np.hstack(signals + [structure.layer[1:]] * 2)
+        plain = [np.eye(size), changes / (np.abs(changes).max(axis=0) + 1e-300)]
+        signals = np.hstack(plain + [structure.layer[1:]] * 2)
         weights = signals[:, rng.integers(signals.shape[1], size=count)]
         is_mixed = rng.random(count) < 0.4
         weights[:, is_mixed] = rng.normal(size=(size, is_mixed.sum()))

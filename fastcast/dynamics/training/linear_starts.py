@@ -138,7 +138,7 @@ class LinearStage:
     def _integrating(self, entrant: Entrant, longest: int) -> Entrant | None:
         """Makes the slowest poles exact integrators, if long runs are then about as good."""
         structure, segments = entrant.latent.structure, entrant.latent.fit.segments
-        slow = np.count_nonzero(np.abs(structure.poles() - 1) < 1 / segments.y.shape[1])
+        slow = int(np.sum(np.abs(structure.poles() - 1) < 1 / segments.y.shape[1]))
         free = None
         for count in range(min(slow, self._outputs), 0, -1):
             if exact := entrant.latent.with_integrators(count):

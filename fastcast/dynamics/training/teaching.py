@@ -25,11 +25,11 @@ from fastcast.support.checks import Array
 # A log leaves much open if it has fewer independent errors than this, though the errors of several
 # rows on end are alike. With white noise the model's errors are hidden, and little can be gained.
 _FEW_ERRORS, _ALIKE_ROWS = 300, 3
-# A committee takes several times as long as one model, so it is formed only for logs of these sizes.
+# A committee takes several times as long as one model, so only logs of these sizes get one.
 _FEWEST_ROWS, _MOST_ROWS = 300, 30_000
 # The members of a committee. Each holds back one of the quarters.
 _MEMBERS = 8
-# The committee runs through this many times the rows of the log, but no more than the second number.
+# The committee runs through this many times the rows of the log, up to the second number.
 _TAUGHT_LOGS, _MOST_TAUGHT_ROWS = 4, 30_000
 # Its inputs are stretches of the log's, between these shares of it long.
 _STRETCHES = 0.005, 0.15
