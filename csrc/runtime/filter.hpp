@@ -62,7 +62,7 @@ class Filter {
                             stride_,
                             start_.process.data(),
                             start_.measurement.data(),
-                            learns ? change_.data() : nullptr};
+                            learns ? change_.data() : nullptr, &surprise_};
     if (!simulator.kernels().filter_step(view, state, y.current(), u, measured, predicted_.data(),
                                          workspace_.data())) {
       return false;
@@ -106,6 +106,7 @@ class Filter {
   FilterStart start_;
   Index past_, states_, weights_, stride_, size_;
   Buffer<double> covariance_, change_, predicted_, workspace_;
+  double surprise_ = 1;
 };
 
 }  // namespace fastcast

@@ -10,7 +10,7 @@ from fastcast.control.derivatives import state_matrices
 from fastcast.control.fitted import FittedModel
 from fastcast.control.starting import initial_conditions
 from fastcast.dynamics.formulas import Formulas
-from fastcast.dynamics.screening import note_idle_inputs, without_spikes
+from fastcast.dynamics.screening import note_idle_inputs, screened
 from fastcast.dynamics.trajectories import Trajectories, is_several
 from fastcast.dynamics.validation import LEAD_ROWS, note_if_useless
 from fastcast.modelfile.registry import expect_array
@@ -62,7 +62,7 @@ class DynamicModel(Formulas):
         data = Trajectories.read(y, u, self._allows_nan)
         names = column_names(y, u, data)
         if self._screens:
-            data = without_spikes(data, names[0])
+            data = screened(data, names[0])
         self._fit(data)
         return self._finish(data, names, is_flat(y))
 

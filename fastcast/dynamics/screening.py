@@ -1,9 +1,10 @@
-"""Faults of a log itself: wild outputs, and inputs that tell nothing."""
+"""Faults of a log itself: wild outputs, steps with no history, and inputs that tell nothing."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from fastcast.dynamics.trajectories import Trajectories
+from fastcast.dynamics.validation import LEAD_ROWS
 from fastcast.support.indexing import at_most
 from fastcast.support.notices import note
 
@@ -40,6 +41,31 @@ def without_spikes(data: Trajectories, names: list[str]) -> Trajectories:
     cleaned = data.y.copy()
     cleaned[rows, channels] = np.nan
     return Trajectories(cleaned, data.u, data.lengths)
+
+
+def from_rest(data: Trajectories) -> Trajectories:
+    """Gives step tests a history. A step in their first rows would only serve to start a run, and
+    the model would never see the response to it."""
+    if not data.channels[1] or data.lengths.min() < 2:
+        return data
+    place = np.arange(len(data.u)) - data.starts.repeat(data.lengths)
+    changes = np.flatnonzero((data.u[1:] != data.u[:-1]).any(axis=1) & (place[1:] > 0)) + 1
+    is_stepped = 0 < len(changes) <= 2 * len(data.lengths)
+    if not is_stepped or np.median(place[changes]) >= LEAD_ROWS:
+        return data
+    note("These look like step tests, so the plant is taken to be at rest before each.")
+    y, u = [], []
+    for start, end in zip(data.starts, data.ends, strict=True):
+        step = changes[(changes > start) & (changes < end)][:1]
+        rest = data.filled_y[start : step[0] if len(step) else start + 1].mean(axis=0)
+        y += [np.tile(rest, (LEAD_ROWS * len(step), 1)), data.y[start:end]]
+        u += [np.tile(data.u[start], (LEAD_ROWS * len(step), 1)), data.u[start:end]]
+    lengths = data.lengths + np.array([len(each) for each in y[::2]])
+    return Trajectories(np.vstack(y), np.vstack(u), lengths)
+
+
+def screened(data: Trajectories, output_names: list[str]) -> Trajectories:
+    return from_rest(without_spikes(data, output_names))
 
 
 def note_idle_inputs(data: Trajectories, names: list[str]) -> None:

@@ -11,7 +11,7 @@ from fastcast.dynamics.delays import dead_times
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.model import column_names, is_flat
 from fastcast.dynamics.narx import MOST_AUTOMATIC_FEATURES, NARX, judge_for
-from fastcast.dynamics.screening import without_spikes
+from fastcast.dynamics.screening import screened
 from fastcast.dynamics.state_space import StateSpace, is_trainable
 from fastcast.dynamics.training.design import Design
 from fastcast.dynamics.training.lags import candidate_lags
@@ -62,7 +62,7 @@ def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpa
     names = column_names(y, u, data)
     if np.isnan(data.y).any():
         return StateSpace(random_state=seed).fit(y, u)
-    data = without_spikes(data, names[0]).complete_stretches()
+    data = screened(data, names[0]).complete_stretches()
     feedback, delays = find_feedback(data), dead_times(data)
     with progress("Identifying", 1) as advance:
         model = _Search(data, feedback, delays, seed, advance).best()

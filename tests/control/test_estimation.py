@@ -67,6 +67,15 @@ def test_a_long_noisy_rest_does_not_wind_it_up(make, rng):
     assert percent_error(stepper) < 10
 
 
+@MODELS
+def test_one_wild_measurement_does_little_harm(make):
+    y, u = plants.logs(plants.spring, 0.01, seed=2)[0]
+    stepper = make().stepper(y[:50], u[:50], forgetting=0.999)
+    for t in range(50, 1500):
+        stepper.learn(-999.0 if t == 1200 else y[t], u[t])
+    assert percent_error(stepper) < 4
+
+
 def test_learning_keeps_track_of_chaos(rng):
     run = lorenz(4000, rtol=1e-9)
     model = fc.NARX(features=fc.PolynomialFeatures(2), difference=True).fit(run[:1000])

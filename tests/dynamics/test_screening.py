@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import fastcast as fc
 from tests import plants
@@ -38,3 +39,18 @@ def test_inputs_that_tell_nothing_are_named():
         fc.NARX().fit(Y, np.column_stack([U, 0 * U]))
     with pytest.warns(fc.DataWarning, match="u1 only repeats other inputs"):
         fc.NARX().fit(Y, np.column_stack([U, 3 - 2 * U]))
+
+
+@pytest.mark.parametrize("before", [1, 4])
+def test_step_tests_show_their_response(before, rng):
+    def plant(u):
+        return lfilter([0, 0.04], [1, -1.6, 0.64], np.tanh(2 * u))
+
+    u = [
+        np.r_[np.zeros(before), np.full(60, each)]
+        for each in np.linspace(-1, 1, 20)[rng.permutation(20)]
+    ]
+    with pytest.warns(fc.DataWarning, match="step tests"):
+        model = fc.identify([plant(each) + 0.01 * rng.normal(size=len(each)) for each in u], u)
+    step = model.simulate(np.zeros(50), np.full(40, 0.5), u_past=np.zeros(50))
+    np.testing.assert_allclose(step, plant(np.full(40, 0.5)), atol=0.03)

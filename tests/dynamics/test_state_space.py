@@ -4,6 +4,7 @@ import pytest
 from scipy.signal import dlsim, lfilter
 
 import fastcast as fc
+from fastcast.dynamics import state_space
 from tests import plants
 from tests.dynamics.fits import SPRING, SPRING_TEST, latent_spring
 from tests.plants import percent_error
@@ -94,6 +95,19 @@ def test_an_integrator_is_exact_and_may_start_anywhere():
     assert model.integrators_ == 1
     assert percent_error(model, y, u) < 3
     assert percent_error(model, y + 30 * y.std(), u) < 3
+
+
+@pytest.mark.parametrize("plant", [plants.dead_time, plants.integrator])
+def test_a_short_clean_log_is_learned_from_a_committee(plant, monkeypatch, rng):
+    (y, u), test = plants.logs(plant, 0)
+    y = y + lfilter([1e-4], [1, -0.9], rng.normal(size=y.shape), axis=0) * y.std(axis=0)
+    taught, teach = [], state_space.taught_by_committee
+    monkeypatch.setattr(
+        state_space, "taught_by_committee", lambda *given: taught.append(1) or teach(*given)
+    )
+    model = fc.StateSpace(2).fit(y[:600], u[:600])
+    assert taught
+    assert percent_error(model, *test) < 3
 
 
 def test_holes_and_several_trajectories(rng):

@@ -40,6 +40,10 @@ inline void predict_covariance(const Transition& d, const FilterState& f, const 
   }
 }
 
+// Learning clips an error at this many times the recent ones, so that one wild measurement does
+// little harm. A lasting change doubles that bound every other step. The floor lets it recover.
+constexpr double kLargestSurprise = 5, kSurpriseRate = 0.05, kLeastSurprise = 1e-6;
+
 // Takes in the measurement of one column. Weights that do not change keep their covariance.
 inline void correct(const Transition& d, const FilterState& f, Index column, double error,
                     double* y, double* gain) {
@@ -47,6 +51,11 @@ inline void correct(const Transition& d, const FilterState& f, Index column, dou
   const double* row = f.covariance + (now + column) * f.stride;
   const double spread = row[now + column] > 0 ? row[now + column] : 0;
   const double root = 1 / std::sqrt(spread + f.measurement[column - d.latent]);
+  if (f.change) {
+    const double most = kLargestSurprise * std::sqrt(*f.surprise) / root;
+    error = error > most ? most : error < -most ? -most : error;
+    *f.surprise += kSurpriseRate * (error * root * error * root + kLeastSurprise - *f.surprise);
+  }
   for (Index j = 0; j < f.size; j += kLanes<double>) store(gain + j, load(row + j) * root);
   for (Index i = 0; i < f.size; ++i) {
     double* to = f.covariance + i * f.stride;

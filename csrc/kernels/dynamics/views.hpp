@@ -55,6 +55,8 @@ struct FilterState {
   const double *process, *measurement;  // variances, for each column and each measured one
   // Receives the change of each weight. If null, the weights stay as they are.
   double* change;
+  // The running mean of the squared errors over their expected variance, while the weights learn.
+  double* surprise;
 };
 
 }  // namespace fastcast

@@ -9,6 +9,9 @@ from fastcast.plans.learning import FilterStart
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 
+# csrc/kernels/dynamics/filter.hpp explains how learning clips wild errors.
+_LARGEST_SURPRISE, _SURPRISE_RATE, _LEAST_SURPRISE = 5, 0.05, 1e-6
+
 
 @dataclass(frozen=True)
 class KalmanFilter:
@@ -17,6 +20,7 @@ class KalmanFilter:
     start: FilterStart
     history: Array
     covariance: Array
+    surprise: float = 1.0
 
     @classmethod
     def at(cls, start: FilterStart, history: Array) -> "KalmanFilter":
@@ -44,11 +48,16 @@ class KalmanFilter:
         size, cross = len(P), slopes @ P
         P = np.block([[P, cross.T], [cross, cross @ slopes.T + np.diag(start.process)]])
         P, held = (P + P.T) / 2, P[n:size, n:size]
-        values = np.concatenate([self.history, np.zeros(size - n), row])
+        values, surprise = np.concatenate([self.history, np.zeros(size - n), row]), self.surprise
         for k in np.flatnonzero(~np.isnan(y)):
             at = size + plan.latent + k
-            gain = P[at] / (max(P[at, at], 0) + start.measurement[k])
-            values, P = values + gain * (y[k] - values[at]), P - np.outer(gain, P[at])
+            error, variance = y[k] - values[at], max(P[at, at], 0) + start.measurement[k]
+            if learns:
+                most = _LARGEST_SURPRISE * np.sqrt(surprise * variance)
+                error = min(max(error, -most), most)
+                surprise += _SURPRISE_RATE * (error**2 / variance + _LEAST_SURPRISE - surprise)
+            gain = P[at] / variance
+            values, P = values + gain * error, P - np.outer(gain, P[at])
         if not learns:
             P[n:size, n:size] = held
         kept = np.r_[np.r_[:n, size : size + plan.width][plan.width :], n:size]
@@ -56,7 +65,7 @@ class KalmanFilter:
         if learns:
             P *= 1 - start.rate
             P[n:, n:] += start.rate * start.weights
-        return replace(self, history=values[kept[:n]], covariance=P), values[n:size]
+        return KalmanFilter(start, values[kept[:n]], P, surprise), values[n:size]
 
 
 @dataclass(frozen=True)

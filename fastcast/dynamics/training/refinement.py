@@ -150,7 +150,7 @@ def _started(plan: Transition, data: Trajectories, segments: Segments) -> Fit:
 def _smoothed_starts(plan: Transition, data: Trajectories, spans: Spans) -> Iterator[Transition]:
     """Noise on the lags can leave the one-step model in the wrong valley. Smoothing the features
     and the target alike keeps their relation, and removes most of that noise."""
-    spans = _segments(plan, data, spans, 16 * max(_SMOOTHING)).spans
+    spans = spans.cut(16 * max(_SMOOTHING)).spread(_START_VALUES // len(plan.row.readout_rows()))
     rows, free = spans.rows(), plan.free_weights()[: len(plan.free_weights()) // plan.width]
     delayed = data.delayed(rows, plan.lags, plan.input_lags, plan.used)
     features = RowEvaluator(replace(plan.row, readout=None)).run(delayed)

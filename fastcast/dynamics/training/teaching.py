@@ -25,14 +25,14 @@ from fastcast.support.checks import Array
 # A log leaves much open if it has fewer independent errors than this, though the errors of several
 # rows on end are alike. With white noise the model's errors are hidden, and little can be gained.
 _FEW_ERRORS, _ALIKE_ROWS = 300, 3
-# A committee takes several times as long as one model, so only logs of these sizes get one.
-_FEWEST_ROWS, _MOST_ROWS = 300, 30_000
+# A committee takes several times as long as one model, and has shown a gain only on short logs.
+_FEWEST_ROWS, _MOST_ROWS = 300, 2500
 # The members of a committee. Each holds back one of the quarters.
 _MEMBERS = 8
-# The committee runs through this many times the rows of the log, up to the second number.
-_TAUGHT_LOGS, _MOST_TAUGHT_ROWS = 4, 30_000
+# The committee runs through this many times the rows of the log.
+_TAUGHT_LOGS = 4
 # Its inputs are stretches of the log's, between these shares of it long.
-_STRETCHES = 0.005, 0.15
+_STRETCHES = 0.03, 0.2
 # A lagged teacher has at most this many features, and runs for this long from each start.
 _MOST_FEATURES, _TEACHER_RUN = 130, 500
 
@@ -79,7 +79,7 @@ def taught_by_committee(
 
 
 def _new_inputs(inputs: Array, rng: np.random.Generator) -> Array:
-    stretches, left = [], min(_TAUGHT_LOGS * len(inputs), _MOST_TAUGHT_ROWS)
+    stretches, left = [], _TAUGHT_LOGS * len(inputs)
     while left > 0:
         length = int(np.ceil(len(inputs) * np.exp(rng.uniform(*np.log(_STRETCHES)))))
         first = rng.integers(len(inputs) - length)
