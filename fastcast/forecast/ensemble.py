@@ -166,8 +166,8 @@ class Ensemble:
             else each
             for each in self.members
         ]
-        stretch = self._adapted_stretch(panel, fresh, task)
-        return replace(self, members=members, floor=self.floor.updated(panel), stretch=stretch)
+        adapted = self._adapted(panel, fresh, task)
+        return replace(adapted, members=members, floor=self.floor.updated(panel))
 
     def view(self, member: WeightedMember, panel: Panel) -> Panel:
         return (
@@ -335,7 +335,7 @@ class Ensemble:
         )
         return self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening)
 
-    def _adapted_stretch(self, panel: Panel, fresh: Array, task: Task) -> float:
+    def _adapted(self, panel: Panel, fresh: Array, task: Task) -> "Ensemble":
         """After forecasting the fresh rows, which no member has seen, as the issued steps."""
         horizon, issued = task.horizon, task.horizon - task.skip - task.spare
         room = panel.lengths - self.lookback - task.skip
@@ -344,13 +344,22 @@ class Ensemble:
         panel = extended(panel, ahead=task.spare) if task.spare else panel
         origins = at_most(np.sort(np.repeat(panel.ends, counts) - back), _ADAPTING_WINDOWS)
         if not (self.bands and len(origins)):
-            return self.stretch
-        band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND)).quantiles
+            return self
+        mean, band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND))
+        assert band is not None
         actual, floor = take_windows(panel.targets, origins, horizon), self.floor.of(panel, origins)
         actual[..., : task.skip] = np.nan
         series = int(np.count_nonzero(counts))
         needed = needed_stretches(actual, band, floor)
-        return adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
+        stretch = adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
+        if not (self.dependence and series > 1):
+            return replace(self, stretch=stretch)
+        # Loading a model must not import SciPy.
+        from fastcast.forecast.paths.adaptation import adapted_dependence
+
+        errors, width = actual - mean, band[1] - band[0]
+        dependence = adapted_dependence(self.dependence, panel, origins, errors, width)
+        return replace(self, stretch=stretch, dependence=dependence)
 
 
 def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel, Panel]]:

@@ -27,7 +27,7 @@ LEVEL_DOUBT = 4
 BIAS_QUANTILES = (0.002, 0.998)
 
 
-class _Moments(NamedTuple):
+class Moments(NamedTuple):
     """The covariance of the blocks' means, and (targets, waves) the variance of faster waves."""
 
     slow: Array
@@ -60,7 +60,7 @@ def learn_dependence(validator: Validator, mean: Array, width: Array) -> Depende
     panel, origins, horizon = validator.panel, validator.origins, validator.task.horizon
     used, series = np.unique(panel.series_of(origins), return_inverse=True)
     scores, sizes = _scores(validator.actual - mean, width, series)
-    means, waves = _slow_and_fast(scores)
+    means, waves = slow_and_fast(scores)
     whole, ticks = _whole(scores, means, waves), panel.ticks_of(origins)
 
     memory = (_as_correlation(whole.slow) ** 2).sum() / len(whole.slow) * horizon / whole.blocks
@@ -121,7 +121,7 @@ def _normal_scores(errors: Array) -> Array:
     return scores
 
 
-def _slow_and_fast(scores: Array) -> tuple[Array, Array]:
+def slow_and_fast(scores: Array) -> tuple[Array, Array]:
     """(windows, targets * blocks) means, NaN where a block is empty; and (targets, windows, waves)
     amplitudes of the faster cosine waves."""
     n_targets, windows, horizon = scores.shape
@@ -137,7 +137,7 @@ def _slow_and_fast(scores: Array) -> tuple[Array, Array]:
     return means.reshape(windows, n_targets * blocks), waves
 
 
-def _whole(scores: Array, means: Array, waves: Array) -> _Moments:
+def _whole(scores: Array, means: Array, waves: Array) -> Moments:
     """Of one series' errors."""
     n_targets, _, horizon = scores.shape
     blocks, values, seen = horizon - waves.shape[2], np.nan_to_num(means), 1.0 * ~np.isnan(means)
@@ -145,22 +145,22 @@ def _whole(scores: Array, means: Array, waves: Array) -> _Moments:
     prior = PRIOR_WINDOWS * np.kron(np.eye(n_targets), within)
     # Each entry has other windows behind it, so it is scaled by the errors of just those.
     squares = values.T**2 @ seen + prior.diagonal()[:, None]
-    correlation = _nearest_covariance((values.T @ values + prior) / np.sqrt(squares * squares.T))
+    correlation = nearest_covariance((values.T @ values + prior) / np.sqrt(squares * squares.T))
     windows = (~np.isnan(scores)).sum(axis=(1, 2))[:, None] / horizon + PRIOR_WINDOWS
     fast = ((waves**2).sum(axis=1) + PRIOR_WINDOWS * (1 - PRIOR_CORRELATION)) / windows
     slow = np.maximum(1 - fast.sum(axis=1) / horizon, 1 / horizon).repeat(blocks)
-    return _Moments(_as_correlation(correlation) * np.sqrt(np.outer(slow, slow)), fast)
+    return Moments(_as_correlation(correlation) * np.sqrt(np.outer(slow, slow)), fast)
 
 
 def _split(
-    whole: _Moments,
+    whole: Moments,
     means: Array,
     waves: Array,
     ticks: Array,
     loading: Array,
     size: Array,
     share: float,
-) -> tuple[_Moments, _Moments]:
+) -> tuple[Moments, Moments]:
     """A factor's moments, and what is left for a series' own noise when the factors have `share`.
 
     Over pairs of windows from one origin, the products of their errors are regressed on the
@@ -177,21 +177,21 @@ def _split(
     slow = (over_pairs(np.nan_to_num(means), loading, "wi,wj") + PRIOR_SHARED * whole.slow) / (
         over_pairs(~np.isnan(means), loading**2, "wi,wj") + PRIOR_SHARED
     )
-    slow = _nearest_covariance(slow)
+    slow = nearest_covariance(slow)
     # The fast waves all have one share of their whole variance.
     flat = waves.transpose(1, 0, 2).reshape(len(ticks), whole.fast.size)
     fast = (over_pairs(flat, loading, "wi,wi") / (whole.fast.sum() or 1) + PRIOR_SHARED) / (
         over_pairs(np.ones((len(ticks), 1)), loading**2, "wi,wi") + PRIOR_SHARED
     )
-    parts = (slow, fast), (_nearest_covariance(whole.slow - share * slow), 1 - share * fast)
+    parts = (slow, fast), (nearest_covariance(whole.slow - share * slow), 1 - share * fast)
     shared, own = (
-        _Moments(slow + LEAST_SHARE * whole.slow, max(fast, LEAST_SHARE) * whole.fast)
+        Moments(slow + LEAST_SHARE * whole.slow, max(fast, LEAST_SHARE) * whole.fast)
         for slow, fast in parts
     )
     return shared, own
 
 
-def _nearest_covariance(moments: Array) -> Array:
+def nearest_covariance(moments: Array) -> Array:
     """With the same trace. Only dropping the negative eigenvalues would turn noise into variance,
     which a large portfolio multiplies."""
     values, vectors = np.linalg.eigh(moments)
