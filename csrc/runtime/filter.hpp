@@ -62,7 +62,8 @@ class Filter {
                             stride_,
                             start_.process.data(),
                             start_.measurement.data(),
-                            learns ? change_.data() : nullptr, &surprise_};
+                            learns ? change_.data() : nullptr,
+                            &surprise_};
     if (!simulator.kernels().filter_step(view, state, y.current(), u, measured, predicted_.data(),
                                          workspace_.data())) {
       return false;

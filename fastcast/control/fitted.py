@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from fastcast.backends.protocol import Engine
@@ -84,6 +84,6 @@ class FittedModel:
                 start = self.factor.rls_start(self.alpha, forgetting, self.plan.terms)
                 model.factor_, model.alpha_ = start.factor_of(triangle, self.factor.count), 0.0
             elif self.covariance and covariances:
-                rows = self.covariance.rows
-                model.covariance_ = WeightCovariance(covariances[1] * rows, rows)
+                per_row = covariances[1] * self.covariance.rows
+                model.covariance_ = replace(self.covariance, per_row=per_row)
         return model

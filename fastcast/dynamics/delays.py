@@ -18,7 +18,8 @@ _LEAST_SHARE = 0.004
 
 
 def dead_times(data: Trajectories) -> Array:
-    """For each input, the first lag that clearly moves an output; -1 if none does.
+    """For each input, the first lag that clearly moves an output; -1 if none does, though
+    another input's does.
 
     A response that begins gently hides in the noise, so the true lag may be a little shorter.
     """
@@ -37,10 +38,12 @@ def dead_times(data: Trajectories) -> Array:
     columns = np.hstack([np.ones((len(rows), 1)), lagged, y[rows]])
     gram = columns.T @ columns + 1e-10 * len(rows) * np.eye(columns.shape[1])
     first = 1 + order * p
-    return np.array(
+    found = np.array(
         [_first_lag(gram, first + i + m * np.arange(reach), p, len(rows)) for i in range(m)],
         np.int64,
     )
+    # Where no input shows, as through two integrators and noise, none is ruled out.
+    return found if (found >= 0).any() else 0 * found
 
 
 def _first_lag(gram: Array, lags: Array, outputs: int, count: int) -> int:

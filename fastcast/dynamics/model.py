@@ -178,6 +178,11 @@ class DynamicModel(Formulas):
         self.range_, self.state_ = _rounded_outward(data.limits), None
         self._restore()
         note_idle_inputs(data, names[1])
+        lags = self.plan_.lags_by_channel()[1]
+        if unread := [name for name, each in zip(names[1], lags, strict=True) if not each]:
+            note(
+                f"The model does not read {', '.join(unread)}, which showed no effect in the logs."
+            )
         if self.held_back_ is not None:
             note_if_useless(self.plan_, self.held_back_, "the held-back rows")
         return self

@@ -61,7 +61,9 @@ def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpa
     data = Trajectories.read(y, u, allows_nan=True)
     names = column_names(y, u, data)
     if np.isnan(data.y).any():
-        return StateSpace(random_state=seed).fit(y, u)
+        latent = StateSpace(random_state=seed)
+        latent._fit(data := screened(data, names[0]))
+        return latent._finish(data, names, is_flat(y))
     data = screened(data, names[0]).complete_stretches()
     feedback, delays = find_feedback(data), dead_times(data)
     with progress("Identifying", 1) as advance:

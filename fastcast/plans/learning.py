@@ -8,6 +8,10 @@ from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 
+# However fast it forgets, a filter keeps this many rows' worth of information for each direction of
+# the weights. With fewer, the weights follow the noise until free runs diverge.
+_ROWS_PER_FREEDOM = 5
+
 
 @record("weight_covariance")
 class WeightCovariance:
@@ -16,14 +20,16 @@ class WeightCovariance:
     Attributes:
         per_row: The covariance that a single training row would leave.
         rows: The count of rows, which divides it.
+        freedom: How many directions of the weights can change.
     """
 
     per_row: Array
     rows: float
+    freedom: float = 1.0
 
     def __post_init__(self) -> None:
         expect_array(self.per_row, "the weights' covariance", None, len(self.per_row))
-        expect(self.rows > 0, "the covariance needs rows")
+        expect(min(self.rows, self.freedom) > 0, "the covariance needs rows")
 
     def expect_fit(self, plan: Transition) -> None:
         fits = plan.noise and len(self.per_row) == len(plan.free_weights())
@@ -34,12 +40,14 @@ class WeightCovariance:
 
 
 class FilterStart(NamedTuple):
-    """The fields of `Noise` and of `WeightCovariance`, whose matrix is empty without learning.
+    """The fields of `Noise`, and how the weights learn.
 
     Attributes:
+        weights: The most that their covariance may grow to. It is empty without learning.
+        rows: What divides that at the start.
         rate: The share of the weights' covariance that each step replaces by `weights`. Under
             data like the training rows, that gives the gain of exponential forgetting. With no
-            excitation, the covariance stops at a single row's, and so cannot wind up.
+            excitation, the covariance stops at its limit, and so cannot wind up.
     """
 
     process: Array
@@ -59,4 +67,6 @@ class FilterStart(NamedTuple):
         assert noise
         known = covariance or WeightCovariance(np.empty((0, 0)), 1.0)
         variances = noise.process, noise.measurement, noise.mean, noise.variance
-        return cls(*variances, known.per_row, known.rows, (1 - forgetting) ** 2)
+        kept = min(_ROWS_PER_FREEDOM * known.freedom, known.rows)
+        rate = (1 - forgetting) * min(1, (1 - forgetting) * kept)
+        return cls(*variances, known.per_row / kept, known.rows / kept, rate)

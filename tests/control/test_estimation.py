@@ -76,6 +76,16 @@ def test_one_wild_measurement_does_little_harm(make):
     assert percent_error(stepper) < 4
 
 
+def test_fast_forgetting_does_not_undo_a_large_model():
+    y, u = plants.logs(plants.spring, 0.01, seed=2)[0]
+    model = fc.NARX(4, features=fc.PolynomialFeatures(3)).fit(y[:2000], u[:2000])
+    stepper = model.stepper(y[:2000], u[:2000], forgetting=0.99)
+    before = percent_error(stepper.copy())
+    for t in range(2000, 4000):
+        stepper.learn(y[t], u[t])
+    assert percent_error(stepper) < before + 1
+
+
 def test_learning_keeps_track_of_chaos(rng):
     run = lorenz(4000, rtol=1e-9)
     model = fc.NARX(features=fc.PolynomialFeatures(2), difference=True).fit(run[:1000])

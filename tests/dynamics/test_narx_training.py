@@ -73,7 +73,8 @@ def test_automatic_lags_find_each_dead_time_and_drop_an_idle_input(rng):
     u = rng.normal(size=(2000, 3))
     y = lfilter([1], [1, -1.2, 0.5], np.roll(u[:, 0], 20) + np.roll(u[:, 2], 3))
     y += 0.01 * rng.normal(size=2000)
-    model = fc.NARX("auto").fit(y[:1500], u[:1500])
+    with pytest.warns(fc.DataWarning, match="does not read u1"):
+        model = fc.NARX("auto").fit(y[:1500], u[:1500])
     first, idle, third = model.input_lags_
     assert 20 in first and min(first) >= 18 and 3 in third and not idle
     assert model.score(y[1500:], u[1500:]) > 0.999

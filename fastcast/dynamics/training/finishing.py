@@ -16,9 +16,6 @@ from fastcast.plans.transition import Transition
 # The process noise that is tried, by its effect on the outputs over that of the measurement noise.
 # Even where the logs show none, a filter should keep some, since a plant has disturbances.
 _PROCESS_NOISE = 10.0 ** np.arange(-2, 7, 2)
-# Weights can change together with no effect, as with a new basis for the states. Learning leaves
-# alone the directions whose squared effect is below this share of a single weight's.
-_WEAKEST_EFFECT = 1e-3
 
 
 def finished(
@@ -33,7 +30,7 @@ def finished(
     latent = final.latent.renormalised()
     plan = _in_units(replace(final, latent=latent), data, _PROCESS_NOISE[best])
     units = np.r_[np.ones(plan.latent), data.spread]
-    return trials[best], plan, weight_covariance(latent.fit, units, _WEAKEST_EFFECT)
+    return trials[best], plan, weight_covariance(latent.fit, units)
 
 
 def _in_units(entrant: Entrant, data: Trajectories, process_ratio: float) -> Transition:

@@ -37,8 +37,6 @@ _EXACT = 1e-9
 _PROCESS_NOISE = 0.1
 # The history that a run starts from must be this short to be fitted along with the weights.
 _MOST_STARTS = 256
-# Learning leaves alone the directions whose squared effect is below this share of one weight's.
-_WEAKEST_EFFECT = 1e-9
 # The prior deviation of a nonlinear term's effect, in spreads. It only curbs opposing weights.
 _EFFECT = 10.0
 # The half widths of the triangular windows that smooth a start.
@@ -81,7 +79,7 @@ def refined(start: OneStepFit, held_back: HeldBack, always: bool) -> Refined:
         )
         fit = fit if is_sound or not best else best
     plan = replace(fit.plan, noise=_noise(fit))
-    covariance = weight_covariance(fit, np.ones(plan.width), _WEAKEST_EFFECT)
+    covariance = weight_covariance(fit, np.ones(plan.width))
     return Refined(plan, best.plan if best else early, covariance, bool(best or always))
 
 

@@ -32,6 +32,9 @@ LEAST_NOISE = 1e-10
 MOST_WEIGHTS = 1024
 # With a shorter correlation time, about 5% or less of the squared error is slow.
 _WHITE = 1.1
+# Weights can change together with next to no effect on the logs, but much on other runs. Learning
+# leaves alone the directions whose squared effect is below this share of a single weight's.
+_WEAKEST_EFFECT = 1e-3
 # A start is fitted to this many rows, in this many steps.
 _START_ROWS, _START_STEPS = 64, 6
 
@@ -226,16 +229,15 @@ class Fit:
         return replace(Fit.of(plan, self.prior, segments, starts, centres), damping=self.damping)
 
 
-def weight_covariance(fit: Fit, units: Array, weakest: float) -> WeightCovariance | None:
-    """Of the readout, with each column's weights multiplied by its entry in `units`. Directions
-    with less information than `weakest`, relative to the metric, get little or no variance."""
+def weight_covariance(fit: Fit, units: Array) -> WeightCovariance | None:
+    """Of the readout, with each column's weights multiplied by its entry in `units`."""
     count = len(fit.plan.weights())
     if count > MOST_WEIGHTS or not np.isfinite(fit.error):
         return None
     free, metric, precision, of_starts = fit.prior
     prior = Prior(free[:count], metric[:count], precision[:count], of_starts)
     information, rows = replace(fit, prior=prior).information()[0], fit.segments.spans.count
-    floor = weakest * rows * prior.metric[prior.free]
+    floor = _WEAKEST_EFFECT * rows * prior.metric[prior.free]
     information += np.diag(fit.noise_variance() * prior.precision[prior.free])
     if not np.isfinite(information).all():
         return None
@@ -243,7 +245,11 @@ def weight_covariance(fit: Fit, units: Array, weakest: float) -> WeightCovarianc
     root = np.zeros((count, len(sizes)))
     root[prior.free] = directions * np.sqrt(np.outer(1 / floor, sizes.clip(0) / (1 + sizes**2)))
     root *= units.repeat(count // len(units))[:, None]
-    return WeightCovariance(rows * fit.output_variances().mean() * (root @ root.T), float(rows))
+    return WeightCovariance(
+        rows * fit.output_variances().mean() * (root @ root.T),
+        float(rows),
+        max(float(np.sum(sizes > 1)), 1) / fit.segments.y.shape[2],
+    )
 
 
 def fitted_starts(
