@@ -33,6 +33,9 @@ _SCREENED_ROWS = 12_000
 _GROWTH_GAIN = 0.05
 # Refinement and more features seldom make up more than this much of a log error.
 _WITHIN_REACH = np.log(2)
+# Beside a latent model that leaves only noise, a lagged one with less of a lead than this has more
+# likely learned a periodic input by heart.
+_CLEAR_LEAD = 0.2
 # Without inputs, latent states help only against noise, which keeps even short runs above this.
 _NOISY_ERROR = 0.01
 # With more outputs than these, the measurements are the state, and smoothing it gains little.
@@ -107,13 +110,13 @@ class _Search:
                 self._delays,
                 lambda by: self._advance(0.8 * by, "StateSpace"),
             )
-            latent_score, reach = self._score_of(early), 0 if is_white else _WITHIN_REACH
+            latent_score, reach = self._score_of(early), -_CLEAR_LEAD if is_white else _WITHIN_REACH
         best, best_score = latent, latent_score - TIE
         if min(self._scores.values()) < latent_score + reach:
             self._grow()
         # A full fit may do better than its rough score, by refinement, or worse, to stay stable.
         for place, choice in enumerate(self._ranking()[:_MOST_FULL_FITS]):
-            if self._scores[choice] > best_score + (reach if place == 0 else -TIE):
+            if self._scores[choice] > best_score + (reach if place == 0 else min(reach, -TIE)):
                 break
             lagged, early = self._fitted(choice)
             if (score := self._score_of(early)) < best_score:

@@ -6,10 +6,12 @@ import numpy as np
 from scipy.linalg import schur
 
 from fastcast.backends import current_backend
+from fastcast.backends.reference.rows import ACTIVATIONS
 from fastcast.control.simulation import simulate_batch
 from fastcast.dynamics.training.segments import Segments
 from fastcast.dynamics.training.selection import forward_selection
 from fastcast.dynamics.training.simulation_error import LEAST_NOISE, Fit, Prior, fitted_starts
+from fastcast.dynamics.training.subspace import least_squares
 from fastcast.plans.rows import ELM, Readout, RowPlan
 from fastcast.plans.transition import Noise, Transition
 from fastcast.support.checks import Array
@@ -187,6 +189,17 @@ class Latent:
         grown = replace(old, readout=readout, layer=np.insert(old.layer, 1, 0, axis=0))
         starts = np.insert(self.fit.starts, 0, 0, axis=1)
         return Latent.of(replace(grown, states=old.states + 1), self.fit.segments, starts)
+
+    def without_nodes(self) -> "Latent":
+        """Each node gives way to the plane that fits it best along the runs."""
+        old, states = self.structure, self.states()
+        given, size = np.hstack([np.ones((len(states), 1)), states, self._inputs()]), len(old.layer)
+        nodes = ACTIVATIONS[old.activation](given @ old.layer)
+        read = np.r_[: 1 + old.plain, 1 + old.states : size]
+        readout = old.readout[:size].copy()
+        readout[read] += least_squares(given[:, read], nodes) @ old.readout[size:]
+        linear = replace(old, readout=readout, layer=old.layer[:, :0])
+        return Latent.of(linear, self.fit.segments, self.fit.starts)
 
     def without_state(self) -> "Latent":
         """Balanced truncation: holds the direction that matters least at its mean."""

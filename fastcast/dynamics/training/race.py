@@ -51,7 +51,15 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     advance(0.1)
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
-        field = [_grown(_qualified(starts, course, settings), budget(split), advance), *field]
+        field = [
+            grown := _grown(_qualified(starts, course, settings), budget(split), advance),
+            *field,
+        ]
+        if settings.nodes is None and np.isfinite(grown.score):
+            # The nodes may only have led out of a poor valley, and be needless now.
+            field.append(
+                course.judged(replace(grown, latent=grown.latent.without_nodes()), 2 * STEPS, grown)
+            )
     return completed(min(field, key=by_score), course, longest)
 
 
