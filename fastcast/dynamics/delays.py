@@ -47,10 +47,13 @@ def dead_times(data: Trajectories) -> Array:
 
 
 def _first_lag(gram: Array, lags: Array, outputs: int, count: int) -> int:
-    """With a smooth input, late lags can stand in for early ones. So the dead time is no longer
-    than the last lag that is needed when the early ones stay."""
-    early, late = (_spare_columns(gram, order, outputs, count) for order in (lags, lags[::-1]))
-    return -1 if early < 0 else min(early, max(0, len(lags) - 1 - late))
+    """With a smooth or periodic input, late lags can stand in for early ones. So the needless late
+    ones go first."""
+    if (late := _spare_columns(gram, lags[::-1], outputs, count)) < 0:
+        return -1
+    kept = np.setdiff1d(np.arange(len(gram)), lags[len(lags) - late :])
+    early = np.searchsorted(kept, lags[: len(lags) - late])
+    return max(0, _spare_columns(gram[np.ix_(kept, kept)], early, outputs, count))
 
 
 def _spare_columns(gram: Array, columns: Array, outputs: int, count: int) -> int:

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 
 import fastcast as fc
 from tests import chaos, plants
@@ -32,6 +33,13 @@ def test_it_finds_a_lag_far_back():
     assert max(model.lags_[0]) >= 16
     assert np.abs(model.simulate(y[:1500], steps=200) - y[1500:]).max() < 0.02
     assert np.isfinite(model.simulate(y[:10], steps=5, on_divergence="nan")[0])
+
+
+def test_a_periodic_input_is_not_learned_by_heart(rng):
+    square, new = np.arange(1500) // 30 % 2 - 0.5, rng.uniform(-0.5, 0.5, 40).repeat(10)
+    y, truth = (lfilter([0, 0.04], [1, -1.6, 0.64], u) for u in (square, new))
+    model = fc.identify(y + 0.01 * rng.normal(size=1500), square)
+    assert percent_error(model, truth, new) < 3
 
 
 def test_too_few_rows():
