@@ -31,6 +31,8 @@ MARGIN = 0.06
 SINGLE_GAIN = 0.05
 # A window is too low for the log if it dips to this share of the history's lowest value.
 LOG_FLOOR = 0.25
+# This share of the series may go negative without barring the log or the root for the others.
+MOST_NEGATIVE = 0.25
 
 
 class Choice(NamedTuple):
@@ -61,7 +63,9 @@ class Search:
         if np.isnan(validator.history.values).any():
             panel = filled(panel, self.season, longest_fill(self.season))
         self.lookbacks = self._usable_lookbacks()
-        least = np.nanmin(panel.targets, initial=np.inf)
+        lows = np.fmin.reduce(np.fmin.reduceat(panel.targets, panel.starts, axis=1))
+        are_few = np.mean(lows < 0) <= MOST_NEGATIVE
+        least = np.nanmin(lows[~(are_few & (lows < 0))], initial=np.inf)
         curved = ["log"] if least > 0 else ["sqrt"] if least == 0 else []
         self.transforms = [settings.transform] if settings.transform else [*curved, "none"]
         self._scalings = Scalings(validator, panel, sorted({*self.transforms, "none"}), features)
@@ -139,7 +143,7 @@ class Search:
             each.reduceat(history.targets, history.starts, axis=1) for each in (np.fmin, np.fmax)
         )
         share = (
-            LOG_FLOOR * np.nanmin(low / high, axis=1)
+            LOG_FLOOR * np.fmin.reduce(low / np.where(low > 0, high, np.nan), axis=1)
             if choice.transform == "log"
             else 0 * low[:, 0]
         )
