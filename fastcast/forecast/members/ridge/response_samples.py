@@ -101,7 +101,7 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     if not (response.alphas and panel.n_known):
         return response
     rows = min(response.rows, MOST_ROWS)
-    if pending < REFRESH_GROWTH * rows * max(1, rows / REFRESH_ROWS):
+    if pending < REFRESH_GROWTH * rows * max(1, 2 * rows / REFRESH_ROWS - 1):
         return replace(response, pending=pending)
     panel, expansion = extended(panel, ahead=task.horizon), response.expanded.expansion
     samples = ResponseSamples(
