@@ -30,7 +30,7 @@ _RECURRING_SHARE = 0.5
 def may_drop_out(values: Array, jumps: Jumps, context: Context) -> Array:
     """Whether `find_dropouts` can find anything. Each series lies along the last axis. The jumps
     still count those of the dropouts, so half the gap will do."""
-    return _low_rows(values, context.rules.least_jump / 2 * jumps.median).any(axis=-1)
+    return np.asarray(_low_rows(values, context.rules.least_jump / 2 * jumps.median).any(axis=-1))
 
 
 def find_dropouts(values: Array, jumps: Jumps, context: Context) -> Array:
