@@ -18,8 +18,6 @@ from fastcast.support.checks import Array
 
 # An update trains for the fit's steps, times this, times the share of all rows that are fresh.
 UPDATE_EFFORT = 2
-# Adding this rounds a float32 to steps of 1e-6, too wide for the errors of exp to swap two of them.
-_ROUNDER = 12
 
 
 @record("network")
@@ -64,7 +62,7 @@ class Network:
         levels = tuple(self.plan.levels.tolist())
         weights = np.vstack([mean_weights(levels), interpolation(levels, quantiles)]) * self.squash
         outputs = current_backend().windows.network_quantiles(self.plan, samples.tables)
-        _sinh(np.multiply(outputs, 1 / self.squash, out=outputs))
+        np.sinh(np.multiply(outputs, 1 / self.squash, out=outputs), out=outputs)
         # BLAS would start threads of its own, which spin while the kernels need the cores.
         mixed = linear_evaluator(weights.T, np.zeros(len(weights))).run(outputs)
         np.multiply(mixed.T.reshape(out.shape), samples.scale, out=out)
@@ -90,12 +88,3 @@ class Network:
 
     def describe(self) -> dict[str, Any]:
         return {"network_inputs": self.plan.input_rows.shape[1], "network_steps": self.steps}
-
-
-def _sinh(values: Array) -> None:
-    """In place, and keeping their order. Without AVX-512, NumPy vectorises exp but not sinh."""
-    values += _ROUNDER
-    values -= _ROUNDER
-    np.exp(values, out=values)
-    values -= 1 / values
-    values *= 0.5
