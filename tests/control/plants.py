@@ -13,6 +13,9 @@ SYSTEMS = {
     "integrator": ([[[0, 0.01]]], np.poly([1, 0.8])),
     "dead time": ([[[0] * 25 + [0.1]]], [1, -0.9]),
     "inverse": ([[[0, -0.2, 0.24]]], np.poly([0.8, 0.8])),
+    "long inverse": ([[[-0.4, 0.432]]], np.poly([0.92, 0.6])),
+    # No step response starts the wrong way, but the inputs together have such a direction.
+    "crossed": ([[[0.06, -0.048], [0.024]], [[0.024], [0.06, -0.048]]], np.poly([0.8, 0.8])),
     "unstable": ([[[0.1]]], [1, -1.05]),
     "square": ([[[0.2], [0, 0.1]], [[-0.05], [0.2]]], [1, -0.8]),
     "tall": ([[[0.2]], [[0, -0.4]], [[0.1, 0.2]]], [1, -0.8]),

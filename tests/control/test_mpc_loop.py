@@ -30,6 +30,27 @@ def test_a_load_and_a_wrong_gain_leave_no_offset(name, kind, gain):
     assert controller.status_ == "ok"
 
 
+@pytest.mark.parametrize("horizon", [3, 20])
+@pytest.mark.parametrize(
+    ("name", "kind", "setpoint"),
+    [
+        ("long inverse", "narx", 0.3),
+        ("long inverse", "latent", 0.3),
+        ("crossed", "narx", [0.1, 0]),
+    ],
+)
+def test_a_short_horizon_leaves_no_offset_on_an_inverse_response(name, kind, setpoint, horizon):
+    controller = controller_for(name, kind, horizon=horizon, u_bounds=(-1, 1))
+    y, _ = closed_loop(controller, Plant(name), setpoint, 1500, load=0.15)
+    assert np.abs(y[-50:] - setpoint).max() < 1e-4
+    assert len(controller.plan_) == horizon
+
+
+def test_a_prediction_that_is_long_enough_is_not_lengthened():
+    controller = controller_for("long inverse", horizon=50, measured=None)
+    assert controller.prediction_.shape == (50, 1)
+
+
 def test_an_unstable_plant_is_held():
     y, _ = closed_loop(controller_for("unstable"), Plant("unstable"), 0.5, 300, load=0.1)
     assert np.abs(y[-50:] - 0.5).max() < 1e-5

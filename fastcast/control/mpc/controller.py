@@ -60,7 +60,8 @@ class MPC:
     Args:
         y_past, u_past: The latest rows, newest last, as for the model's `simulate`.
         horizon: The steps that are planned. If the dead time is more than half of it, the
-            prediction goes on for that dead time, with the last input and set point held.
+            prediction goes on for that dead time, with the last input and set point held. It
+            also goes on if the loop would otherwise be unstable, as with an inverse response.
         u_bounds, du_bounds: Hard bounds (low, high) on the inputs and on their change in one step.
             Each side is a number, one for each input, or None. If the last input lies too far
             outside `u_bounds` for both to hold, `u_bounds` does.
@@ -85,7 +86,7 @@ class MPC:
         y_bounds: Bounds = None,
         y_weight: Any = None,
         du_weight: Any = None,
-        measured: Sequence[int | str] = (),
+        measured: Sequence[int | str] | None = (),
         max_iterations: int = 100,
         observer_steps: int | None = None,
     ) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcast.control.mpc.observer import with_disturbances
 from fastcast.control.mpc.operating_point import OperatingPoint, dead_time, inverse_time
+from fastcast.control.mpc.stability import stable_steps
 from fastcast.plans.control import ControlPlan, Controls, Outputs
 from fastcast.plans.transition import Transition
 from fastcast.support import checks
@@ -62,16 +63,15 @@ def control_plan(
     # Past the dead time, a shorter prediction would see too little of what the plan does.
     delay = dead_time(model, point, controls)
     steps = horizon + (delay if 2 * delay > horizon else 0)
-    size = 8 * horizon * len(controls) * (model.y_depth + steps) * (model.width + model.y_channels)
-    states = model.n_starts + 3 * model.width
-    size += 16 * states * (states + model.row.expansion.n_features)
-    require_memory(2 * size, "The controller", "Use a shorter horizon or a smaller model.")
+    _require_room(model, horizon * len(controls), steps)
 
     u = _controls(given, point, controls)
     y_weight = _weights(given.y_weight, "y_weight", point.y_spread)
     unit = float(max((y_weight * point.y_spread**2).max(), (u.weight * u.spread**2).max()))
     if not unit:
         raise ValueError("Every weight is zero, so nothing has a cost. Give y_weight a value.")
+    steps = stable_steps(model, point, controls, (y_weight / unit, u.weight / unit), horizon, steps)
+    _require_room(model, horizon * len(controls), steps)
     if given.observer_steps is None:
         lateness = max(delay, inverse_time(model, point, controls, steps))
         settling = _FASTEST_OBSERVER + lateness + int(_noise_share(model, point) / _NOISE_PER_STEP)
@@ -98,6 +98,13 @@ def control_plan(
         1 / settling,
         checks.whole_number(given.max_iterations, "max_iterations"),
     )
+
+
+def _require_room(model: Transition, variables: int, steps: int) -> None:
+    size = 8 * variables * (model.y_depth + steps) * (model.width + model.y_channels)
+    states = model.n_starts + 3 * model.width
+    size += 16 * states * (states + model.row.expansion.n_features)
+    require_memory(2 * size, "The controller", "Use a shorter horizon or a smaller model.")
 
 
 def _noise_share(model: Transition, point: OperatingPoint) -> float:
@@ -138,6 +145,7 @@ def _outputs(
 
 def _measured_inputs(given: Any, names: list[str]) -> tuple[int, ...]:
     places = []
+    given = () if given is None else given
     for each in [given] if np.ndim(given) == 0 else given:
         if isinstance(each, str) and each not in names:
             raise ValueError(f"measured names {each!r}, but the model's inputs are {names}.")
@@ -160,7 +168,8 @@ def _bounds(
     if not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
         raise ValueError(
             f"No value lies within {name}: the lows are {low.tolist()} and the highs "
-            f"{high.tolist()}. Pass (low, high), with None for a side that is open."
+            f"{high.tolist()}. Pass (low, high), with None for a side that is open. For several "
+            "channels, pass (lows, highs), not a pair for each."
         )
     return low, high
 
