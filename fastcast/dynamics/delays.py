@@ -68,8 +68,7 @@ def _spare_columns(gram: Array, columns: Array, outputs: int, count: int) -> int
     allowed = _COLUMN_PRICE * outputs * np.arange(1, len(costs) + 1) + _LEAST_SHARE * count
     if costs[-1] < allowed[-1] / 2:
         return -1
-    return (
-        int(np.argmax(costs > allowed))
-        if (costs > allowed).any()
-        else int(np.argmax(np.diff(costs, prepend=0)))
-    )
+    if costs[-1] <= allowed[-1]:
+        return int(np.argmax(np.diff(costs, prepend=0)))
+    # One column may pass its allowance by chance, so the last that is within it counts.
+    return int(np.flatnonzero(costs <= allowed).max(initial=-1) + 1)
