@@ -36,6 +36,8 @@ _WITHIN_REACH = np.log(2)
 # Beside a latent model that leaves only noise, a lagged one with less of a lead than this has more
 # likely learned a periodic input by heart.
 _CLEAR_LEAD = 0.2
+# A committee's model has about half the error of the single one that was validated.
+_COMMITTEE_GAIN = np.log(2)
 # Without inputs, latent states help only against noise, which keeps even short runs above this.
 _NOISY_ERROR = 0.01
 # With more outputs than these, the measurements are the state, and smoothing it gains little.
@@ -104,13 +106,16 @@ class _Search:
         latent, latent_score, reach = None, np.inf, _WITHIN_REACH
         if self._suits_latent():
             latent = StateSpace(random_state=self._seed)
-            early, is_white = latent._train(
+            early, is_white, is_taught = latent._train(
                 self._data,
                 self._feedback,
                 self._delays,
                 lambda by: self._advance(0.8 * by, "StateSpace"),
             )
-            latent_score, reach = self._score_of(early), -_CLEAR_LEAD if is_white else _WITHIN_REACH
+            latent_score, reach = (
+                self._score_of(early) - is_taught * _COMMITTEE_GAIN,
+                -_CLEAR_LEAD if is_white else _WITHIN_REACH,
+            )
         best, best_score = latent, latent_score - TIE
         if min(self._scores.values()) < latent_score + reach:
             self._grow()

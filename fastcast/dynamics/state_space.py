@@ -101,8 +101,9 @@ class StateSpace(DynamicModel):
 
     def _train(
         self, data: Trajectories, feedback: Feedback, delays: Array, advance: Callable[..., None]
-    ) -> tuple[Transition, bool]:
-        """Returns the model of the early rows, and whether its errors look like noise alone."""
+    ) -> tuple[Transition, bool, bool]:
+        """Returns the model of the early rows, whether its errors look like noise alone, and whether
+        a committee taught the final one."""
         settings = self._settings(data, feedback, delays)
         depth = max((0, *(longest for _, longest in settings.lags)))
         require_trainable(data, depth)
@@ -113,13 +114,13 @@ class StateSpace(DynamicModel):
                 require_trainable(taught, depth)
             split = HeldBack(taught, depth)
             early, final, _ = result = race(split, settings, advance)
-            if needs_committee(split, settings, final) and not feedback.is_noisy:
+            if is_taught := not feedback.is_noisy and needs_committee(split, settings, early):
                 final = taught_by_committee(split, settings, result, advance)
             held_back = HeldBack(data, depth, QUICK_RUNS)
             early_plan, self.plan_, self.covariance_ = finished(early, final, held_back)
         self.held_back_ = held_back.table(early_plan)
         self.integrators_ = final.latent.structure.integrators
-        return early_plan, early.latent.fit.is_white()
+        return early_plan, early.latent.fit.is_white(), is_taught
 
     def _settings(self, data: Trajectories, feedback: Feedback, delays: Array) -> Settings:
         activation = checks.one_of(self.activation, "activation", ("auto", *NODE_ACTIVATIONS))

@@ -98,16 +98,21 @@ def test_an_integrator_is_exact_and_may_start_anywhere():
 
 
 @pytest.mark.parametrize("plant", [plants.dead_time, plants.integrator])
-def test_a_short_clean_log_is_learned_from_a_committee(plant, monkeypatch, rng):
-    (y, u), test = plants.logs(plant, 0)
-    y = y + lfilter([1e-4], [1, -0.9], rng.normal(size=y.shape), axis=0) * y.std(axis=0)
-    taught, teach = [], state_space.taught_by_committee
+def test_a_committee_teaches_a_sound_model(plant, monkeypatch):
+    (y, u), test = plants.logs(plant, 0.001)
+    monkeypatch.setattr(state_space, "needs_committee", lambda *given: True)
+    assert percent_error(fc.StateSpace(2).fit(y[:600], u[:600]), *test) < 3
+
+
+def test_only_a_log_that_leaves_much_open_gets_a_committee(monkeypatch, rng):
+    calls = []
     monkeypatch.setattr(
-        state_space, "taught_by_committee", lambda *given: taught.append(1) or teach(*given)
+        state_space, "taught_by_committee", lambda *given: calls.append(1) or given[2].final
     )
-    model = fc.StateSpace(2).fit(y[:600], u[:600])
-    assert taught
-    assert percent_error(model, *test) < 3
+    for late_gain, expected in ((1, []), (4, [1])):
+        u = rng.uniform(-0.4, 0.4, 80).repeat(10) * np.repeat([1, late_gain], [600, 200])
+        fc.StateSpace(2).fit(plants.spring(u) + 0.002 * rng.normal(size=800), u)
+        assert calls == expected
 
 
 def test_holes_and_several_trajectories(rng):

@@ -22,9 +22,8 @@ from fastcast.dynamics.validation import HeldBack
 from fastcast.features import PolynomialFeatures
 from fastcast.support.checks import Array
 
-# A log leaves much open if it has fewer independent errors than this, though the errors of several
-# rows on end are alike. With white noise the model's errors are hidden, and little can be gained.
-_FEW_ERRORS, _ALIKE_ROWS = 300, 3
+# A log leaves much open if held-back runs have this many times the RMSE of the training runs.
+_OVERFITTED = 2
 # A committee takes several times as long as one model, and has shown a gain only on short logs.
 _FEWEST_ROWS, _MOST_ROWS = 300, 2500
 # The members of a committee. Each holds back one of the quarters.
@@ -38,12 +37,14 @@ _MOST_FEATURES, _TEACHER_RUN = 130, 500
 
 
 def needs_committee(split: HeldBack, settings: Settings, found: Entrant) -> bool:
+    """`found` is the winner on the early rows."""
     fit, spans = found.latent.fit, split.everything
     is_open = settings.nodes is None and bool(settings.lags) and found.latent.structure.nodes > 0
     fits = spans.lengths.max() >= _FEWEST_ROWS and spans.count <= _MOST_ROWS
     if not (is_open and fits and fit.error > EXACT**2):
         return False
-    return fit.independent_errors() < _FEW_ERRORS and fit.correlation_time() > _ALIKE_ROWS
+    errors = split.with_inputs_delayed(found.lags).errors(found.latent.filtered_plan())
+    return bool(errors[0] > _OVERFITTED * np.sqrt(fit.error))
 
 
 def taught_by_committee(
