@@ -11,35 +11,19 @@ import pytest
 import fastcast as fc
 from fastcast.control.export.program import Program
 from fastcast.control.export.source import filled
+from tests.control.compiling import CC, compiled, library_of, self_test
 from tests.dynamics.small_models import RAMP, RAMP_INPUT, latent, sparse
 from tests.dynamics.variants import EVERY_VARIANT, U, Y, fitted
 from tests.support import lorenz
 
-CC = ["cc", "-std=c99", "-O2", "-Wall", "-Wextra", "-Werror", "-pedantic"]
 SAVED = Path(__file__).parent.parent / "saved"
 BOTH_TYPES = pytest.mark.parametrize("real, tolerance", [(np.float64, 1e-11), (np.float32, 1e-4)])
 
 pytestmark = pytest.mark.filterwarnings("error:.*too few digits")
 
 
-def self_test(folder):
-    return subprocess.run([compiled(folder)], capture_output=True).returncode
-
-
-def compiled(folder):
-    program = folder.parent / "selftest"
-    subprocess.run([*CC, "-O0", *folder.glob("*.c"), "-lm", "-o", program], check=True)
-    return program
-
-
 def free_run_steps(path):
     return int(path.read_text().split("#define STEPS ")[1].split()[0])
-
-
-def library_of(source):
-    path = source.parent.parent / "plant.so"
-    subprocess.run([*CC, "-shared", "-fPIC", source, "-lm", "-o", path], check=True)
-    return ctypes.CDLL(str(path))
 
 
 class Exported:

@@ -8,8 +8,8 @@ import pytest
 from sklearn.decomposition import PCA
 
 import fastcast as fc
+from tests.control.compiling import library_of, self_test
 from tests.control.plants import Plant, closed_loop, controller_for, logs
-from tests.control.test_export import library_of, self_test
 from tests.dynamics.small_models import latent, sparse
 from tests.dynamics.variants import VARIANTS, U, Y, fitted
 
