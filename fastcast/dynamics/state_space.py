@@ -102,8 +102,8 @@ class StateSpace(DynamicModel):
     def _train(
         self, data: Trajectories, feedback: Feedback, delays: Array, advance: Callable[..., None]
     ) -> tuple[Transition, bool, bool]:
-        """Returns the model of the early rows, whether its errors look like noise alone, and whether
-        a committee taught the final one."""
+        """Returns the model of the early rows, whether its errors look like noise alone, and
+        whether a committee taught the final one."""
         settings = self._settings(data, feedback, delays)
         depth = max((0, *(longest for _, longest in settings.lags)))
         require_trainable(data, depth)
