@@ -26,8 +26,8 @@ class JaxSysidModel:
             states,
             1,
             1,
-            state_fcn=lambda *arguments: _row(*arguments)[:states],
-            output_fcn=lambda *arguments: _row(*arguments)[states:],
+            state_fcn=lambda x, u, params: _row(x, u, params)[:states],
+            output_fcn=lambda x, u, params: _row(x, u, params)[states:],
         )
         self._model.init(params=[linear, layer, readout])
         self._model.loss(rho_x0=1e-4, rho_th=1e-6)
