@@ -1,5 +1,6 @@
 """The state that a run starts from: a lagged model's last rows, or a latent one's estimate."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,13 @@ def initial_conditions(plan: Transition, y_past: Any, u_past: Any) -> tuple[Arra
     """The histories of rows and of inputs that the model reads, one flat row for each run."""
     if not plan.latent:
         return _measured(plan, y_past, u_past)
-    return estimated(plan, *_pasts(plan, y_past, u_past))
+    return estimated(plan, zip(*_pasts(plan, y_past, u_past), strict=True))
 
 
-def estimated(plan: Transition, y: Array, u: Array) -> tuple[Array, Array]:
-    """As `initial_conditions`, for a latent model and checked (runs, rows, channels) arrays."""
+def estimated(plan: Transition, pasts: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
+    """As `initial_conditions`, for a latent model and each run's checked y and u."""
     engine, states = filtering_engine(plan), []
-    for run in zip(y, u, strict=True):
+    for run in pasts:
         follow(engine, plan, *run)
         states.append(engine.history())
     y_past, u_past = map(np.array, zip(*states, strict=True))

@@ -201,8 +201,7 @@ class NARX(DynamicModel):
         if not held_back.held.count:
             return options[0]
         judge = judge_for(held_back, feedback)
-        scores = np.array([judge(self._design(data, each)) for each in options])
-        return options[np.argmax(scores < scores.min() + one_step.TIE)]
+        return options[one_step.first_of_best(judge(self._design(data, each)) for each in options)]
 
     def _one_step_ahead(self, full: Trajectories) -> Array:
         plan, data = self.plan_, _reduced(full, self.plan_.reduction)

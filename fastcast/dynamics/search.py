@@ -138,10 +138,11 @@ class _Search:
             return False
         if self._data.channels[1]:
             return True
+        if self._data.channels[0] > _MOST_AUTONOMOUS_OUTPUTS:
+            return False
         held_back = self._held_back
         plan = closed_form(self._design(self._ranking()[0]), held_back.early, None).plan
-        is_noisy = held_back.run_error(plan, held_back.held.rows()[:, None]) > _NOISY_ERROR
-        return is_noisy and self._data.channels[0] <= _MOST_AUTONOMOUS_OUTPUTS
+        return held_back.run_error(plan, held_back.held.rows()[:, None]) > _NOISY_ERROR
 
     def _small(self) -> Iterator[_Lagged]:
         yield _Lagged(0, 1)

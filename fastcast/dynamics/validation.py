@@ -11,7 +11,7 @@ import numpy as np
 from fastcast.backends import current_backend
 from fastcast.backends.protocol import Simulator
 from fastcast.control.simulation import simulate_batch
-from fastcast.control.starting import filtering_engine, follow
+from fastcast.control.starting import estimated
 from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.plans.transition import Transition
@@ -184,14 +184,12 @@ class HeldBack:
         data = self.data
         if not plan.latent:
             return data.pasts(rows, plan.y_depth, plan.u_depth)
-        engine, states = filtering_engine(plan), []
+        pasts = []
         firsts = data.starts[np.searchsorted(data.ends, rows, "right")]
         for first, row in zip(firsts.tolist(), rows.tolist(), strict=True):
             begin, row = max(row - lead, first), max(row, first + 1)
-            follow(engine, plan, data.y[begin:row], data.u[max(begin - plan.u_depth, first) : row])
-            states.append(engine.history())
-        y_past, u_past = map(np.array, zip(*states, strict=True))
-        return y_past, u_past
+            pasts.append((data.y[begin:row], data.u[max(begin - plan.u_depth, first) : row]))
+        return estimated(plan, pasts)
 
 
 def check_on_training_rows(plan: Transition, split: HeldBack) -> None:

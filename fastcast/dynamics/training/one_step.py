@@ -1,6 +1,6 @@
 """Ridge regression of each row on those before it, with the penalty chosen by free runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -86,8 +86,13 @@ def with_terms(design: Design, spans: Spans, count: int | None, judge: "Judge | 
         return restricted(design, ranked)
     counts = np.unique(np.geomspace(1, len(ranked), 12).round().astype(int))
     designs = [restricted(design, ranked[:each]) for each in counts]
-    scores = np.array(list(map(judge, designs)))
-    return designs[np.argmax(scores < scores.min() + TIE)]
+    return designs[first_of_best(map(judge, designs))]
+
+
+def first_of_best(scores: Iterable[float]) -> int:
+    """The place of the first score that ties with the lowest."""
+    values = np.fromiter(scores, float)
+    return int(np.argmax(values < values.min() + TIE))
 
 
 Judge = Callable[[Design], float]

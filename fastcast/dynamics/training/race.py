@@ -20,6 +20,7 @@ from fastcast.dynamics.training.course import (
 )
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LinearStage
+from fastcast.dynamics.training.simulation_error import LOST
 from fastcast.dynamics.validation import HeldBack
 
 # The counted seconds that each lane may spend for each row, and their limits.
@@ -30,8 +31,6 @@ _LANES = 2
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
 # The refit to all rows takes this share of a lane's time, but steps within these limits.
 _REFIT_SHARE, _FEWEST_STEPS, _MOST_STEPS = 0.5, 5, 60
-# With a squared error above this share of the variance, runs have lost track.
-_LOST = 0.25
 
 Advance = Callable[[float], None]
 
@@ -123,7 +122,7 @@ def _on_longer_runs(entrant: Entrant, course: Course, longest: int) -> tuple[Ent
     best, best_score = (entrant, course), score(entrant) if course.length < longest else 0
     for longer in course.longer(longest):
         latent = entrant.latent.on(longer.training(entrant.lags)).trained(STEPS, TOLERANCE)
-        if not latent.fit.error < _LOST:
+        if not latent.fit.error < LOST:
             break
         if (new_score := score(entrant := replace(entrant, latent=latent))) < best_score:
             best, best_score = (entrant, longer), new_score

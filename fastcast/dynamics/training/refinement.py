@@ -10,6 +10,7 @@ from fastcast.backends import RowEvaluator
 from fastcast.dynamics.training.one_step import TIE, OneStepFit
 from fastcast.dynamics.training.segments import Segments, Spans
 from fastcast.dynamics.training.simulation_error import (
+    LOST,
     MOST_WEIGHTS,
     Fit,
     Prior,
@@ -29,8 +30,6 @@ _STEP_COST, _MOST_ROWS = 2e9, 50_000
 _STEPS, _TOLERANCE = 15, 3e-3
 # Lags are nearly collinear, so only a light damping lets the first steps move.
 _FIRST_DAMPING = 1e-6
-# With a squared error above this share of the variance, runs have lost track, as in chaos.
-_LOST = 0.25
 # A held-back error below this is rounding.
 _EXACT = 1e-9
 # The process noise of the filter that learns, by its effect over that of the measurement noise.
@@ -71,7 +70,7 @@ def refined(start: OneStepFit, held_back: HeldBack, always: bool) -> Refined:
         best, length = _best_stage(early, held_back, length, always)
     fit = _fit_on(best.plan if best else start.plan, data, held_back.everything, length)
     if best or (always and early is None):
-        fit = _anchored(fit.on(fit.segments, fit.centres) if best is None else best, fit)
+        fit = _anchored(best, fit) if best else fit
         fit = fit.trained(_STEPS, _TOLERANCE / 3)
         is_sound = np.isfinite(fit.error) and (
             not best
@@ -106,7 +105,7 @@ def _best_stage(
             best, best_length, best_score, failures = fit, length, score, 0
         else:
             failures += 1
-        if failures == 2 or fit.error > _LOST or length >= min(_LAST_RUN, spans.lengths.max()):
+        if failures == 2 or fit.error > LOST or length >= min(_LAST_RUN, spans.lengths.max()):
             break
         length *= 4
         fit = _anchored(fit, _fit_on(fit.plan, data, spans, length))
@@ -117,7 +116,7 @@ def _longest_followed(plan: Transition, data: Trajectories, spans: Spans, length
     """Runs of this length still stay near the data."""
     while 4 * length < min(_LAST_RUN // 4, spans.lengths.max()):
         segments = _segments(plan, data, spans, 4 * length)
-        if not _plain_fit(plan, data, segments).error < _LOST / 10:
+        if not _plain_fit(plan, data, segments).error < LOST / 10:
             break
         length *= 4
     return length

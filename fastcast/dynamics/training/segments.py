@@ -30,6 +30,11 @@ class Spans(NamedTuple):
     def rows(self) -> Array:
         return concatenated_ranges(self.first, self.lengths)
 
+    def padded_rows(self, before: int = 0) -> Array:
+        """(spans, steps), from `before` rows ahead of each. A short span repeats its last row."""
+        steps = np.arange(-before, self.lengths.max())
+        return self.first[:, None] + np.minimum(steps, self.lengths[:, None] - 1)
+
     def nonempty(self) -> "Spans":
         return Spans(self.first[self.lengths > 0], self.lengths[self.lengths > 0])
 
@@ -75,11 +80,9 @@ class Segments:
 
     @classmethod
     def of(cls, data: Trajectories, spans: Spans, u_depth: int = 0) -> "Segments":
-        first, lengths = spans.first[:, None], spans.lengths[:, None]
-        steps = np.arange(-u_depth, lengths.max())
-        rows = first + np.minimum(steps, lengths - 1)
+        rows = spans.padded_rows(u_depth)
         y = data.y[rows[:, u_depth:]]
-        y[steps[u_depth:] >= lengths] = np.nan
+        y[np.arange(y.shape[1]) >= spans.lengths[:, None]] = np.nan
         return cls(spans, y, data.u[rows].reshape(len(rows), -1), 1 / data.spread)
 
     @cached_property

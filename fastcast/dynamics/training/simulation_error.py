@@ -35,6 +35,8 @@ _WHITE = 1.1
 # Weights can change together with next to no effect on the logs, but much on other runs. Learning
 # leaves alone the directions whose squared effect is below this share of a single weight's.
 _WEAKEST_EFFECT = 1e-3
+# With a squared error above this share of the variance, runs have lost track, as in chaos.
+LOST = 0.25
 # A start is fitted to this many rows, in this many steps.
 _START_ROWS, _START_STEPS = 64, 6
 

@@ -14,7 +14,7 @@ from fastcast.dynamics.training.design import Design
 from fastcast.dynamics.training.lags import candidate_lags
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LONGEST_RACE_RUN
-from fastcast.dynamics.training.one_step import TIE, closed_form, one_step_judge
+from fastcast.dynamics.training.one_step import closed_form, first_of_best, one_step_judge
 from fastcast.dynamics.training.race import Advance, Result, budget, completed, race
 from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.trajectories import Trajectories
@@ -128,15 +128,12 @@ def without_feedback(data: Trajectories, delays: Array) -> Trajectories:
         or PolynomialFeatures(degree).expansion(int(each.mask(data).sum())).n_features
         <= _MOST_FEATURES
     ]
-    scores = np.array(list(map(one_step_judge(split), designs)))
-    design = designs[np.argmax(scores < scores.min() + TIE)]
+    design = designs[first_of_best(map(one_step_judge(split), designs))]
     plan, spans = (
         closed_form(design, split.everything, None).plan,
         split.everything.cut(_TEACHER_RUN),
     )
-    rows = spans.first[:, None] + np.minimum(
-        np.arange(spans.lengths.max()), spans.lengths[:, None] - 1
-    )
+    rows = spans.padded_rows()
     start = data.pasts(spans.first, plan.y_depth, plan.u_depth)
     runs = simulate_batch(current_backend().transition(plan), plan.width, *start, data.u[rows])[0]
     # An unstable plant's run is kept only while it is near the log.
