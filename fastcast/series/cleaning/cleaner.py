@@ -75,7 +75,8 @@ class Cleaner:
     ) -> tuple["Cleaner", Cleaned]:
         """The cleaner for later rows, and this panel as cleaned."""
         axis = None if wall_axis(calendar.axis) == calendar.axis else calendar.axis
-        first = cls(Rules(), _periods(calendar), np.zeros(len(panel.values)), None, True, (), axis)
+        rules = Rules(doubts_steps=True)
+        first = cls(rules, _periods(calendar), np.zeros(len(panel.values)), None, True, (), axis)
         first = replace(first, holidays=Holidays(holidays, calendar.axis) if holidays else None)
         cleaned, tails = first.clean(panel), []
         some = at_most(np.arange(len(panel.ids)), _MEASURED_SERIES)

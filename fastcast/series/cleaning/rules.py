@@ -67,6 +67,8 @@ class Rules:
             the series' usual large one.
         most_steps: A series with more contrasts of half that size has them by nature.
         modest_sizes: The least and the largest modest step, over the lower of its levels.
+        doubts_steps: Whether a slight step is left alone if its rows repeat the last season, or if
+            it is at most a season old and looks like an odd day.
         range_margin: A covariate is held within this share of its range beyond what the fit saw.
     """
 
@@ -100,6 +102,7 @@ class Rules:
     modest_factor: float = 4.0
     most_steps: int = 6
     modest_sizes: tuple[float, float] = (0.05, 5.0)
+    doubts_steps: bool = False
 
     @cached_property
     def all_codes(self) -> Array:

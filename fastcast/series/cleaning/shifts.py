@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.series.cleaning import doubts
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.rules import Kind
 from fastcast.series.cleaning.steps import Step
@@ -63,6 +64,9 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         back = own.return_row(np.where(is_jump, given, values), end)
         if not (shift := own.steady_shift(back or end or len(values))):
             continue
+        is_slight = context.rules.doubts_steps and (step.slack or step.is_abrupt)
+        if is_slight and _is_doubtful(own, shift, back or end):
+            continue
         if back:
             # In coarser rows such a stretch is mostly a cycle that the members know how to read.
             if context.has_short_season:
@@ -74,6 +78,25 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         else:
             values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
             done = at
+
+
+def _is_doubtful(change: "_Change | _Jump", shift: Shift, end: int | None) -> bool:
+    """`end` is that of the new level, unless it still holds."""
+    values, at, context = change.values, change.at, change.context
+    rows, cycle = (end or len(values) - context.ahead) - at, context.cycle(len(values))
+    period = cycle if min(rows, at) >= cycle else context.season
+    count = min(rows, max(_MEASURED_SEASONS * context.season, _MEASURED_ROWS))
+    if at < period or count < 1:
+        return False
+    new, old = values[at : at + count], change.old[:count]
+    last = doubts.last_rows(values, at, count, period, context)
+    if doubts.repeats_the_past(new, last, shift.applied(last), shift.applied(old)):
+        return True
+    is_young = isinstance(change, _Change) and not end and rows <= context.season
+    return is_young and (
+        doubts.changes_shape(new, old, shift.applied(old))
+        or doubts.begins_in_a_lull(values, at, context)
+    )
 
 
 def _next_jump(values: Array, at: int, steps: list[Step], context: Context) -> int | None:
@@ -198,10 +221,17 @@ class _Jump:
 
     def __init__(self, values: Array, at: int, context: Context) -> None:
         self.values, self.at, self.context, self.gain = values, at, context, 1.0
+        self._before = 1.0
         usual, own = _beside(values, at, context)
         if np.fmin.reduce(values) > 0 and not np.isnan(own + usual).any():
             before, after = np.split(own / usual, 2)
-            self.gain = after.mean() / before.mean()
+            self.gain, self._before = after.mean() / before.mean(), before.mean()
+
+    @property
+    def old(self) -> Array:
+        """What the rows from the jump on would have been without it."""
+        rows = np.arange(self.at, len(self.values))
+        return self._before * _usual(self.values, self.at, rows, self.context)
 
     def steady_shift(self, end: int) -> Shift | None:
         least, most = self.context.rules.modest_sizes

@@ -60,6 +60,34 @@ def test_a_step_no_larger_than_the_weather_is_told_by_its_suddenness(factor, rng
     assert forecaster.check(table[: at + 21])["kind"].tolist() == ["temporary_shift"]
 
 
+@pytest.mark.parametrize("hours", [-1, 1])
+@pytest.mark.parametrize("rows", [12, 20, 44, 60])
+def test_a_change_of_the_clocks_that_the_times_do_not_show_is_no_step(hours, rows, rng):
+    row = np.arange(MIDNIGHT + rows)
+    hour = (row + hours * (row >= MIDNIGHT)) % 24
+    y = np.interp(hour, [0, 5, 12, 16, 24], [17, 13, 26, 29, 17]) + rng.normal(0, 0.1, len(row))
+    assert fitted().check(load()[: len(y)].assign(y=y)).empty
+
+
+def test_a_young_step_that_changes_the_shape_too_is_an_odd_day():
+    table = load(0.7, MIDNIGHT + 6)
+    table.loc[MIDNIGHT + 6 :, "y"] *= 1 + 0.13 * (-1) ** (table.index[MIDNIGHT + 6 :] // 2)
+    assert fitted().check(table[: MIDNIGHT + 24]).empty
+
+
+def test_a_step_that_begins_in_the_lull_of_the_night_must_outlast_a_day():
+    table = load(0.6, MIDNIGHT + 6)
+    table["y"] *= np.where(table.index % 24 < 6, 0.1, 1)
+    forecaster = fc.Forecaster(24, target="y")
+    assert forecaster.check(table[: MIDNIGHT + 24]).empty
+    assert forecaster.check(table[: MIDNIGHT + 36])["kind"].tolist() == ["level_shift"]
+
+
+@pytest.mark.parametrize(("factor", "day"), [(1.15, 4), (1.15, 5), (0.8, 0), (0.8, 6)])
+def test_a_step_that_makes_up_for_the_weekend_is_found_all_the_same(factor, day):
+    assert fitted().check(load(factor, 24 * (49 + day)))["kind"].tolist() == ["level_shift"]
+
+
 def test_a_hot_afternoon_is_no_step():
     assert fc.Forecaster(24, target="load", known="holiday").check(demo_table(days=200)).empty
 
