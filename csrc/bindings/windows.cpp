@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "bindings/arrays.hpp"
+#include "bindings/window_arrays.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/dispatch.hpp"
 
@@ -232,8 +232,9 @@ py::array_t<float> train_network(const WindowKernels& kernels, py::handle plan,
 }  // namespace
 
 void bind_windows(py::module_& module) {
-  py::class_<WindowKernels>(module, "WindowKernels")
-      .def(py::init([](const std::string& isa) { return table_for(isa).windows; }))
+  py::class_<WindowKernels> kernels(module, "WindowKernels");
+  bind_window_arrays(kernels);
+  kernels.def(py::init([](const std::string& isa) { return table_for(isa).windows; }))
       .def("statistics", statistics)
       .def("scaled_statistics", scaled_statistics)
       .def("theta", theta)

@@ -58,6 +58,15 @@ FASTCAST_INLINE Vector<T> fast_tanh(Vector<T> x) {
   return xsimd::fma(below, q, above * p) / xsimd::fma(above, q, below * p);
 }
 
+// It levels off just before float32 would overflow.
+template <class T>
+FASTCAST_INLINE Vector<T> fast_sinh(Vector<T> x) {
+  const auto [power, p, q] = exp_of_twice<0>(clamp<T>(x, -80, 80) * T(0.5));
+  const Vector<T> below = power - T(1), above = power + T(1);
+  const Vector<T> product = (power + power) * (q + p) * (q - p);
+  return xsimd::fma(below, q, above * p) / product * xsimd::fma(above, q, below * p);
+}
+
 template <class T>
 FASTCAST_INLINE Vector<T> fast_sigmoid(Vector<T> x) {
   constexpr T underflow = sizeof(T) == 8 ? -746 : -105;

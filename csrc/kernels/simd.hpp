@@ -67,6 +67,14 @@ FASTCAST_INLINE void store(T* to, Vector<T> value) {
   value.store_unaligned(to);
 }
 
+// The vector of value(0), value(1) and so on. One that was loaded from scalar stores would stall.
+template <class T, class Value>
+FASTCAST_INLINE Vector<T> from_lanes(Value value) {
+  return [&]<std::size_t... Lane>(std::index_sequence<Lane...>) FASTCAST_INLINE_LAMBDA {
+    return Vector<T>(value(static_cast<Index>(Lane))...);
+  }(std::make_index_sequence<kLanes<T>>{});
+}
+
 #if XSIMD_WITH_AVX2 && !XSIMD_WITH_AVX512F
 template <class T>
 FASTCAST_INLINE __m256i first_lanes(Index n) {

@@ -9,6 +9,7 @@
 #include "kernels/transformer/forward.hpp"
 #include "kernels/windows/network.hpp"
 #include "kernels/windows/profile.hpp"
+#include "kernels/windows/scaling.hpp"
 #include "kernels/windows/theta.hpp"
 #include "runtime/table.hpp"
 
@@ -25,7 +26,8 @@ constinit const KernelTable FASTCAST_ISA{
     kRowKernels<float>,
     kRowKernels<double>,
     {window_statistics, scaled_statistics, theta_forecast, theta_workspace, network_forward,
-     network_train, network_workspace, series_profiles},
+     network_train, network_workspace, series_profiles, mix_quantiles, blend_quantile, logarithms,
+     standardise_windows},
     {kGramSlice, pack_gram_rows, add_gram_panel},
     {advance, simulate, simulation_workspace, slopes_at, linearise_workspace, normal_equations,
      sensitivity_workspace, filter_step, filter_workspace, add_row, solve_weights},

@@ -32,6 +32,12 @@ struct WindowKernels {
   Index (*network_workspace)(const NetworkShape&);
   void (*profiles)(const double* values, const Index* bounds, Index count, Index season,
                    SeriesProfile* out);
+  void (*mix_quantiles)(const QuantileMix&, const float* quantiles, Index windows, Index steps,
+                        double* out, Index out_step);
+  void (*blend)(const Blend&, Index count, double* out);
+  void (*logarithms)(const double* values, Index count, double* out);
+  void (*standardise)(const OwnScaling&, Matrix<double> past, Matrix<double> response,
+                      Matrix<double> out);
 };
 
 struct GramKernels {

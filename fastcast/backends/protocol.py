@@ -5,15 +5,16 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from fastcast.plans.blend import Blend
 from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
-from fastcast.plans.network import InputTables, NetworkPlan, Schedule
+from fastcast.plans.network import InputTables, NetworkPlan, QuantileMix, Schedule
 from fastcast.plans.rows import RowPlan
 from fastcast.plans.theta import ThetaPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.plans.transition import Transition
-from fastcast.plans.windows import PanelWindows, WindowScaling
+from fastcast.plans.windows import OwnScaling, PanelWindows, WindowScaling
 from fastcast.support.checks import Array
 
 RowKernel = Callable[[Array, Array, int], bool]
@@ -161,6 +162,19 @@ class WindowKernels(Protocol):
 
     def network_quantiles(self, plan: NetworkPlan, tables: InputTables, /) -> Array:
         """(samples, levels), sorted."""
+
+    def mix_quantiles(self, quantiles: Array, mix: QuantileMix, out: Array, /) -> None:
+        """Fills (outputs, windows, steps), each output contiguous, from (samples, levels)."""
+
+    def blend(self, plan: Blend, out: Array, /) -> None:
+        """Fills (quantiles, targets, origins, horizon), whose last two axes are contiguous."""
+
+    def logarithms(self, values: Array, /) -> Array:
+        """NaN where a value is not positive and finite."""
+
+    def standardise(self, plan: OwnScaling, past: Array, response: Array, /) -> Array:
+        """Changes both in place. Gives a row for each window: its scale, its spread, and then its
+        baseline, which has a column for each step only if the response has columns."""
 
     def train_network(
         self,

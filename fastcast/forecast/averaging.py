@@ -6,10 +6,10 @@ from fastcast.forecast.members.windows import first_present
 from fastcast.support.checks import Array
 
 
-def weighted_mean(parts: list[tuple[float, Array]], out: Array | None = None) -> Array:
+def weighted_mean(parts: list[tuple[float, Array]]) -> Array:
     """Where a part is NaN, the others share its weight."""
     total, shape = sum(weight for weight, _ in parts), np.broadcast(*(x for _, x in parts)).shape
-    mean = np.empty(shape) if out is None else out
+    mean = np.empty(shape)
     (first, values), *others = ((weight, np.broadcast_to(x, mean.shape)) for weight, x in parts)
     np.multiply(values, first / total, out=mean)
     for weight, values in others:

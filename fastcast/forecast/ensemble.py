@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.backends import on_threads
+from fastcast.backends import current_backend, on_threads
 from fastcast.forecast import members as families
 from fastcast.forecast.averaging import consensus, disagreement, weighted_mean
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
@@ -30,6 +30,7 @@ from fastcast.forecast.pieces import even_parts, piece_of
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, record
+from fastcast.plans.blend import Blend
 from fastcast.series.assembly import extended
 from fastcast.series.holes import cut_windows, gaps_before
 from fastcast.series.panel import Panel
@@ -42,8 +43,8 @@ for _module in iter_modules(families.__path__, f"{families.__name__}."):
     import_module(_module.name)
 
 NAIVE = "seasonal_naive"
-# With fewer steps to a block, the threads mostly wait for the interpreter.
-_BLOCK_STEPS = 240_000
+# With fewer steps to a block, the threads wait for the interpreter; with more, for memory.
+_BLOCK_STEPS = 120_000
 # A short history is in doubt by how far it falls short of so many seasons.
 _SURE_SEASONS = 7
 # Windows with holes are copied, so many rows at a time.
@@ -262,15 +263,15 @@ class Ensemble:
             if (open_ := np.isnan(mean).any(axis=(0, 2))).any():
                 answer = each.model.forecast(self.view(each, panel), origins[open_], plain).mean
                 mean[:, open_] = first_present(mean[:, open_], answer)
-        out[0] = mean
+        floor = self.floor.of(panel, origins)
+        np.maximum(mean, floor, out=out[0])
         if task.quantiles:
-            self._write_spread(forecasts, panel, origins, gaps, task, out[1:])
-            if apart is not None:
-                for own, score in zip(out[1:], normal_scores(task.quantiles), strict=True):
-                    own += self.disagreement_gain * score * apart
-            out[1:] *= self._widening(panel, origins, gaps, task)
-            out[1:] += mean
-        np.maximum(out, self.floor.of(panel, origins), out=out)
+            spreads, bands = self._spreads(forecasts, panel, origins, gaps, task)
+            gains = self.disagreement_gain * normal_scores(task.quantiles)
+            widening = self._widening(panel, origins, gaps, task)
+            by_step = np.broadcast_arrays(widening, mean, floor)
+            blend = Blend(spreads, bands, self.band_weight, apart, gains, *by_step)
+            current_backend().windows.blend(blend, out[1:])
         if self.idle:
             out[:, self.idle.of(panel, origins, task)] = 0
         out[:, gaps < 0] = np.nan
@@ -295,32 +296,28 @@ class Ensemble:
             return mean, None
         return mean, disagreement([(weight, first_present(x, naive)) for weight, x in parts], mean)
 
-    def _write_spread(
+    def _spreads(
         self,
         forecasts: dict[WeightedMember, Forecast],
         panel: Panel,
         origins: Array,
         gaps: Array,
         task: Task,
-        out: Array,
-    ) -> None:
-        """The quantiles' distances from the mean. It uses up the members' quantiles."""
+    ) -> tuple[list[tuple[float, Array, Array]], Array | None]:
+        """The parts of a `Blend`; and its bands, if they have a weight or must stand in."""
         assert self.bands
         spreads = [
-            (each.spread_weight, np.subtract(quantiles, mean, out=quantiles))
+            (each.spread_weight, quantiles, mean)
             for each, (mean, quantiles) in forecasts.items()
             if each.spread_weight and quantiles is not None
         ]
-        if not self.band_weight and not np.isnan(weighted_mean(spreads, out)[0]).any():
-            return
+        if not self.band_weight:
+            is_missing = [np.isnan(quantiles[0] - mean) for _, quantiles, mean in spreads]
+            if not np.all(is_missing, axis=0).any():
+                return spreads, None
         # After a long gap, the bands are sized by the last seasons that have values.
         last = origins - np.maximum(gaps.max(axis=0), 0) // task.season * task.season
-        bands = self.bands.around(panel, last, task)
-        np.copyto(bands, 0, where=np.isnan(bands[0]))
-        if self.band_weight:
-            weighted_mean([*spreads, (self.band_weight, bands)], out)
-        else:
-            np.copyto(out, bands, where=np.isnan(out))
+        return spreads, self.bands.around(panel, last, task)
 
     def _widening(self, panel: Panel, origins: Array, gaps: Array, task: Task) -> Array | float:
         """The held-back errors were made from whole histories. A gap puts each step further from

@@ -47,6 +47,19 @@ def weight_shapes(n_inputs: int, width: int, depth: int) -> list[tuple[int, ...]
     return [*layers, (n_inputs,)]
 
 
+class QuantileMix(NamedTuple):
+    """Output k of a sample is reference + scale * weights[k] @ sinh(gain * quantiles).
+
+    Attributes:
+        scale, reference: (windows, 1) and (windows, steps). Each step of a window is a sample.
+    """
+
+    weights: Array
+    gain: float
+    scale: Array
+    reference: Array
+
+
 class Schedule(NamedTuple):
     """Steps of Adam on the pinball loss, summed over the levels and averaged over a batch.
 

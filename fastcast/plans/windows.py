@@ -73,6 +73,29 @@ class PanelWindows(NamedTuple):
     steps: Array
 
 
+class OwnScaling(NamedTuple):
+    """Measures each window from its own level, in its own scale, so that its size does not matter.
+
+    A response covers the window and its horizon. It is measured from its own level too, and
+    multiplied by the gain with which the window follows it. The window then keeps only what the
+    response leaves unexplained, and its baseline is its level plus the response ahead.
+
+    Attributes:
+        level_rows: The last rows of a window, whose mean is its level.
+        change_lag: Its scale is its mean absolute change over so many rows, plus shares `of_spread`
+            and `of_level`, plus `least`. Its spread is its root mean square about the level.
+        gain_prior: The response was learned at unit spread, so the window's spread is the prior of
+            the gain. It is worth this share of the rows.
+    """
+
+    level_rows: int
+    change_lag: int
+    of_spread: float
+    of_level: float
+    least: float
+    gain_prior: float
+
+
 class WindowScaling(NamedTuple):
     """Statistics become (statistic - center) * gain, within the `limit`, and 0 where missing.
 

@@ -489,3 +489,14 @@ def test_profiles_match_the_reference(kernels, season, rng):
     values[rng.random(len(values)) < 0.05] = NAN
     expected = REFERENCE.profiles(values, bounds, season)
     assert_allclose(kernels.profiles(values, bounds, season), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("steps", [1, 5, 24, 100])
+def test_samples_that_share_their_first_inputs_get_the_same_quantiles_alone(native, steps, rng):
+    kernels, (plan, tables) = current_backend().windows, random_network(rng, 131, (19, 6, 3))
+    tables[0] = tables[0][0], np.arange(131) // steps % 28
+    found = kernels.network_quantiles(plan, tables)
+    assert_close(found, REFERENCE.network_quantiles(plan, tables), 2e-6)
+    for at in (0, 47, 48, 130):
+        alone = kernels.network_quantiles(plan, [(table, index[[at]]) for table, index in tables])
+        assert_array_equal(alone[0], found[at])

@@ -3,12 +3,10 @@
 #pragma once
 
 #include "kernels/multiply.hpp"
-#include "kernels/windows/statistics.hpp"
+#include "kernels/windows/distribution.hpp"
 
 namespace fastcast {
 namespace {
-
-using Floats = Vector<float>;
 
 // Six rows of four vectors keep both FMA ports busy; narrower products take more rows instead.
 constexpr int kUnitVectors = kTileRows * kTileVectors >= 24 ? 4 : 2, kUnitRows = 6;
@@ -52,7 +50,9 @@ struct Layers {
 
   // Where a block of samples keeps what goes into each layer, and at depth + 1 the outputs.
   Index step(Index layer) const {
-    return layer > shape.depth ? kNetworkOutputs : round_up(inputs(layer), kNetworkOutputs);
+    // The inputs are written in whole vectors, wherever their table starts.
+    if (!layer) return round_up(shape.inputs + kLanes<float> - 1, kNetworkOutputs);
+    return layer > shape.depth ? kNetworkOutputs : shape.width;
   }
   Index activations(Index layer) const {
     const Index hidden = larger(0, smaller(layer, shape.depth + 1) - 1) * shape.width;
@@ -68,65 +68,110 @@ inline Index network_workspace(const NetworkShape& shape) {
          2 * round_up(layers.skip() + shape.inputs, kNetworkOutputs);
 }
 
-// Joins one sample's inputs, bounded to the range of the training samples and standardised.
-FASTCAST_INLINE void load_sample(const NetworkInputs& in, Index sample, float* x) {
-  Index at = 0;
-  for (const InputTable* t = in.tables; t < in.tables + in.table_count; ++t) {
-    const float* row = t->table.data + t->index[sample] * t->table.row_step;
+// Joins the inputs of `rows` samples from `count` tables, the first of which starts at input `at`.
+// They are bounded to the range of the training samples and standardised.
+template <class SampleOf>
+FASTCAST_INLINE void load_samples(const NetworkInputs& in, const InputTable* tables, Index count,
+                                  Index at, Index rows, SampleOf sample_of, float* x, Index step) {
+  for (const InputTable* t = tables; t < tables + count; at += t->table.columns, ++t) {
     for (Index j = 0; j < t->table.columns; j += kLanes<float>) {
       const Index n = t->table.columns - j, k = at + j;
-      const Floats bounded = xsimd::clip(load_first(row + j, n), load_first(in.low + k, n),
-                                         load_first(in.high + k, n));
-      store_first(x + k, n, (bounded - load_first(in.mean + k, n)) * load_first(in.gain + k, n));
+      const Floats low = load_first(in.low + k, n), high = load_first(in.high + k, n);
+      const Floats mean = load_first(in.mean + k, n), gain = load_first(in.gain + k, n);
+      for (Index i = 0; i < rows; ++i) {
+        const float* row = t->table.data + t->index[sample_of(i)] * t->table.row_step;
+        store(x + i * step + k,
+              (xsimd::min(xsimd::max(load_first(row + j, n), low), high) - mean) * gain);
+      }
     }
-    at += t->table.columns;
   }
 }
+
+// The first layer's sums and the skip's, over the `inputs` that come before those still to be read.
+// Sample i has row `run[i]` of both.
+struct Head {
+  Index inputs;
+  const Index* run;
+  const float *sums, *skipped;
+};
 
 template <class Dropout>
-void forward_block(const Layers& layers, const float* weights, Index rows, float* space,
-                   Dropout dropout) {
-  const Index depth = layers.shape.depth;
+void forward_block(const Layers& layers, const float* weights, const Head& head, Index rows,
+                   float* space, Dropout dropout) {
+  const Index depth = layers.shape.depth, width = layers.shape.width;
+  const float* x = space + head.inputs;
+  const Index rest = layers.shape.inputs - head.inputs;
   float skipped[kSampleBlock];
   for (Index i = 0; i < rows; ++i) {
-    skipped[i] = dot(space + i * layers.step(0), weights + layers.skip(), layers.shape.inputs);
+    skipped[i] = head.skipped[head.run[i]] +
+                 dot(x + i * layers.step(0), weights + layers.skip() + head.inputs, rest);
   }
-  for (Index layer = 0; layer <= depth; ++layer) {
+  float* out = space + layers.activations(1);
+  const auto rectify = [&](Index i, Index j, Floats sum) FASTCAST_INLINE_LAMBDA {
+    store(out + i * width + j, xsimd::max(sum, Floats(0.0f)));
+  };
+  product(
+      {x, layers.step(0), 1, weights + head.inputs * width, width, rest}, rows, width,
+      [&](Index i, Index j) { return load(head.sums + head.run[i] * width + j); }, rectify);
+  for (Index layer = 1; layer <= depth; ++layer) {
+    for (Index i = 0; i < rows; ++i) dropout(layer, i);
     const float* bias = weights + layers.bias(layer);
-    float* out = space + layers.activations(layer + 1);
-    const Index width = layers.outputs(layer);
-    const bool last = layer == depth;
-    for (Index i = 0; layer && i < rows; ++i) dropout(layer, i);
-    const Floats floor(last ? -std::numeric_limits<float>::infinity() : 0.0f);
-    product(
-        {space + layers.activations(layer), layers.step(layer), 1, weights + layers.matrix(layer),
-         width, layers.inputs(layer)},
-        rows, width, [&](Index i, Index j) { return load(bias + j) + (last ? skipped[i] : 0.0f); },
-        [&](Index i, Index j, Floats sum) { store(out + i * width + j, xsimd::max(sum, floor)); });
+    const Operands<float> f{out,  width, 1, weights + layers.matrix(layer), layers.outputs(layer),
+                            width};
+    out = space + layers.activations(layer + 1);
+    if (layer < depth) {
+      product(f, rows, width, [=](Index, Index j) { return load(bias + j); }, rectify);
+    } else {
+      product(
+          f, rows, kNetworkOutputs, [&](Index i, Index j) { return load(bias + j) + skipped[i]; },
+          [=](Index i, Index j, Floats sum) { store(out + i * kNetworkOutputs + j, sum); });
+    }
   }
 }
 
-// Fills `out`, which is (samples, outputs), with sorted quantiles.
+// Fills `out`, which is (samples, outputs), with sorted quantiles. The steps of a forecast share
+// their row of the first table, so each run of such samples multiplies it once.
 inline void network_forward(const NetworkShape& shape, const float* weights,
                             const NetworkInputs& inputs, Index samples, float* out,
                             float* workspace) {
   const Layers layers{shape};
   const float* quantiles = workspace + layers.activations(shape.depth + 1);
-  alignas(64) float by_level[kNetworkOutputs * kSampleBlock] = {};
+  const float* bias = weights + layers.bias(0);
+  float* const sums = workspace + layers.activations(shape.depth + 2);
+  const Index *shared = inputs.tables[0].index, columns = inputs.tables[0].table.columns;
+  const Index step = layers.step(0), width = shape.width;
   for (Index first = 0; first < samples; first += kSampleBlock) {
     const Index rows = smaller(kSampleBlock, samples - first);
-    for (Index i = 0; i < rows; ++i) load_sample(inputs, first + i, workspace + i * layers.step(0));
-    forward_block(layers, weights, rows, workspace, [](Index, Index) {});
-    copy_block<float>({quantiles, kNetworkOutputs, rows, 1, kNetworkOutputs}, by_level,
-                      kSampleBlock);
-    for (Index i = 0; i < rows; i += kLanes<float>) {
-      Floats lanes[kNetworkOutputs];
-      for (Index k = 0; k < kNetworkOutputs; ++k) lanes[k] = load(by_level + k * kSampleBlock + i);
-      sort_lanes(lanes, kNetworkOutputs);
-      for (Index k = 0; k < kNetworkOutputs; ++k) store(by_level + k * kSampleBlock + i, lanes[k]);
+    Index run[kSampleBlock], opens[kSampleBlock], runs = 0;
+    for (Index i = 0; i < rows; ++i) {
+      if (!i || shared[first + i] != shared[first + i - 1]) opens[runs++] = first + i;
+      run[i] = runs - 1;
     }
-    copy_block<float>({by_level, rows, kNetworkOutputs, 1, kSampleBlock},
-                      out + first * kNetworkOutputs, kNetworkOutputs);
+    load_samples(
+        inputs, inputs.tables, 1, 0, runs, [&](Index i) { return opens[i]; }, workspace, step);
+    float skipped[kSampleBlock];
+    for (Index i = 0; i < runs; ++i)
+      skipped[i] = dot(workspace + i * step, weights + layers.skip(), columns);
+    product(
+        {workspace, step, 1, weights, width, columns}, runs, width,
+        [=](Index, Index j) { return load(bias + j); },
+        [=](Index i, Index j, Floats sum) { store(sums + i * width + j, sum); });
+    load_samples(
+        inputs, inputs.tables + 1, inputs.table_count - 1, columns, rows,
+        [=](Index i) { return first + i; }, workspace, step);
+    forward_block(layers, weights, {columns, run, sums, skipped}, rows, workspace,
+                  [](Index, Index) {});
+    for (Index i = 0; i < rows; i += kLanes<float>) {
+      Floats levels[kNetworkOutputs];
+      load_levels(quantiles + i * kNetworkOutputs, rows - i, levels);
+      sort_lanes<kNetworkOutputs>(levels);
+      for (Index k = 0; k < kNetworkOutputs; k += kLanes<float>) {
+        transpose_square(levels + k);
+        for (Index j = 0; j < smaller(kLanes<float>, rows - i); ++j) {
+          store(out + (first + i + j) * kNetworkOutputs + k, levels[k + j]);
+        }
+      }
+    }
   }
 }
 
@@ -206,6 +251,9 @@ inline void network_train(const NetworkShape& shape, const AdamState& state,
   float *spare = error + kSampleBlock * shape.width, *gradient = spare + kSampleBlock * shape.width;
   float* transposed = gradient + padded_size;
   for (Index j = 0; j < padded_size; ++j) gradient[j] = 0;
+  const Index one_run[kSampleBlock]{};
+  const float none = 0;
+  const Head head{0, one_run, state.weights + layers.bias(0), &none};
   float kept = 0;
   for (Index j = 0; j < run.keep.rows * shape.width && !kept; ++j) kept = run.keep.data[j];
   for (Index step = 0; step < run.order.rows; ++step) {
@@ -224,10 +272,11 @@ inline void network_train(const NetworkShape& shape, const AdamState& state,
           prefetch(table.table, table.index[order[i]], 1);
         }
       }
-      for (Index i = 0; i < rows; ++i)
-        load_sample(inputs, order[i], workspace + i * layers.step(0));
+      load_samples(
+          inputs, inputs.tables, inputs.table_count, 0, rows, [=](Index i) { return order[i]; },
+          workspace, layers.step(0));
       const Index seen = order - run.order.data;
-      forward_block(layers, state.weights, rows, workspace, [&](Index layer, Index i) {
+      forward_block(layers, state.weights, head, rows, workspace, [&](Index layer, Index i) {
         const float* keep =
             run.keep.data + (seen + i + layer * kDropoutShift) % run.keep.rows * shape.width;
         float* x = workspace + layers.activations(layer) + i * shape.width;

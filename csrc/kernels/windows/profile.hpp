@@ -10,14 +10,6 @@ FASTCAST_INLINE Doubles one_if(Doubles::batch_bool_type mask) {
   return xsimd::select(mask, Doubles(1.0), Doubles(0.0));
 }
 
-// The lanes from `row` on, with NaN outside the series.
-FASTCAST_INLINE Doubles lanes_at(Readable own, Index row) {
-  if (row >= own.begin && row + kLanes<double> <= own.end) return load(own.values + row);
-  alignas(64) double values[kLanes<double>];
-  for (Index i = 0; i < kLanes<double>; ++i) values[i] = own.at(row + i);
-  return load(values);
-}
-
 inline SeriesProfile profile_of(Readable own, Index season) {
   Doubles low(kInfinity), high(-kInfinity), largest(0.0), total(0.0), moves(0.0), flats(0.0);
   Doubles stretches(0.0);

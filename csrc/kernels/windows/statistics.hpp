@@ -4,39 +4,31 @@
 #include <limits>
 
 #include "kernels/layout.hpp"
-#include "kernels/windows/views.hpp"
+#include "kernels/windows/lanes.hpp"
 
 namespace fastcast {
 namespace {
 
-constexpr double kMissing = std::numeric_limits<double>::quiet_NaN();
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+template <Statistic Kind>
+using StatisticTag = std::integral_constant<Statistic, Kind>;
 
-using Doubles = Vector<double>;
+// Calls body with the kind of term that a mean-like statistic sums, as a constant.
+template <class Body>
+FASTCAST_INLINE auto with_term(Statistic statistic, Body body) {
+  if (statistic == Statistic::change) return body(StatisticTag<Statistic::change>{});
+  if (statistic == Statistic::zeros) return body(StatisticTag<Statistic::zeros>{});
+  return body(StatisticTag<Statistic::mean>{});
+}
 
-// The mean of the values that are not NaN, lane by lane or over all lanes.
-struct PresentMean {
-  Doubles sum{0.0}, count{0.0};
-
-  FASTCAST_INLINE void add(Doubles value) {
-    const auto present = value == value;
-    sum += xsimd::select(present, value, Doubles(0.0));
-    count += xsimd::select(present, Doubles(1.0), Doubles(0.0));
-  }
-};
-
-// Each row's term of a mean-like statistic. read(lag) gives a vector of values.
-template <class Read>
-FASTCAST_INLINE Doubles term_of(const Summary& summary, Read read) {
+// Each row's term. read(lag) gives a vector of values.
+template <Statistic Kind, class Read>
+FASTCAST_INLINE Doubles term_of(StatisticTag<Kind>, Index lag, Read read) {
   const Doubles value = read(0);
-  switch (summary.statistic) {
-    case Statistic::change:
-      return xsimd::abs(value - read(summary.lag));
-    case Statistic::zeros:
-      return xsimd::select(value == 0.0, Doubles(1.0), value - value);
-    default:
-      return value;
+  if constexpr (Kind == Statistic::change) return xsimd::abs(value - read(lag));
+  if constexpr (Kind == Statistic::zeros) {
+    return xsimd::select(value == 0.0, Doubles(1.0), value - value);
   }
+  return value;
 }
 
 // What one sample may read of one channel: `values` from `begin` up to `end`.
@@ -51,6 +43,12 @@ struct Readable {
   }
 };
 
+// The lanes from `row` on, with NaN outside the series.
+FASTCAST_INLINE Doubles lanes_at(Readable own, Index row) {
+  if (row >= own.begin && row + kLanes<double> <= own.end) return load(own.values + row);
+  return from_lanes<double>([&](Index i) FASTCAST_INLINE_LAMBDA { return own.at(row + i); });
+}
+
 // Only known covariates can be read from the origin on, so no statistic can see the future.
 FASTCAST_INLINE Readable readable(const PanelWindows& w, Index window, Index channel) {
   const Index own = channel < 0 ? w.targets[window] : channel;
@@ -64,46 +62,45 @@ FASTCAST_INLINE Index anchor_row(Index origin, Index step, Index period) {
 }
 
 // Row form, for many rows: a vector spans the rows of one sample.
-inline double long_statistic(const Summary& s, Readable own, Index newest) {
+template <class Kind>
+FASTCAST_INLINE double long_statistic(Kind kind, const Summary& s, Readable own, Index newest) {
   constexpr Index lanes = kLanes<double>;
   const Index end = own.end;
-  const Index oldest = own.begin + (s.statistic == Statistic::change ? s.lag : 0);
+  const Index oldest = own.begin + (kind() == Statistic::change ? s.lag : 0);
   const Index skipped = newest < end ? 0 : (newest - end) / s.stride + 1;
   newest -= skipped * s.stride;
   const Index room = s.stride == 1 ? newest - oldest : (newest - oldest) / s.stride;
   const Index count = newest < oldest ? 0 : smaller(s.count - skipped, room + 1);
-  PresentMean mean;
-  Index done = 0;
-  for (; s.stride == 1 && done + lanes <= count; done += lanes) {
-    const Index row = newest - done - (lanes - 1);
-    mean.add(
-        term_of(s, [&](Index lag) FASTCAST_INLINE_LAMBDA { return load(own.values + row - lag); }));
-  }
-  for (; done < count; done += lanes) {
-    mean.add(term_of(s, [&](Index lag) FASTCAST_INLINE_LAMBDA {
-      const double* from = own.values + newest - lag;
-      alignas(64) double values[lanes];
-      for (Index i = 0; i < lanes; ++i) {
-        values[i] = done + i < count ? from[-(done + i) * s.stride] : kMissing;
-      }
-      return load(values);
-    }));
-  }
-  const double present = xsimd::reduce_add(mean.count);
-  if (s.statistic == Statistic::present) return present / s.count;
-  return xsimd::reduce_add(mean.sum) / present;
-}
-
-// Sorts each lane by odd-even transposition.
-template <class T>
-FASTCAST_INLINE void sort_lanes(Vector<T>* values, Index count) {
-  for (Index pass = 0; pass < count; ++pass) {
-    for (Index i = pass & 1; i + 1 < count; i += 2) {
-      const Vector<T> low = xsimd::min(values[i], values[i + 1]);
-      values[i + 1] = xsimd::max(values[i], values[i + 1]);
-      values[i] = low;
+  // Two means, so that neither waits for its own last sum.
+  PresentMean mean, other;
+  if (s.stride == 1) {
+    const double* from = own.values + newest + 1 - count;
+    const auto term = [&](Index at, Index n) FASTCAST_INLINE_LAMBDA {
+      return term_of(kind, s.lag, [&](Index lag) FASTCAST_INLINE_LAMBDA {
+        return load_first(from + at - lag, n);
+      });
+    };
+    Index done = 0;
+    for (; done + 2 * lanes <= count; done += 2 * lanes) {
+      mean.add(term(done, lanes));
+      other.add(term(done + lanes, lanes));
+    }
+    for (; done < count; done += lanes) {
+      const auto is_inside = lane_numbers() < static_cast<double>(count - done);
+      mean.add(xsimd::select(is_inside, term(done, count - done), Doubles(kMissing)));
+    }
+  } else {
+    for (Index done = 0; done < count; done += lanes) {
+      mean.add(term_of(kind, s.lag, [&](Index lag) FASTCAST_INLINE_LAMBDA {
+        return from_lanes<double>([&](Index i) FASTCAST_INLINE_LAMBDA {
+          return done + i < count ? own.values[newest - lag - (done + i) * s.stride] : kMissing;
+        });
+      }));
     }
   }
+  const double present = xsimd::reduce_add(mean.count + other.count);
+  if (s.statistic == Statistic::present) return present / s.count;
+  return xsimd::reduce_add(mean.sum + other.sum) / present;
 }
 
 // A tile of samples, in lane form: a vector spans samples.
@@ -121,16 +118,18 @@ class SampleTile {
   Index window(Index i) const { return window_[i]; }
 
   // Writes kSampleTile values, of which those past the tile's count mean nothing.
-  void statistic(const Summary& s, double* out) {
+  void statistic(const Summary& summary, double* out) {
+    const Summary s = summary;
     locate(s);
-    if (s.count > kMostSorted || s.statistic == Statistic::change) {
-      for (Index i = 0; i < count_; ++i) {
-        out[i] = long_statistic(s, source_[i], anchor_[i] + s.offset);
+    if (s.statistic >= Statistic::median) return order_statistic(s, out);
+    with_term(s.statistic, [&](auto kind) FASTCAST_INLINE_LAMBDA {
+      if (s.count <= kMostSorted || (s.stride > 1 && s.count <= kMostInLanes)) {
+        return short_statistic(kind, s, out);
       }
-    } else {
-      gather(s);
-      for (Index i = 0; i < count_; i += kLanes<double>) store(out + i, short_statistic(s, i));
-    }
+      for (Index i = 0; i < count_; ++i) {
+        out[i] = long_statistic(kind, s, source_[i], anchor_[i] + s.offset);
+      }
+    });
     if (s.statistic != Statistic::contrast) return;
     for (Index i = 0; i < count_; ++i) {
       out[i] = source_[i].at(w_.origins[window_[i]] + step_[i]) - out[i];
@@ -138,78 +137,104 @@ class SampleTile {
   }
 
  private:
+  static constexpr Index lanes = kLanes<double>, kMostInLanes = 32;
+
+  // A vector's samples can all read their rows at the shifts from `least` to `most`.
+  struct Reach {
+    Index least, most;
+    // Whether those rows are consecutive, as they mostly are for the steps of a forecast.
+    bool is_run;
+  };
+
   // Neighbouring summaries often differ only in their offset or their statistic.
   void locate(const Summary& s) {
-    if (s.channel == held_.channel && s.period == held_.period) return;
-    for (Index i = 0; i < count_; ++i) {
-      source_[i] = readable(w_, window_[i], s.channel);
-      anchor_[i] = anchor_row(w_.origins[window_[i]], step_[i], s.period);
-    }
-    for (Index i = 0; i < count_; i += lanes) {
-      bool is_run = i + lanes <= count_ && window_[i] == window_[i + lanes - 1];
-      for (Index j = 1; is_run && j < lanes; ++j) is_run = anchor_[i + j] == anchor_[i] + j;
-      is_run_[i / lanes] = is_run;
-    }
-    held_ = s;
-    held_.count = 0;
-  }
-
-  void gather(const Summary& s) {
-    if (s.offset == held_.offset && s.count == held_.count && s.stride == held_.stride) return;
-    for (Index j = 0; j < s.count; ++j) {
-      const Index shift = s.offset - j * s.stride;
-      for (Index i = 0; i < count_; i += lanes) {
-        const Index row = anchor_[i] + shift;
-        if (is_run_[i / lanes] && row >= source_[i].begin && row + lanes <= source_[i].end) {
-          store(values_[j] + i, load(source_[i].values + row));
-          continue;
-        }
-        for (Index k = i; k < smaller(i + lanes, count_); ++k) {
-          values_[j][k] = source_[k].at(anchor_[k] + shift);
-        }
+    if (s.channel == channel_ && s.period == period_) return;
+    channel_ = s.channel, period_ = s.period;
+    for (Index first = 0; first < count_; first += lanes) {
+      Reach reach{std::numeric_limits<Index>::min(), std::numeric_limits<Index>::max(), true};
+      for (Index i = first; i < first + lanes; ++i) {
+        const Index own = smaller(i, count_ - 1);
+        source_[i] = readable(w_, window_[own], s.channel);
+        anchor_[i] = anchor_row(w_.origins[window_[own]], step_[own], s.period);
+        reach.least = larger(reach.least, source_[i].begin - anchor_[i]);
+        reach.most = smaller(reach.most, source_[i].end - 1 - anchor_[i]);
+        reach.is_run &= window_[own] == window_[first] && anchor_[i] == anchor_[first] + i - first;
       }
-      for (Index i = count_; i < kSampleTile; ++i) values_[j][i] = 0;
+      reach_[first / lanes] = reach;
     }
-    held_ = s;
   }
 
-  FASTCAST_INLINE Doubles short_statistic(const Summary& s, Index i) const {
-    if (s.count == 1 && s.statistic == Statistic::mean) return load(values_[0] + i);
-    PresentMean mean;
-    for (Index j = 0; j < s.count; ++j) {
-      mean.add(term_of(s, [&](Index) FASTCAST_INLINE_LAMBDA { return load(values_[j] + i); }));
+  // For each vector of samples, stores reduce(read), where read(j, lag) gives the summary's row j.
+  template <class Reduce>
+  FASTCAST_INLINE void each_vector(const Summary& s, Index lag, double* out, Reduce reduce) const {
+    const Index oldest = s.offset - (s.count - 1) * s.stride - lag;
+    for (Index i = 0; i < count_; i += lanes) {
+      const Reach reach = reach_[i / lanes];
+      if (reach.least <= oldest && s.offset <= reach.most) {
+        const double* newest[lanes];
+        for (Index k = 0; k < lanes; ++k)
+          newest[k] = source_[i + k].values + (anchor_[i + k] + s.offset);
+        const auto run = [&](Index j, Index back = 0) FASTCAST_INLINE_LAMBDA {
+          return load(newest[0] - j * s.stride - back);
+        };
+        const auto scattered = [&](Index j, Index back = 0) FASTCAST_INLINE_LAMBDA {
+          return from_lanes<double>(
+              [&](Index k) FASTCAST_INLINE_LAMBDA { return newest[k][-j * s.stride - back]; });
+        };
+        store(out + i, reach.is_run ? reduce(run) : reduce(scattered));
+        continue;
+      }
+      store(out + i, reduce([&](Index j, Index back = 0) FASTCAST_INLINE_LAMBDA {
+              const Index shift = s.offset - j * s.stride - back;
+              if (reach.is_run && reach.least <= shift && shift <= reach.most) {
+                return load(source_[i].values + anchor_[i] + shift);
+              }
+              if (reach.is_run && shift + lanes <= reach.least) return Doubles(kMissing);
+              return from_lanes<double>([&](Index k) FASTCAST_INLINE_LAMBDA {
+                return source_[i + k].at(anchor_[i + k] + shift);
+              });
+            }));
     }
-    if (s.statistic == Statistic::present) return mean.count / static_cast<double>(s.count);
-    if (s.statistic < Statistic::median) return mean.sum / mean.count;
-    // Missing values sort to the end, and the ranks count only those that are present.
-    Doubles sorted[kMostSorted];
-    for (Index j = 0; j < s.count; ++j) {
-      const Doubles value = load(values_[j] + i);
-      sorted[j] = xsimd::select(value == value, value, Doubles(kInfinity));
-    }
-    sort_lanes(sorted, s.count);
-    const double share = s.statistic == Statistic::low    ? 0
-                         : s.statistic == Statistic::high ? 1
-                                                          : .5;
-    const Doubles rank = (mean.count - 1.0) * share;
-    Doubles below(kMissing), above(kMissing);
-    for (Index j = 0; j < s.count; ++j) {
-      const Doubles distance = Doubles(static_cast<double>(j)) - rank;
-      below = xsimd::select(xsimd::abs(distance + 0.25) < 0.5, sorted[j], below);
-      above = xsimd::select(xsimd::abs(distance - 0.25) < 0.5, sorted[j], above);
-    }
-    return xsimd::select(mean.count > 0.0, (below + above) * 0.5, Doubles(kMissing));
   }
 
-  static constexpr Index lanes = kLanes<double>;
+  template <class Kind>
+  FASTCAST_INLINE void short_statistic(Kind kind, const Summary& s, double* out) const {
+    if (s.count == 1 && s.statistic == Statistic::mean) {
+      return each_vector(s, 0, out, [](auto read) FASTCAST_INLINE_LAMBDA { return read(0); });
+    }
+    const Index lag = kind() == Statistic::change ? s.lag : 0;
+    each_vector(s, lag, out, [&](auto read) FASTCAST_INLINE_LAMBDA {
+      PresentMean mean;
+      for (Index j = 0; j < s.count; ++j) {
+        mean.add(
+            term_of(kind, lag, [&](Index back) FASTCAST_INLINE_LAMBDA { return read(j, back); }));
+      }
+      if (s.statistic == Statistic::present) return mean.count / static_cast<double>(s.count);
+      return mean.sum / mean.count;
+    });
+  }
+
+  void order_statistic(const Summary& s, double* out) const {
+    if (s.statistic == Statistic::median) {
+      return each_vector(
+          s, 0, out, [&](auto read) FASTCAST_INLINE_LAMBDA { return median_of(s.count, read); });
+    }
+    const double sign = s.statistic == Statistic::low ? 1 : -1;
+    each_vector(s, 0, out, [&](auto read) FASTCAST_INLINE_LAMBDA {
+      Doubles least(kInfinity);
+      for (Index j = 0; j < s.count; ++j) {
+        const Doubles value = sign * read(j);
+        least = xsimd::select(value < least, value, least);
+      }
+      return xsimd::select(least < kInfinity, sign * least, Doubles(kMissing));
+    });
+  }
 
   const PanelWindows& w_;
   Index count_, window_[kSampleTile], step_[kSampleTile], anchor_[kSampleTile];
   Readable source_[kSampleTile];
-  // Whether a vector's samples read consecutive rows, as the steps of a forecast mostly do.
-  bool is_run_[kSampleTile / lanes];
-  Summary held_{Statistic::mean, 0, -1, 0, 0, 0, 0};
-  alignas(64) double values_[kMostSorted][kSampleTile];
+  Reach reach_[kSampleTile / lanes];
+  Index channel_ = 0, period_ = -1;
 };
 
 // Fills `out`, which is (samples, summaries). NaN where no value is present.
@@ -244,16 +269,17 @@ inline void scaled_statistics(const PanelWindows& w, const Summary* summaries, I
       double* column = workspace + k * kSampleTile;
       for (Index i = 0; i < rows; ++i) column[i] -= references[first + i];
     }
-    copy_block<double>({workspace, rows, count, 1, kSampleTile}, by_row, count);
-    for (Index i = 0; i < rows; ++i) {
-      const Index at = tile.window(i) * count;
-      double* row = by_row + i * count;
-      for (Index k = scaling.relative; k < count; ++k) row[k] -= scaling.center[at + k];
-      for (Index k = 0, n; (n = count - k) > 0; k += kLanes<double>) {
-        const Doubles z = load_first(row + k, n) * load_first(scaling.gain + at + k, n);
-        store_first(row + k, n, xsimd::clip(xsimd::select(z == z, z, Doubles(0.0)), -limit, limit));
-      }
-    }
+    map_block<double>(
+        {workspace, rows, count, 1, kSampleTile}, by_row, count,
+        [&](Index i, Index k, Doubles value) FASTCAST_INLINE_LAMBDA {
+          const Index at = tile.window(i) * count + k, n = count - k;
+          if (k + kLanes<double> > scaling.relative) {
+            const auto is_relative = lane_numbers() < static_cast<double>(scaling.relative - k);
+            value = xsimd::select(is_relative, value, value - load_first(scaling.center + at, n));
+          }
+          const Doubles z = value * load_first(scaling.gain + at, n);
+          return xsimd::min(xsimd::max(xsimd::select(z == z, z, Doubles(0.0)), -limit), limit);
+        });
     for (Index at = 0; at < rows * count; ++at) {
       out[first * count + at] = static_cast<float>(by_row[at]);
     }

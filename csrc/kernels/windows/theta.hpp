@@ -7,12 +7,13 @@
 namespace fastcast {
 namespace {
 
-FASTCAST_INLINE Doubles if_present(Doubles value, Doubles result) {
-  return xsimd::select(value == value, result, Doubles(0.0));
+// What a running mean gains as one value enters it and another leaves.
+FASTCAST_INLINE PresentMean exchange(Doubles in, Doubles out) {
+  return {if_present(in, in) - if_present(out, out), if_present(in, 1.0) - if_present(out, 1.0)};
 }
 
 inline Index theta_workspace(const ThetaPlan& plan, Index horizon) {
-  return (plan.span + 4 * plan.season + 3 * plan.alpha_count + 2 * horizon) * kLanes<double>;
+  return (2 * plan.span + 4 * plan.season + 3 * plan.alpha_count + 2 * horizon) * kLanes<double>;
 }
 
 class ThetaLanes {
@@ -20,8 +21,14 @@ class ThetaLanes {
   // `y` holds `rows` vectors, oldest first, with NaN where a value is missing.
   ThetaLanes(const ThetaPlan& plan, const Doubles* y, Index rows, bool multiplicative,
              Doubles* space)
-      : plan_(plan), y_(y), rows_(rows), multiplicative_(multiplicative), index_(space) {
+      : plan_(plan),
+        y_(y),
+        rows_(rows),
+        multiplicative_(multiplicative),
+        adjusted_(space),
+        index_(space + rows) {
     seasonal_indices();
+    adjust();
   }
 
   // Adds `share` of the forecast and of its standard deviation.
@@ -29,22 +36,30 @@ class ThetaLanes {
     const Doubles drift = plan_.drift_share * slope();
     Doubles *level = index_ + 4 * plan_.season, *total = level + plan_.alpha_count;
     Doubles* recent = total + plan_.alpha_count;
-    for (Index a = 0; a < 3 * plan_.alpha_count; ++a) level[a] = 0.0;
+    for (Index a = 0; a < plan_.alpha_count; ++a) total[a] = recent[a] = 0.0;
     Doubles seen(0.0), recent_count(0.0);
-    each_adjusted([&](Index, Doubles x) FASTCAST_INLINE_LAMBDA {
-      // Until it has seen 1 / alpha values, a level is their plain mean.
-      const Doubles least_gain = 1.0 / (seen + 1.0), step = if_present(x, drift);
-      const Doubles scored = xsimd::select(seen > 0.0, if_present(x, 1.0), Doubles(0.0));
-      const Doubles fade = 1.0 - scored * (1 - plan_.variance_fade);
-      for (Index a = 0; a < plan_.alpha_count; ++a) {
-        const Doubles error = if_present(x, x - level[a] - drift), square = scored * error * error;
-        level[a] += xsimd::max(least_gain, Doubles(plan_.alphas[a])) * error + step;
-        total[a] += square;
-        recent[a] = recent[a] * fade + square;
+    // The first value then has no error.
+    const Doubles start = first_present() - drift;
+    for (Index a = 0; a < plan_.alpha_count; ++a) level[a] = start;
+    for (Index first = 0; first < rows_; first += kChunk) {
+      Row rows[kChunk];
+      const Index count = smaller(kChunk, rows_ - first);
+      for (Index t = 0; t < count; ++t) {
+        const Doubles x = adjusted_[first + t], present = if_present(x, 1.0);
+        const Doubles scored = xsimd::select(seen > 0.0, present, Doubles(0.0));
+        const Doubles fade = 1.0 - scored * (1 - plan_.variance_fade);
+        // Until it has seen 1 / alpha values, a level is their plain mean.
+        rows[t] = {if_present(x, x - drift), present, if_present(x, drift), 1.0 / (seen + 1.0),
+                   fade};
+        seen += present;
+        recent_count = xsimd::fma(recent_count, fade, scored);
       }
-      seen += if_present(x, 1.0);
-      recent_count = recent_count * fade + scored;
-    });
+      for (Index a = 0; a < plan_.alpha_count; a += kAlphas) {
+        with_constant<kAlphas>(plan_.alpha_count - a, [&](auto n) FASTCAST_INLINE_LAMBDA {
+          smooth<n()>(rows, count, plan_.alphas + a, level + a, total + a, recent + a);
+        });
+      }
+    }
     Doubles least(kInfinity), last(kMissing), variance(0.0), alpha(0.0);
     for (Index a = 0; a < plan_.alpha_count; ++a) {
       // Errors that differ only by rounding must not decide.
@@ -67,26 +82,65 @@ class ThetaLanes {
   }
 
  private:
+  // So many rows are prepared at a time, and so many rates are smoothed in registers.
+  static constexpr Index kChunk = 32;
+  static constexpr int kAlphas = 3;
+
+  // What a row tells each level. Where it has no value, it leaves them as they are.
+  struct Row {
+    Doubles undrifted, present, drift, least_gain, fade;
+  };
+
+  template <int Count>
+  FASTCAST_INLINE static void smooth(const Row* rows, Index count, const double* alphas,
+                                     Doubles* levels, Doubles* totals, Doubles* recents) {
+    Doubles level[Count], total[Count], recent[Count];
+    for (int a = 0; a < Count; ++a)
+      level[a] = levels[a], total[a] = totals[a], recent[a] = recents[a];
+    for (const Row* row = rows; row < rows + count; ++row) {
+      FASTCAST_UNROLL
+      for (int a = 0; a < Count; ++a) {
+        const Doubles error = xsimd::fnma(row->present, level[a], row->undrifted);
+        const Doubles gain = xsimd::max(row->least_gain, Doubles(alphas[a])),
+                      square = error * error;
+        level[a] = xsimd::fma(gain, error, level[a] + row->drift);
+        total[a] += square;
+        recent[a] = xsimd::fma(recent[a], row->fade, square);
+      }
+    }
+    for (int a = 0; a < Count; ++a)
+      levels[a] = level[a], totals[a] = total[a], recents[a] = recent[a];
+  }
+
   Index first_slot() const { return (plan_.season - rows_ % plan_.season) % plan_.season; }
 
-  template <class Body>
-  FASTCAST_INLINE void each_adjusted(Body body) const {
+  // Zero in a lane that has no value.
+  Doubles first_present() const {
+    Doubles first(kMissing);
+    for (Index t = 0; t < rows_ && xsimd::any(first != first); ++t) {
+      first = xsimd::select(first == first, first, adjusted_[t]);
+    }
+    return if_present(first, first);
+  }
+
+  void adjust() {
     for (Index t = 0, slot = first_slot(); t < rows_; ++t) {
-      body(t, multiplicative_ ? y_[t] / (1.0 + index_[slot]) : y_[t] - index_[slot]);
+      adjusted_[t] = multiplicative_ ? y_[t] / (1.0 + index_[slot]) : y_[t] - index_[slot];
       if (++slot == plan_.season) slot = 0;
     }
   }
 
   Doubles slope() const {
     Doubles n(0.0), times(0.0), squares(0.0), values(0.0), products(0.0);
-    each_adjusted([&](Index t, Doubles x) FASTCAST_INLINE_LAMBDA {
-      const Doubles time = if_present(x, static_cast<double>(t - rows_)), value = if_present(x, x);
+    Doubles back(static_cast<double>(-rows_));
+    for (Index t = 0; t < rows_; ++t, back += 1.0) {
+      const Doubles x = adjusted_[t], time = if_present(x, back), value = if_present(x, x);
       n += if_present(x, 1.0);
       times += time;
-      squares += time * time;
+      squares = xsimd::fma(time, time, squares);
       values += value;
-      products += time * value;
-    });
+      products = xsimd::fma(time, value, products);
+    }
     const Doubles result = (n * products - times * values) / (n * squares - times * times);
     return xsimd::select(n > 1.0, result, Doubles(0.0));
   }
@@ -99,25 +153,26 @@ class ThetaLanes {
     if (m == 1) return;
     // The moving average is the mean of two runs of m rows, which for an odd m coincide.
     PresentMean runs;
-    const auto move = [&](Index row, double sign) FASTCAST_INLINE_LAMBDA {
-      if (row < 0 || row >= rows_) return;
-      runs.sum += sign * if_present(y_[row], y_[row]);
-      runs.count += if_present(y_[row], sign);
+    const Doubles fade(plan_.season_fade);
+    const auto at = [&](Index row) FASTCAST_INLINE_LAMBDA {
+      return row < 0 || row >= rows_ ? Doubles(kMissing) : y_[row];
     };
     for (Index t = -m, slot = first_slot(); t < rows_; ++t) {
-      move(t + half, 1), move(t + half - m, -1);
-      move(t - half + m - 1, 1), move(t - half - 1, -1);
+      // The changes are summed first, so that a row waits for only one sum of the row before.
+      const PresentMean one = exchange(at(t + half), at(t + half - m));
+      const PresentMean other = exchange(at(t - half + m - 1), at(t - half - 1));
+      runs.sum += one.sum + other.sum;
+      runs.count += one.count + other.count;
       if (t < 0) continue;
       const Doubles trend = runs.sum / runs.count;
       const Doubles departure = multiplicative_ ? y_[t] / trend - 1.0 : y_[t] - trend;
       const auto usable = (runs.count >= 2.0 * plan_.fewest_averaged) & (departure == departure);
       const Doubles d = xsimd::select(usable, departure, Doubles(0.0));
       const Doubles w = xsimd::select(usable, Doubles(1.0), Doubles(0.0));
-      const double fade = plan_.season_fade;
-      weights[slot] = weights[slot] * fade + w;
-      weight_squares[slot] = weight_squares[slot] * (fade * fade) + w;
-      index_[slot] = index_[slot] * fade + d;
-      squares[slot] = squares[slot] * fade + d * d;
+      weights[slot] = xsimd::fma(weights[slot], fade, w);
+      weight_squares[slot] = xsimd::fma(weight_squares[slot], fade * fade, w);
+      index_[slot] = xsimd::fma(index_[slot], fade, d);
+      squares[slot] = xsimd::fma(squares[slot], fade, d * d);
       if (++slot == m) slot = 0;
     }
     Doubles residual(0.0), freedom(0.0), unreliability(0.0), center(0.0), signal(0.0);
@@ -144,7 +199,7 @@ class ThetaLanes {
   const Doubles* y_;
   Index rows_;
   bool multiplicative_;
-  Doubles* index_;
+  Doubles *adjusted_, *index_;
 };
 
 // `mean` and `deviation` are (windows, horizon).
@@ -159,10 +214,18 @@ inline void theta_forecast(const ThetaPlan& plan, const PanelWindows& w, double*
     for (Index i = first; i < first + count; ++i) {
       rows = larger(rows, smaller(plan.span, w.origins[i] - w.starts[i]));
     }
-    for (Index lane = 0; lane < lanes; ++lane) {
-      const Index window = first + smaller(lane, count - 1), oldest = w.origins[window] - rows;
-      const Readable source = readable(w, window, -1);
-      for (Index t = 0; t < rows; ++t) workspace[t * lanes + lane] = source.at(oldest + t);
+    Readable source[lanes];
+    for (Index lane = 0; lane < lanes; ++lane)
+      source[lane] = readable(w, first + smaller(lane, count - 1), -1);
+    for (Index t = 0; t < rows; t += lanes) {
+      Doubles square[lanes];
+      FASTCAST_UNROLL
+      for (Index lane = 0; lane < lanes; ++lane) {
+        square[lane] =
+            lanes_at(source[lane], w.origins[first + smaller(lane, count - 1)] - rows + t);
+      }
+      transpose_square(square);
+      for (Index k = 0; k < smaller(lanes, rows - t); ++k) y[t + k] = square[k];
     }
     Doubles share(plan.season > 1 ? plan.multiplicative_share : 0.0);
     for (Index t = 0; t < rows; ++t) share = xsimd::select(y[t] <= 0.0, Doubles(0.0), share);

@@ -33,6 +33,11 @@ struct WindowScaling {
   double limit;
 };
 
+struct OwnScaling {
+  Index level_rows, change_lag;
+  double of_spread, of_level, least, gain_prior;
+};
+
 struct ThetaPlan {
   Index season, span, fewest_averaged;
   const double* alphas;
@@ -57,6 +62,28 @@ constexpr Index kNetworkOutputs = 16, kDropoutShift = 97;
 // `weights` holds each layer's matrix and bias, and then the weights of the linear skip.
 struct NetworkShape {
   Index inputs, width, depth;
+};
+
+// Output k is reference + scale * weights[k] . sinh(gain * quantiles). Each sample has a reference,
+// and each window a scale.
+struct QuantileMix {
+  const float* weights;
+  Index outputs;
+  float gain;
+  const double *scale, *reference;
+};
+
+// One quantile of consecutive samples. Blend in fastcast/plans/blend.py explains the fields.
+struct SpreadPart {
+  double weight;
+  const double *quantile, *center;
+};
+
+struct Blend {
+  const SpreadPart* parts;
+  Index part_count;
+  double band_weight, apart_gain;
+  const double *bands, *apart, *widening, *mean, *floor;
 };
 
 // The weights, Adam's two moments and the running mean of the weights, all of one length.

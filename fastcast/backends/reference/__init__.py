@@ -12,15 +12,16 @@ from fastcast.backends.protocol import (
     TransitionKernels,
     WindowKernels,
 )
+from fastcast.backends.reference.blend import blend
 from fastcast.backends.reference.controller import PythonController
 from fastcast.backends.reference.engine import PythonEngine
-from fastcast.backends.reference.network import network_quantiles, train_network
+from fastcast.backends.reference.network import mix_quantiles, network_quantiles, train_network
 from fastcast.backends.reference.profile import profiles
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
 from fastcast.backends.reference.theta import theta
 from fastcast.backends.reference.transformer import forward
 from fastcast.backends.reference.transition import ReferenceTransition
-from fastcast.backends.reference.windows import scaled, window_statistics
+from fastcast.backends.reference.windows import logarithms, scaled, standardise, window_statistics
 from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
@@ -38,6 +39,10 @@ class ReferenceWindowKernels:
     theta = staticmethod(theta)
     profiles = staticmethod(profiles)
     network_quantiles = staticmethod(network_quantiles)
+    mix_quantiles = staticmethod(mix_quantiles)
+    blend = staticmethod(blend)
+    logarithms = staticmethod(logarithms)
+    standardise = staticmethod(standardise)
     train_network = staticmethod(train_network)
 
     def scaled_statistics(

@@ -2,13 +2,26 @@
 
 import numpy as np
 
-from fastcast.plans.network import DROPOUT_SHIFT, InputTables, NetworkPlan, Schedule, weight_shapes
+from fastcast.plans.network import (
+    DROPOUT_SHIFT,
+    InputTables,
+    NetworkPlan,
+    QuantileMix,
+    Schedule,
+    weight_shapes,
+)
 from fastcast.support.checks import Array
 
 
 def network_quantiles(plan: NetworkPlan, tables: InputTables) -> Array:
     x = _inputs(plan, tables, slice(None))
     return np.sort(_activations(_split(plan, plan.weights), x, [1] * plan.depth)[-1])
+
+
+def mix_quantiles(quantiles: Array, mix: QuantileMix, out: Array) -> None:
+    # BLAS would start threads of its own, and round a sample by its place in the batch.
+    mixed = np.einsum("kj,ij->ki", mix.weights, np.sinh(mix.gain * quantiles).astype(np.float64))
+    out[:] = mixed.reshape(out.shape) * mix.scale + mix.reference
 
 
 def train_network(

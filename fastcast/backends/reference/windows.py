@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastcast.plans.windows import PanelWindows, Statistic, Summary, WindowScaling
+from fastcast.plans.windows import OwnScaling, PanelWindows, Statistic, Summary, WindowScaling
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 
@@ -52,6 +52,31 @@ def _statistic(windows: PanelWindows, s: Summary) -> Array:
         if s.statistic == Statistic.CONTRAST
         else mean
     )
+
+
+def logarithms(values: Array) -> Array:
+    return np.log(np.where((values > 0) & (values < np.inf), values, np.nan))
+
+
+def standardise(plan: OwnScaling, past: Array, response: Array) -> Array:
+    lookback, lag = past.shape[1], plan.change_lag
+    recent = slice(lookback - plan.level_rows, lookback)
+    baseline = past[:, recent].mean(axis=1, keepdims=True)
+    past -= baseline
+    spread = np.sqrt(np.vecdot(past, past) / lookback)[:, None]
+    changes = past[:, lag:] - past[:, :-lag]
+    scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
+    scale += plan.of_spread * spread + plan.of_level * np.abs(baseline) + plan.least
+    if response.shape[1]:
+        response -= response[:, recent].mean(axis=1, keepdims=True)
+        prior, behind = plan.gain_prior * lookback, response[:, :lookback]
+        followed = np.vecdot(past, behind)[:, None] + prior * spread
+        response *= followed / (np.vecdot(behind, behind)[:, None] + prior)
+        past -= behind
+        baseline = baseline + response[:, lookback:]
+        response *= 1 / scale
+    past *= 1 / scale
+    return np.hstack([scale, spread, baseline])
 
 
 def scaled(statistics: Array, scaling: WindowScaling) -> tuple[Array, Array]:

@@ -44,7 +44,8 @@ class Theta:
             windows = panel_windows(panel, target, origins, task.horizon)
             out[0], deviation = current_backend().windows.theta(self.plan, windows)
             # No error so far, as with a single value, says nothing of the next.
-            out[1:] = out[0] + scores * np.where(deviation > 0, deviation, np.nan)
+            np.multiply(scores, np.where(deviation > 0, deviation, np.nan), out=out[1:])
+            out[1:] += out[0]
 
         return forecast_in_blocks(panel, origins, task, block)
 

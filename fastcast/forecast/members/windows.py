@@ -39,7 +39,15 @@ def summarise(panel: Panel, origins: Array, summaries: list[Summary], steps: int
 
 
 def first_present(*choices: Array) -> Array:
-    return reduce(lambda first, second: np.where(np.isnan(first), second, first), choices)
+    """Each value from the first choice that is not NaN there. It may be that very array."""
+
+    def either(first: Array, second: Array) -> Array:
+        is_missing = np.isnan(first)
+        if np.shape(first) == np.shape(second) and not is_missing.any():
+            return first
+        return np.where(is_missing, second, first)
+
+    return reduce(either, choices)
 
 
 def linear_evaluator(weights: Array, intercept: Array) -> RowEvaluator:

@@ -8,11 +8,11 @@ import numpy as np
 from fastcast.backends import current_backend
 from fastcast.forecast.members.network.inputs import NetworkInputs, Samples
 from fastcast.forecast.members.network.optimizer import BATCH, TrainingSet, draw_samples, run_adam
-from fastcast.forecast.members.windows import forecast_in_blocks, linear_evaluator
+from fastcast.forecast.members.windows import forecast_in_blocks
 from fastcast.forecast.quantiles import interpolation, mean_weights
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect_array, record
-from fastcast.plans.network import NetworkPlan
+from fastcast.plans.network import NetworkPlan, QuantileMix
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
@@ -61,12 +61,12 @@ class Network:
         """Fills (1 + quantiles, windows, steps) with the mean, then these quantiles."""
         levels = tuple(self.plan.levels.tolist())
         weights = np.vstack([mean_weights(levels), interpolation(levels, quantiles)]) * self.squash
-        outputs = current_backend().windows.network_quantiles(self.plan, samples.tables)
-        np.sinh(np.multiply(outputs, 1 / self.squash, out=outputs), out=outputs)
-        # BLAS would start threads of its own, which spin while the kernels need the cores.
-        mixed = linear_evaluator(weights.T, np.zeros(len(weights))).run(outputs)
-        np.multiply(mixed.T.reshape(out.shape), samples.scale, out=out)
-        out += samples.reference
+        kernels, mix = (
+            current_backend().windows,
+            QuantileMix(weights, 1 / self.squash, samples.scale, samples.reference),
+        )
+        outputs = kernels.network_quantiles(self.plan, samples.tables)
+        kernels.mix_quantiles(outputs, mix, out)
 
     def update(self, panel: Panel, fresh: Array, task: Task) -> "Network":
         if not (count := int(fresh.sum())):

@@ -12,7 +12,7 @@ from fastcast.forecast.members.ridge.response import Response, ResponseRows, lay
 from fastcast.forecast.members.windows import panel_windows
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.rows import Scaling
-from fastcast.plans.windows import Statistic, expect_summaries, rows_read, spread_out
+from fastcast.plans.windows import OwnScaling, Statistic, expect_summaries, rows_read, spread_out
 from fastcast.series.holes import fill_by_season
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
@@ -23,7 +23,7 @@ _AMPLITUDE_ROWS, _AMPLITUDE_SEASONS, _AMPLITUDE_SLACK = 100, 14, 1.2
 
 TRANSFORMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     "none": (lambda y: y, lambda z: z),
-    "log": (np.log, np.exp),
+    "log": (lambda y: current_backend().windows.logarithms(y), np.exp),
     "sqrt": (np.sqrt, lambda z: np.square(np.maximum(z, 0))),
 }
 # The scale of a window of zeros, which is then forecast as exactly zero.
@@ -32,11 +32,8 @@ _NO_SCALE = 1e-100
 
 def transformed(targets: Array, transform: str) -> Array:
     """Values outside the transform's domain come out as missing."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = TRANSFORMS[transform][0](targets)
-    if transform == "log":
-        z[np.isinf(z)] = np.nan
-    return z
+    with np.errstate(invalid="ignore"):
+        return TRANSFORMS[transform][0](targets)
 
 
 @record("unit_guard")
@@ -221,6 +218,19 @@ class ScaledPanel:
         if (size != 1).any():
             unit = transformed(size, scaler.transform)
             past = past - unit if scaler.transform == "log" else past * (1 / unit)
+        response = self._response_of(target, origins)
+        if scaler.anchor == "window":
+            own = OwnScaling(
+                scaler.level_rows,
+                scaler.change_lag,
+                *scaler.scale_floor,
+                _NO_SCALE,
+                scaler.gain_prior,
+            )
+            found = current_backend().windows.standardise(own, past, response)
+            scale, spread = found[:, 0], found[:, 1]
+            roughness = np.log(scale / (spread + own.of_spread * scale))
+            return Windows(past, response, found[:, 2:], scale[:, None], roughness, size)
         level = past[:, recent].mean(axis=1, keepdims=True)
         reach = scaler.reach[target]
         has_moved = np.abs(level[:, 0] - scaler.center[target]) > reach
@@ -228,21 +238,10 @@ class ScaledPanel:
             level -= scaler.reverting(level - scaler.center[target], reach)
         past -= level
         scale, roughness = np.full_like(level, scaler.unit[target]), np.zeros(len(origins))
-        if scaler.anchor == "window":
-            scale, spread, roughness = self._own_scale(past, level)
-        response = np.empty((len(origins), 0))
         if self.response is not None:
-            starts = origins - lookback + self.response.shift[self.panel.series_of(origins)]
-            response = take_windows(self.response.values[target], starts, lookback + self.horizon)
-            if self.response.layers is not None:
-                assert self.panel.vintages
-                layers = self.response.layers[target]
-                response[:, lookback:] = self.panel.vintages.by_step(layers, origins)
             if scaler.anchor != "mean":
                 response -= response[:, recent].mean(axis=1, keepdims=True)
-            if scaler.anchor == "window":
-                response *= self._gain(past, response[:, :lookback], spread)
-            elif scaler.gain_evidence and has_moved.any():
+            if scaler.gain_evidence and has_moved.any():
                 pair = past[has_moved], response[has_moved, :lookback]
                 response[has_moved] *= _changed_gain(*pair, *scaler.gain_evidence)
             past -= response[:, :lookback]
@@ -251,8 +250,8 @@ class ScaledPanel:
                 left, most = past[:, recent].mean(axis=1)[:, None], scaler.residual_reach[target]
                 past -= (excess := left - scaler.reverting(left, most))
                 level += excess
-            response *= 1 / (scale if scaler.anchor == "window" else scaler.response_unit[target])
-        past *= 1 / scale
+            response *= 1 / scaler.response_unit[target]
+        past *= 1 / scaler.unit[target]
         return Windows(past, response, level, scale, roughness, size)
 
     def residuals(self, actual: Array, windows: Windows) -> Array:
@@ -279,22 +278,19 @@ class ScaledPanel:
             * windows.size
         )
 
-    def _own_scale(self, past: Array, level: Array) -> tuple[Array, Array, Array]:
-        """For windows less their level: their scale, spread and roughness."""
-        lookback, lag = past.shape[1], self.scaler.change_lag
-        of_spread, of_level = self.scaler.scale_floor
-        spread = np.sqrt(_row_products(past, past) / lookback)
-        changes = past[:, lag:] - past[:, :-lag]
-        scale = np.abs(changes, out=changes).sum(axis=1, keepdims=True) / max(1, lookback - lag)
-        scale += of_spread * spread + of_level * np.abs(level) + _NO_SCALE
-        return scale, spread, np.log(scale / (spread + of_spread * scale))[:, 0]
-
-    def _gain(self, past: Array, response: Array, spread: Array) -> Array:
-        """How strongly each window follows a response that was learned at unit spread. Where the
-        window has seen little of the response, its own spread stands in."""
-        prior = self.scaler.gain_prior * past.shape[1]
-        followed = _row_products(past, response) + prior * spread
-        return followed / (_row_products(response, response) + prior)
+    def _response_of(self, target: int, origins: Array) -> Array:
+        """Over each window and its horizon; or with no columns."""
+        if self.response is None:
+            return np.empty((len(origins), 0))
+        lookback = self.scaler.lookback
+        starts = origins - lookback + self.response.shift[self.panel.series_of(origins)]
+        response = take_windows(self.response.values[target], starts, lookback + self.horizon)
+        if self.response.layers is not None:
+            assert self.panel.vintages
+            response[:, lookback:] = self.panel.vintages.by_step(
+                self.response.layers[target], origins
+            )
+        return response
 
 
 def _row_products(a: Array, b: Array) -> Array:
