@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Option
+from typer import Argument, Argument, BadParameter, Option
 
 from fastcast.cli import options as o
 from fastcast.cli.forecaster_options import (
@@ -79,7 +79,9 @@ def check(
 @with_reading_options
 def update(
     model: o.ModelFile,
-    data: o.Data,
+    data: Annotated[
+        Path | None, Argument(help="The newer rows. Leave it out to store only --covariates.")
+    ] = None,
     output: Annotated[
         Path | None, Option("--output", "-o", help="Where the model goes. Default: over MODEL.")
     ] = None,
@@ -93,7 +95,7 @@ def update(
     file, output = forecaster_file(model), output or model
     check_outputs(inputs=[data, covariates], model=output, force=force)
     forecaster = file.decode()
-    table = read_for(data, reading, forecaster.fitted_)
+    table = data and read_for(data, reading, forecaster.fitted_)
     forecaster.update(table, read_covariates(covariates, reading, forecaster.fitted_))
     forecaster.save(output, trainable=trainable)
     print_facts(forecaster.info() | {"saved_to": str(output)}, as_json)

@@ -134,14 +134,14 @@ class Forecaster(JointPaths, Estimator):
         """
         return self._fit(open_table(df), open_covariates(covariates))
 
-    def update(self, rows: Any, covariates: Any = None) -> Self:
+    def update(self, rows: Any = None, covariates: Any = None) -> Self:
         """Learns from newer rows without a refit. The next forecast follows them.
 
         Rows that the model already has are replaced, and new series are added. Without a time
-        column, the rows are appended. The rows of `covariates` join those that the model keeps.
-        After an error, the model is as it was.
+        column, the rows are appended. The rows of `covariates` join those that the model keeps,
+        and may come alone. After an error, the model is as it was.
         """
-        table = open_table(rows, "the update")
+        table = None if rows is None else open_table(rows, "the update")
         self.fitted_ = updated(self._fitted(), table, open_covariates(covariates))
         return self
 

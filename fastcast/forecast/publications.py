@@ -130,10 +130,8 @@ def read_history_to_fit(
             _note_unpublished(schema, dict.fromkeys(schema.covariate_names, 1.0))
         rows = read_rows(schema, table, keys)
         return schema, rows, build_panel(schema, rows), None
-    newest = read_ticks(schema, keys).max(keepdims=True)
-    schema, learned = learn_covariates(
-        schema, covariates, int(schedule.moments_after(schema, newest)[0])
-    )
+    now = schedule.now(schema, read_ticks(schema, keys).max())
+    schema, learned = learn_covariates(schema, covariates, now)
     panel = build_panel(schema, rows := read_rows(schema, table, keys))
     archive = Archive.of(schema, schedule, panel, learned)
     shares = dict(

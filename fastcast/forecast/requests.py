@@ -98,12 +98,11 @@ def read_request(
     given = open_covariates(covariates)
     if is_timed:
         whole, writer, strays = read_history(model, history, None, 1, given)
-        issues = schedule.issues(schema, _moments(model, whole, at, newest), whole.first)
+        issues = _issues(model, whole, at, newest)
         last = whole.ticks_of(whole.ends - 2)
         require_near(schema, last.max() if newest is None else newest, issues.unseen.max())
         panel = windows_of(whole, np.arange(len(last)), issues, span, horizon)
         is_stale = last + panel.step < issues.unseen
-        _note_hindsight(model, issues)
     else:
         panel, writer, strays = read_history(model, history, span, horizon, given)
         last = panel.first + (panel.lengths - horizon - 1) * panel.step
@@ -210,12 +209,17 @@ def stray_ticks(
     return StrayTicks.of(strays, schema.axis, kept.ids, last, since)
 
 
-def _moments(model: "FittedForecaster", panel: Panel, at: Any, newest: int | None) -> Array:
-    if at is not None:
-        return np.full(len(panel.ids), moment_of(model.schema.axis, at, "at"))
-    last = np.array([newest_value(panel) if newest is None else newest])
-    note_skipped_day(model.schema, model.timing, last)
-    return model.timing.moments_after(model.schema, last).repeat(len(panel.ids))
+def _issues(model: "FittedForecaster", panel: Panel, at: Any, newest: int | None) -> Issues:
+    schema, schedule, last = model.schema, model.timing, None
+    if at is None:
+        last = newest_value(panel) if newest is None else newest
+        note_skipped_day(schema, schedule, last, moment := schedule.now(schema, last))
+    else:
+        moment = moment_of(schema.axis, at, "at")
+    issues = schedule.issues(schema, np.full(len(panel.ids), moment), panel.first)
+    if last is None or last < newest_value(model.history):
+        _note_hindsight(model, issues)
+    return issues
 
 
 def _note_hindsight(model: "FittedForecaster", issues: Issues) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import expect, record
-from fastcast.series.panel import Panel
 from fastcast.series.schema import Schema
 from fastcast.series.time.axis import DAY, HOUR, TimeAxis
 from fastcast.series.time.calendar import Calendar
@@ -197,10 +196,17 @@ class Schedule:
         arrivals = shifted(axis, moments_of_ticks(axis, ticks), self.delay)
         return moments_of_ticks(axis, ticks_from(axis, arrivals + 1 - _is_resampled(schema), ticks))
 
-    def now(self, schema: Schema, history: Panel) -> int:
-        """The moment of the first forecast that sees all rows of a history."""
-        last = history.ticks_of(history.ends - 1).max(keepdims=True)
-        return int(self.moments_after(schema, last)[0])
+    def now(self, schema: Schema, last: int) -> int:
+        """The moment of the forecast that follows a history, which is the first to see its `last`
+        tick. Rows that a daily forecast misses only because the clocks went forward do not count,
+        or that day would have no forecast."""
+        axis, ticks = schema.axis, np.array([last])
+        if self.is_daily:
+            before, stamp = self.moments_after(schema, ticks, 1), moments_of_ticks(axis, ticks)
+            skipped = to_wall(axis, before) - to_wall(axis, stamp) - (before - stamp)
+            if self.issues(schema, before + skipped.clip(0), last).unseen[0] > last:
+                return int(before[0])
+        return int(self.moments_after(schema, ticks)[0])
 
     def rows_apart(self, axis: TimeAxis) -> int:
         """From one forecast to the next."""

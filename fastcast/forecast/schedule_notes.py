@@ -37,14 +37,15 @@ def note_misfits(schema: Schema, schedule: Schedule, ticks: Array) -> None:
         )
 
 
-def note_skipped_day(schema: Schema, schedule: Schedule, last: Array) -> None:
-    """For a forecast at the first moment that sees the one tick in `last`. A few rows that come
-    early, or an hour that the clocks skip, move that moment by a whole day."""
-    moments = np.concatenate([schedule.moments_after(schema, last, back) for back in (1, 0)])
+def note_skipped_day(schema: Schema, schedule: Schedule, last: int, now: int) -> None:
+    """For the forecast at `now` that follows the tick `last`. A few rows that come early move it by
+    a whole day."""
+    moments = np.append(schedule.moments_after(schema, np.array([last]), 1), now)
     before, own = schedule.issues(schema, moments, last).unseen
-    if 2 * (last[0] + schema.axis.step - before) <= own - before:
-        earlier, now = (spelled_moment(schema.axis, each) for each in moments)
+    if 2 * (last + schema.axis.step - before) <= own - before:
+        earlier, later = (spelled_moment(schema.axis, each) for each in moments)
         note(
-            f"This is the forecast of {now}, because the one of {earlier} cannot see the history's "
-            f"last row, {schema.axis.stamp(last[0])}. For that one, pass at='{earlier}' (--at)."
+            f"This is the forecast of {later}, because the one of {earlier} cannot see the "
+            f"history's last row, {schema.axis.stamp(last)}. For that one, pass at='{earlier}' "
+            "(--at)."
         )

@@ -26,7 +26,14 @@ from fastcast.support.checks import Array
 LEAST_GROWTH = 0.01
 
 
-def updated(model: FittedForecaster, table: Table, covariates: Table | None) -> FittedForecaster:
+def updated(
+    model: FittedForecaster, table: Table | None, covariates: Table | None
+) -> FittedForecaster:
+    if table is None:
+        if covariates is None:
+            raise ValueError("An update needs newer rows, or a table of covariates, or both.")
+        newer = _with_covariates(model, covariates, model.history)
+        return newer.keeping(newer.history, newer.covariates)
     keys = model.schema.keys(table)
     model = replace(model, schema=model.schema.with_static_of(table, keys))
     schema = model.schema.sharing(table, covariates)
@@ -85,7 +92,7 @@ def with_strays_of(
 
 def _with_covariates(model: FittedForecaster, table: Table, panel: Panel) -> FittedForecaster:
     schema, stored = model.schema, model.covariates
-    now = model.timing.now(schema, panel) if schema.time else None
+    now = model.timing.now(schema, panel.ticks_of(panel.ends - 1).max()) if schema.time else None
     newer = read_covariates(schema, table, schema.covariate_names, now)
     if stored and not stored.is_like(newer):
         wanted = [*stored.on, *([schema.available_at] if stored.has_publications else [])]

@@ -48,7 +48,9 @@ def test_fit_update_and_predict(run, files):
     load, weather = files
     facts = json.loads(run(f"fit early.csv {DESK} -o model --json"))
     assert [facts[key] for key in ("horizon", "issue_time", "delay")] == ["1D", "10:00", "10h"]
-    run("update model meter.csv --covariates weather.csv")
+    run("update model --covariates weather.csv")
+    run("update model meter.csv")
+    assert "needs newer rows" in run("update model", 1)
     model = desk().fit(load[:-48], weather).update(load, weather)
     for flags, at in (
         ("", None),

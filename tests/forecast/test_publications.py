@@ -82,6 +82,17 @@ def test_a_forecast_reads_the_newest_run_that_has_a_value(tables):
     np.testing.assert_array_equal(known_ahead(model)[:48], newest[UNSEEN:][:48])
 
 
+def test_weather_may_arrive_before_the_load(tables):
+    load, weather = tables
+    history, is_new = load[load["time"] < UNSEEN], weather["run"] > AT - pd.Timedelta("2D")
+    together, apart = (desk().fit(history[:-24], weather[~is_new]) for _ in range(2))
+    together.update(history[-24:], weather[is_new])
+    apart.update(covariates=weather[is_new]).update(history[-24:])
+    pd.testing.assert_frame_equal(apart.predict(level=80), together.predict(level=80))
+    with pytest.raises(ValueError, match="needs newer rows, or a table of covariates"):
+        apart.update()
+
+
 def test_updates_by_hand_through_files_equal_a_backtest(tables, tmp_path):
     load, weather = tables
     made = fc.backtest(desk(), load, "2022-03-25", refit="update", covariates=weather).forecasts

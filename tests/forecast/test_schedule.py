@@ -1,4 +1,5 @@
 from datetime import time, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -281,17 +282,25 @@ def test_a_day_whose_midnight_is_skipped_ends_at_the_next_midnight(issue_time):
     assert times.dt.strftime("%d %H").tolist() == [f"08 {hour:02}" for hour in range(1, 24)]
 
 
-def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so(recwarn):
-    """Ten hours before 10:00 on the day of the change, it is 23:00."""
+def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so():
     table = load_table(800, start=SPRING, tz=ZONE)
-    model = desk().fit(table[table["time"] < local("2023-03-25")])
-    model.predict()
-    assert not recwarn.list
-    history = table[table["time"] < local("2023-03-26")]
-    with pytest.warns(fc.DataWarning, match="This is the forecast of 2023-03-27 10:00") as notes:
-        assert model.predict(history)["time"][0] == local("2023-03-28")
+    model = desk().fit(table[table["time"] < local("2023-03-24")])
+    history = table[table["time"] <= local("2023-03-24")]
+    with pytest.warns(fc.DataWarning, match="This is the forecast of 2023-03-25 10:00") as notes:
+        assert model.predict(history)["time"][0] == local("2023-03-26")
     advised = str(notes[0].message).split("'")[-2]
-    assert model.predict(history, at=advised)["time"][0] == local("2023-03-27")
+    assert model.predict(history, at=advised)["time"][0] == local("2023-03-25")
+
+
+@pytest.mark.parametrize("delay", ["10h", 10])
+@pytest.mark.parametrize("start, eve", [(SPRING, "2023-03-25"), (AUTUMN, "2023-10-28")])
+def test_no_day_loses_its_bid_when_the_clocks_change(recwarn, start, eve, delay):
+    """Ten hours before 10:00 on the day that they go forward, it is 23:00."""
+    table = load_table(800, start=start, tz=ZONE)
+    model = desk(delay=delay).fit(table[:550])
+    for today, tomorrow in pairwise(pd.date_range(eve, periods=4, tz=ZONE)):
+        assert model.update(table[table["time"] < today]).predict()["time"][0] == tomorrow
+    assert not any("cannot see" in str(each.message) for each in recwarn)
 
 
 @pytest.mark.parametrize("call", [fc.Forecaster.fit, fc.backtest])
