@@ -32,6 +32,9 @@ MOST_NODES = 128
 GROUP_ALPHAS, BANDWIDTH = (0.02, 0.3), 0.7
 # In the variance, no scaled residual counts for more than this.
 _WORST_MISS = 10
+# A summary is of about unit size. One that varies less, as the mean of the rows that set a window's
+# level does, holds only rounding errors, which must not be scaled up into an input.
+_ROUNDING = 1e-9
 
 
 class Trial(NamedTuple):
@@ -58,6 +61,7 @@ def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
     )
     values = summary.of(scaled, some, scaled.windows(target, some))
     scaling = standard_scaling(Rows.of(values, values), values.shape[1])
+    scaling = replace(scaling, scale=np.where(scaling.scale > _ROUNDING, scaling.scale, 1))
     nodes = min(MOST_NODES, max(16, len(origins) // 10))
     expansion = fitted_expansion(features, (values - scaling.mean) / scaling.scale, nodes)
     design = replace(design, summary=summary, expansion=RowPlan(expansion, scaling))
