@@ -33,6 +33,8 @@ SQUASH = 3.0
 DRIFTED_SHARE, DRIFT, DRIFT_STRETCHES = 0.15, 0.25, 4
 # A prime number of dropout masks, so that no batch repeats them in step with another.
 _MASKS = 509
+# So many rows of a table are long enough for NumPy to reduce at full speed.
+_FOLDED_ROWS = 64
 # A long history says all that the static inputs do. To learn what they say of a new series, this
 # share of the samples sees only a part of its history, of at least so many rows.
 YOUNG_SHARE, YOUNGEST = 0.3, 3
@@ -46,9 +48,17 @@ class TrainingSet(NamedTuple):
     usable: Array
 
     def input_range(self) -> Array:
-        return np.array(
-            [np.hstack([each(table, 0) for table, _ in self.tables]) for each in (np.min, np.max)]
-        )
+        return np.hstack([_column_range(table) for table, _ in self.tables])
+
+
+def _column_range(table: Array) -> Array:
+    """NumPy reduces narrow rows slowly, so many are first taken as one."""
+    whole, columns = len(table) // _FOLDED_ROWS * _FOLDED_ROWS, table.shape[1]
+    if whole:
+        wide = table[:whole].reshape(whole // _FOLDED_ROWS, _FOLDED_ROWS * columns)
+        ends = (each(wide, 0).reshape(_FOLDED_ROWS, columns) for each in (np.min, np.max))
+        table = np.vstack([*ends, table[whole:]])
+    return np.array([table.min(axis=0), table.max(axis=0)])
 
 
 def draw_samples(

@@ -1,10 +1,11 @@
 """The rows that the first stage learns from, and their sums of products."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from fastcast.backends import RowEvaluator, current_backend, get_num_threads
+from fastcast.backends import RowEvaluator, on_threads
 from fastcast.forecast.members.ridge.regressors import Regressors
 from fastcast.forecast.members.ridge.response import (
     BLOCK_ROWS,
@@ -19,7 +20,7 @@ from fastcast.plans.rows import Expansion, Linear, Readout, RowPlan
 from fastcast.series.assembly import extended
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most, concatenated_ranges, slices
+from fastcast.support.indexing import at_most, concatenated_ranges
 
 # With a fifth held back, the held-back rows are the last fold.
 FOLDS = 5
@@ -27,6 +28,9 @@ MOST_ROWS, FEWEST_ROWS = 30_000, 16
 # Solving again costs a pass over the history, so it waits until that has grown by this share.
 # Beyond so many rows, new ones teach less while the pass costs more, so the share grows with them.
 REFRESH_GROWTH, REFRESH_ROWS = 0.03, 10_000
+# More features than this are multiplied in float32, which is twice as fast. Bounded ones are of
+# unit size and are centred first, so its rounding lies far below the least penalty.
+_MOST_IN_DOUBLE = 128
 
 
 class ResponseSamples:
@@ -62,24 +66,37 @@ class ResponseSamples:
 
     def gram(self, expansion: Expansion, fold: int | None = None) -> Array:
         """Of [features, y, 1] in a fold or in all, the features being measured from the mean of
-        their block. The last row holds their plain sums."""
+        their block. The last row holds their plain sums and the count. Products of y with y
+        or 1 are left at zero."""
         chosen = np.flatnonzero((self.fold[self.at] == fold) | (fold is None))
-        _, own, counts = np.unique(self._block[chosen], return_inverse=True, return_counts=True)
+        edges = np.flatnonzero(np.diff(self._block[chosen], prepend=-1, append=-1))
         expand, n = RowEvaluator(RowPlan(expansion)), expansion.n_features
         width = n + self.inputs(self.at[:1])[1].shape[1]
-        sums, buffer = np.zeros((len(counts), width)), np.empty((BLOCK_ROWS, width))
-        shift = np.zeros(width + self._y.shape[1])
-        total = current_backend().gram_sum(len(shift) + 1)
-        for part in slices(len(chosen), BLOCK_ROWS):
-            inputs, profiles = self.inputs(self.at[chosen[part]])
-            values = buffer[: len(inputs)]
-            expand.run(bounded(inputs, expansion, INPUT_LIMIT), values[:, :n])
+        dtype = np.float64 if expansion.is_unbounded or n <= _MOST_IN_DOUBLE else np.float32
+
+        def products(blocks: tuple[int, int]) -> tuple[Array, Array, Array]:
+            own = edges[blocks[0] : blocks[1] + 1]
+            rows, total = chosen[own[0] : own[-1]], np.zeros(width)
+            (inputs, profiles), values = (
+                self.inputs(self.at[rows]),
+                np.empty((len(rows), width), dtype),
+            )
+            expand.run(bounded(inputs, expansion, INPUT_LIMIT).astype(dtype), values[:, :n])
             values[:, n:] = profiles
-            blocks = np.arange(own[part][0], own[part][-1] + 1)
-            sums[blocks] += (blocks[:, None] == own[part]).astype(np.float64) @ values
-            total.add(values, self._y[chosen[part]], shift, None, get_num_threads())
-        gram = total.total()
-        gram[:width, :width] -= sums.T @ (sums / counts[:, None])
+            for block in np.split(values, own[1:-1] - own[0]):
+                total += (sums := block.sum(axis=0))
+                block -= sums / len(block)
+            # The targets stay in float64, so that the weights are linear in them.
+            return values.T @ values, self._y[rows].T @ values, total
+
+        gram = np.zeros((width + self._y.shape[1] + 1,) * 2)
+        firsts = np.searchsorted(edges, np.arange(0, len(chosen), BLOCK_ROWS))
+        for square, pull, total in on_threads(
+            products, pairwise(np.unique([*firsts, max(0, len(edges) - 1)]))
+        ):
+            gram[:width, :width] += square
+            gram[width:, :width] += np.vstack([pull, total])
+        gram[:width, width:], gram[-1, -1] = gram[width:, :width].T, len(chosen)
         return gram
 
     def response(self, expansion: Expansion, weights: Array, gram: Array) -> Response:
@@ -109,12 +126,16 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     )
     if not samples.are_enough:
         return response
+    from fastcast.ridge.cholesky import solve_penalised  # Loading a model must not import SciPy.
+
     gram = samples.gram(expansion)
     n, alphas = len(gram) - panel.n_targets - 1, np.array(response.alphas)
     weights = np.empty((n, len(alphas)))
     for alpha in np.unique(alphas):
-        penalised, own = gram[:n, :n] + alpha * gram[-1, -1] * np.eye(n), alphas == alpha
-        weights[:, own] = np.linalg.solve(penalised, gram[:n, n:-1][:, own])
+        own = alphas == alpha
+        weights[:, own] = solve_penalised(
+            gram[:n, :n], gram[:n, n:-1][:, own], alpha * gram[-1, -1]
+        )
     solved = samples.response(expansion, weights, gram)
     return replace(solved, alphas=response.alphas, rows=response.rows + pending)
 
