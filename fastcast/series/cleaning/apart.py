@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.jumps import Jumps
+from fastcast.series.cleaning.quick import median, run_edges
 from fastcast.series.cleaning.rules import Kind
 from fastcast.support.checks import Array
 
@@ -34,10 +35,11 @@ def kinds_apart(values: Array, context: Context) -> Array:
     """The Kind of each row of one series."""
     kinds, rows = np.zeros(len(values), np.uint8), np.flatnonzero(~np.isnan(values))
     present = values[rows]
-    excess = present - np.median(present)
+    excess = present - median(present)
     is_odd = (present < context.normal[0]) | (present > context.normal[1])
     for is_far, shortest, most in _ways_apart(np.abs(excess), context):
-        is_far = is_far & is_odd
+        if not np.count_nonzero(is_far := is_far & is_odd):
+            continue
         (begins, lengths), far = stretches(is_far), rows[is_far]
         # A long stretch at either end is another level, which is followed.
         is_outer = (begins == 0) | (begins + lengths == len(rows))
@@ -68,8 +70,9 @@ def _ways_apart(distances: Array, context: Context) -> Iterator[tuple[Array, int
 
 def stretches(is_far: Array) -> tuple[Array, Array]:
     """Where each run of these rows begins, and its length."""
-    edges = np.flatnonzero(np.diff(is_far, prepend=False, append=False))
-    return edges[::2], np.diff(edges)[::2]
+    edges = run_edges(is_far)
+    own = is_far[edges[:-1]]
+    return edges[:-1][own], (edges[1:] - edges[:-1])[own]
 
 
 def has_course(rest: Array, context: Context) -> bool:

@@ -142,10 +142,12 @@ class Cleaner:
             rows = _rows_of(panel, series)
             # Many series often share a covariate, such as the weather.
             if (key := series if is_target else given[rows].tobytes()) not in examined:
-                own = context._replace(known=draft.values[relevant, rows])
+                own = context._replace(known=draft.values[relevant, rows]) if relevant else context
                 examined[key] = find_faults(given[rows], own, found.erratic[series])
             kinds, jumps[series] = examined[key]
-            if is_target and self.holidays and kinds.any():
+            if not np.count_nonzero(kinds):
+                continue
+            if is_target and self.holidays:
                 pardon(kinds, given[rows], self.holidays.of(panel.select([series])), self.rules)
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
@@ -182,7 +184,7 @@ class Cleaner:
             places = position[_rows_of(some, at)] - slots.start
             found = [*map(Step, places[jumps.get(series, [])].tolist())]
             # Where the wall clock leaves out an hour, a steady trend seems to jump.
-            seams = places[:-1][np.diff(places) <= 0] + 1
+            seams = places[:-1][places[1:] <= places[:-1]] + 1
             # A timer that ignores the change of the clocks makes a jump on the wall clock alone.
             abrupt = places[[each.row for each in steps[series] if each.is_abrupt]]
             own = (each for each in by_place[at] if not each.is_abrupt or each.row in abrupt)
@@ -191,8 +193,11 @@ class Cleaner:
                 found = self.holidays.other_steps(found, some.select([at]), places)
             kinds, values = draft.kinds_of(channel, rows), draft.values[channel, rows]
             context = context._replace(known=wall.values[relevant, slots])
-            level = wall.values[channel, slots]
-            level = _restated(level, places, values, given[rows], kinds, found, context)
+            if self.axis:
+                level = wall.values[channel, slots]
+                level = _restated(level, places, values, given[rows], kinds, found, context)
+            else:
+                restate(level := values.copy(), given[rows], kinds, found, context)
             if kinds.any() or draft.changed[series]:
                 draft.write(channel, rows, level, kinds)
                 draft.changed[series] = True

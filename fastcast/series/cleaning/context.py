@@ -53,6 +53,6 @@ class Context(NamedTuple):
         """Whether a known covariate, such as a closure, makes a rare move so near a row."""
         if not len(self.known):
             return False
-        changes = np.nan_to_num(np.abs(np.diff(self.known, axis=1)))
+        changes = np.fmax(np.abs(self.known[:, 1:] - self.known[:, :-1]), 0)
         near = changes[:, max(0, row - 1 - reach) : row + reach].max(axis=1, initial=0)
         return bool((near * changes.shape[1] > self.rules.event_factor * changes.sum(axis=1)).any())

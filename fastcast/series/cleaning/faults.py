@@ -8,6 +8,7 @@ from fastcast.series.cleaning.apart import kinds_apart, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.dropouts import find_dropouts
 from fastcast.series.cleaning.jumps import are_large, measure_jumps
+from fastcast.series.cleaning.quick import run_edges
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.zeros import zeros_out_of_season
 from fastcast.support.checks import Array
@@ -23,15 +24,21 @@ class Faults(NamedTuple):
 def find_faults(values: Array, context: Context, is_erratic: bool = True) -> Faults:
     """Unless it `is_erratic`, the series as it is given is known to have no faulty jump."""
     kinds = np.zeros(len(values), np.uint8)
-    kinds[find_codes(values, context.rules, context.season)] = Kind.code
-    _mark_runs(np.where(kinds, np.nan, values), kinds, context)
-    _mark_zeros(np.where(kinds, np.nan, values), kinds, context)
-    if not (is_erratic or kinds.any()):
+    kinds[find_codes(values, context.rules, context.season)] = Kind.code.value
+
+    def rest() -> Array:
+        return np.where(kinds, np.nan, values) if np.count_nonzero(kinds) else values
+
+    _mark_runs(rest(), kinds, context)
+    _mark_zeros(rest(), kinds, context)
+    if not (is_erratic or np.count_nonzero(kinds)):
         return Faults(kinds, [])
-    return Faults(kinds, _mark_jumps(np.where(kinds, np.nan, values), kinds, context))
+    return Faults(kinds, _mark_jumps(rest(), kinds, context))
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
+    if not values.size:
+        return np.zeros(values.shape, bool)
     rounded, codes = values.clip(-rules.huge, rules.huge).round(2), rules.all_codes
     is_listed = codes.take(codes.searchsorted(rounded), mode="clip") == rounded
     return is_listed | (np.abs(values) >= rules.huge)
@@ -39,9 +46,13 @@ def looks_like_code(values: Array, rules: Rules) -> Array:
 
 def find_codes(values: Array, rules: Rules, season: int) -> Array:
     """Which rows hold an unmistakable code for a missing value."""
-    if not ((values < 0) | looks_like_code(values, rules)).any():
+    if (
+        np.fmin.reduce(values) >= 0
+        and not looks_like_code(values[values > rules.least_code], rules).any()
+    ):
         return np.zeros(len(values), bool)
-    distinct = np.unique(values[~np.isnan(values)])
+    ordered = np.sort(values[values == values])
+    distinct = ordered[run_edges(ordered)[:-1]]
     is_listed = looks_like_code(distinct, rules)
     listed, rest = distinct[is_listed], distinct[~is_listed]
     is_code = (listed < 0) | (np.abs(listed) >= rules.huge)
@@ -49,7 +60,7 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
         gap = np.maximum(rest[0] - listed, listed - rest[-1])
         is_apart = (gap > rules.code_gap * (rest[-1] - rest[0])) & (len(rest) > 2)
         is_code = is_apart | (is_code & (rest[0] >= 0))
-    found = np.isin(values, listed[is_code])
+    found = np.isin(values, listed[is_code]) if is_code.any() else np.zeros(len(values), bool)
     if len(rest) > rules.fewest_rows and rest[0] < 0 <= rest[1]:
         # One negative value that keeps coming back, at no fixed point of the season, is a code too.
         at = values == rest[0]
@@ -60,20 +71,20 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
 
 
 def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
-    rules, rows = context.rules, np.flatnonzero(~np.isnan(values))
+    rules, (rows,) = context.rules, (values == values).nonzero()
     present = values[rows]
-    if np.count_nonzero(present[1:] == present[:-1]) < rules.shortest_run - 1:
-        return
-    heads = np.flatnonzero(np.diff(present, prepend=np.nan) != 0)
-    lengths = np.diff(heads, append=len(present))
-    if len(heads) < rules.fewest_rows or lengths.max() < rules.shortest_run:
-        return
+    edges = run_edges(present)
+    heads, lengths = edges[:-1], edges[1:] - edges[:-1]
     rank = max(rules.run_rank, int(rules.rank_share * len(rows) / rules.run_rank))
+    if len(heads) < max(rules.fewest_rows, rank) or lengths.max() < rules.shortest_run:
+        return
     # Runs of zeros are measured apart, or the nights of a solar plant would hide a stuck day.
     of_zeros = present[heads] == 0
-    zeros, others = (np.partition(lengths * each, -rank)[-rank] for each in (of_zeros, ~of_zeros))
+    zeros, others = (np.sort(lengths * each)[-rank] for each in (of_zeros, ~of_zeros))
     usual = np.where(of_zeros, zeros, others)
     is_long = lengths >= np.maximum(rules.shortest_run, rules.run_factor * usual)
+    if not np.count_nonzero(is_long):
+        return
     active = ~is_long & ~of_zeros
     n_active = lengths[active].sum()
     if (
@@ -141,7 +152,8 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
         is_garbage |= rules.garbage_factor * abs(present[at]) <= abs(present[at - 1])
         # Equal readings confirm nothing in a series that seldom repeats itself.
         is_garbage |= (
-            np.ptp(present[at:]) == 0
+            present[at] == present[-1]
+            and np.ptp(present[at:]) == 0
             and np.count_nonzero(np.diff(present[:at]) == 0) < rules.most_repeats * at
         )
         begin, end = at, at + int(np.argmax(back)) if back.any() else len(rows)
@@ -166,12 +178,14 @@ def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
 
 def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:
     """Whether these rows recur a period earlier or later."""
-    rows = np.arange(begin, end)
+    count = end - begin
     for shift in (sign * period for period in context.periods if period > 1 for sign in (-1, 1)):
-        others = rows + shift
-        apart = (others >= 0) & (others < len(values)) & ((others < begin) | (others >= end))
-        matches = np.abs(values[others[apart]] - values[rows[apart]]) <= tolerance
+        # The rows whose others lie in the series, and outside these rows.
+        first = max(begin, end - shift if shift > 0 else -shift)
+        last = min(end, len(values) - shift if shift > 0 else begin - shift)
         # Zeros also match every night of a solar plant, so nearly all rows must agree.
-        if np.count_nonzero(matches) >= 0.8 * len(rows):
-            return True
+        if last - first >= (least := 0.8 * count):
+            misses = np.abs(values[first + shift : last + shift] - values[first:last])
+            if np.count_nonzero(misses <= tolerance) >= least:
+                return True
     return False

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.quick import pick
 from fastcast.series.cleaning.rules import Rules
 from fastcast.series.cleaning.zeros import rare_zeros
 from fastcast.support.checks import Array
@@ -42,10 +43,10 @@ class Jumps(NamedTuple):
 
 def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps:
     rows, is_present = np.arange(values.shape[-1]), values == values
-    earlier, gap = values[..., :-1], np.ones(1)
+    earlier, gap = values[..., :-1], None
     if (is_present[..., 1:] > is_present[..., :-1]).any():
         last = np.maximum.accumulate(rows * is_present, axis=-1)[..., :-1]
-        earlier, gap = np.take_along_axis(values, last, -1), np.sqrt(rows[1:] - last)
+        earlier, gap = pick(values, last), np.sqrt(rows[1:] - last)
     change = np.zeros(values.shape)
     np.subtract(values[..., 1:], earlier, out=change[..., 1:])
     change[change != change] = 0
@@ -53,19 +54,20 @@ def measure_jumps(values: Array, rules: Rules, season: int) -> Jumps:
     if season > 1:
         surprise = np.abs(change[..., season:] - change[..., :-season])
         np.minimum(size[..., season:], surprise, out=size[..., season:])
-    size[..., 1:] /= gap
+    if gap is not None:
+        size[..., 1:] /= gap
     to_zero, counts = rare_zeros(values, rules), change != 0
     if to_zero.any():
         counts &= ~to_zero
         counts[..., 1:] &= ~((earlier == 0) & to_zero.any(axis=-1, keepdims=True))
     count = counts.sum(axis=-1, keepdims=True)
     rank = np.maximum(rules.rank, (rules.rank_share * count).astype(np.int64))
-    ordered, at = np.sort(size * counts), np.maximum(len(rows) - rank, 0)
-    measure = np.where(count < rules.fewest_rows, np.nan, np.take_along_axis(ordered, at, -1))
+    ordered, at = size * counts, np.maximum(len(rows) - rank, 0)
+    ordered.sort()
+    known = np.where(count < rules.fewest_rows, np.nan, 1)
     smaller = ordered.sum(axis=-1, keepdims=True, where=rows <= at)
-    usual = smaller / np.where(count < rules.fewest_rows, np.nan, count - rank + 1)
-    middle = np.take_along_axis(ordered, len(rows) - 1 - count // 2, -1)
-    median = np.where(count < rules.fewest_rows, np.nan, middle)
+    measure, usual = known * pick(ordered, at), smaller / (known * (count - rank + 1))
+    median = known * pick(ordered, len(rows) - 1 - count // 2)
     return Jumps(change, size, measure, usual, median, to_zero)
 
 
@@ -85,10 +87,8 @@ def are_large(values: Array, jumps: Jumps, context: Context) -> Array:
 def _spread(values: Array) -> Array:
     """The standard deviation of each row, with a twentieth at each end held back."""
     ordered, count = np.sort(values), (values == values).sum(axis=1, keepdims=True)
-    low, high = (
-        np.take_along_axis(ordered, at, 1) for at in (count // 20, count - 1 - count // 20)
-    )
-    held = np.nan_to_num(values.clip(low, high) - low)
+    low, high = (pick(ordered, at) for at in (count // 20, count - 1 - count // 20))
+    held = np.fmax(np.minimum(values, high) - low, 0)
     mean = held.sum(axis=1, keepdims=True) / count
     return np.sqrt(np.maximum((held**2).sum(axis=1, keepdims=True) / count - mean**2, 0))
 

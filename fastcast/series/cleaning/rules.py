@@ -108,3 +108,8 @@ class Rules:
     def all_codes(self) -> Array:
         """Sorted, with both signs."""
         return np.sort([*self.codes, *np.negative(self.codes), *self.negative_codes])
+
+    @cached_property
+    def least_code(self) -> float:
+        """No value from zero up to this one rounds to a code."""
+        return min([self.huge / 2, *(self.all_codes[self.all_codes >= 0] - 1).tolist()])

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastcast.series.cleaning import doubts
 from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.quick import median
 from fastcast.series.cleaning.rules import Kind
 from fastcast.series.cleaning.steps import Step
 from fastcast.support.checks import Array
@@ -60,7 +61,8 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
             if step.is_abrupt
             else _Change(values, at, step.slack > 0, context)
         )
-        is_jump = (kinds == Kind.spike) | (kinds == Kind.drop)
+        # NumPy is slow to convert an enum.
+        is_jump = (kinds == Kind.spike.value) | (kinds == Kind.drop.value)
         back = own.return_row(np.where(is_jump, given, values), end)
         if not (shift := own.steady_shift(back or end or len(values))):
             continue
@@ -101,10 +103,11 @@ def _is_doubtful(change: "_Change | _Jump", shift: Shift, end: int | None) -> bo
 
 def _next_jump(values: Array, at: int, steps: list[Step], context: Context) -> int | None:
     """A far smaller one does not count: after a change of unit, mere noise looks like steps."""
-    later = np.array([each.row for each in steps if each.row > at and not each.slack], np.int64)
+    later = (each.row for each in steps if each.row > at and not each.slack)
     least = abs(values[at] - values[at - 1]) / context.rules.least_jump
-    is_small = np.abs(values[later] - values[later - 1]) < least
-    return min(later[~is_small].tolist(), default=None)
+    return min(
+        (row for row in later if not abs(values[row] - values[row - 1]) < least), default=None
+    )
 
 
 def _in_order(steps: list[Step]) -> list[Step]:
@@ -150,7 +153,7 @@ class _Change:
         before, after = _pairs(old[:count], new[:count])
         if len(after) < rules.confirming_rows or not (fits := self._fits(before, after)):
             return None
-        misses, size = [_miss(each, before, after) for each in fits], abs(_median(after - before))
+        misses, size = [_miss(each, before, after) for each in fits], abs(median(after - before))
         margin = _OFFSET_MARGIN if self.is_modest else 1
         best = -1 if misses[-1] < margin * misses[0] else 0
         shift = fits[best]
@@ -199,7 +202,7 @@ class _Change:
         rows = np.flatnonzero(~np.isnan(self.old + new))[: longest + context.longest_spike]
         old, new = self.old[rows], new[rows]
         from_old, from_new = np.abs(new - old), np.abs(new - fits[0].applied(old))
-        count = int(np.argmax(np.cumsum(from_old - from_new))) + 1
+        count = int((from_old - from_new).cumsum().argmax()) + 1
         if count > min(longest, len(rows) - 1):
             return None
         back = slice(count, count + context.longest_spike)
@@ -210,9 +213,14 @@ class _Change:
 
     def _fits(self, before: Array, after: Array) -> list[Shift]:
         """A gain, then an offset, where each keeps the signs that the series has."""
-        offset, least, fits = _median(after - before), self.least, []
-        if least >= 0 and before.sum() > 0 and after.min() >= 0 and after.sum() > 0:
-            fits.append(Shift(after.sum() / before.sum(), 0.0))
+        offset, least, fits = median(after - before), self.least, []
+        if (
+            least >= 0
+            and (old := before.sum()) > 0
+            and after.min() >= 0
+            and (new := after.sum()) > 0
+        ):
+            fits.append(Shift(new / old, 0.0))
         return fits + [Shift(1.0, offset)] * bool(least < 0 or least + offset >= 0)
 
 
@@ -273,7 +281,8 @@ def _usual(values: Array, at: int, rows: Array, context: Context) -> Array:
     cycle = context.cycle(len(values))
     period = cycle if at >= cycle else context.season
     earlier = at + np.arange(period) - period * np.arange(1, _CYCLES + 1)[:, None]
-    ordered = np.sort(np.where(earlier < 0, np.nan, values[np.maximum(earlier, 0)]), axis=0)
+    ordered = np.where(earlier < 0, np.nan, values.take(earlier, mode="clip"))
+    ordered.sort(axis=0)
     count, slots = (ordered == ordered).sum(axis=0), np.arange(period)
     if context.has_days:  # A median passes over a holiday.
         middle = (ordered[(count - 1) // 2, slots] + ordered[count // 2, slots]) / 2
@@ -290,9 +299,3 @@ def _pairs(before: Array, after: Array) -> tuple[Array, Array]:
 def _miss(shift: Shift, before: Array, after: Array) -> float:
     """One row in ten may be an outlier."""
     return float(np.sort(np.abs(after - shift.applied(before)))[-1 - len(after) // 10])
-
-
-def _median(values: Array) -> float:
-    """On a few values, np.median takes ten times as long."""
-    ordered = np.sort(values)
-    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2

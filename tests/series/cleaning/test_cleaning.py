@@ -224,3 +224,8 @@ def test_only_a_covariate_that_holds_explains_a_run(holds, rng):
     table.loc[900:911, "cap"] += 0.1
     found = fc.Forecaster(24, target="y", known="cap").check(table).query("column == 'y'")
     assert found["kind"].tolist() == ["stuck"] * (not holds)
+
+
+def test_a_long_flag_that_seldom_switches_has_no_fault():
+    flag = np.arange(50_000) // 2500 % 2 * 1.0
+    assert not find_faults(flag, Context(Rules(), (1,))).kinds.any()
