@@ -15,7 +15,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 using Doubles = Vector<double>;
 
 FASTCAST_INLINE Doubles if_present(Doubles value, Doubles result) {
-  return xsimd::select(value == value, result, Doubles(0.0));
+  return result & xsimd::bitwise_cast(value == value);
 }
 
 // Calls body(j, n) for each vector of a row, where n of its values are left from j on.
@@ -31,9 +31,8 @@ struct PresentMean {
   Doubles sum{0.0}, count{0.0};
 
   FASTCAST_INLINE void add(Doubles value) {
-    const auto present = value == value;
-    sum += xsimd::select(present, value, Doubles(0.0));
-    count += xsimd::select(present, Doubles(1.0), Doubles(0.0));
+    sum += if_present(value, value);
+    count += if_present(value, 1.0);
   }
 };
 

@@ -13,15 +13,16 @@ constexpr int kUnitVectors = kTileRows * kTileVectors >= 24 ? 4 : 2, kUnitRows =
 constexpr Index kSampleBlock = 48;
 
 // finish(row, column, start(row, column) + a b), for `columns` that fill whole vectors.
-template <class Start, class Finish>
+template <class Start, class Finish, class Meanwhile = decltype([] {})>
 FASTCAST_INLINE void product(Operands<float> f, Index rows, Index columns, Start start,
-                             Finish finish) {
+                             Finish finish, Meanwhile meanwhile = {}) {
   constexpr Index lanes = kLanes<float>;
   Index column = 0;
   const auto strip = [&](auto height, auto vectors) FASTCAST_INLINE_LAMBDA {
     for (; column + vectors() * lanes <= columns; column += vectors() * lanes) {
       Index row = 0;
       const auto tile = [&](auto tall) FASTCAST_INLINE_LAMBDA {
+        meanwhile();
         multiply_tile<tall(), vectors(), float>(
             {f.a + row * f.a_row, f.a_row, f.a_step, f.b + column, f.b_step, f.depth},
             [&](int i, int v) { return start(row + i, column + v * lanes); },
@@ -176,10 +177,11 @@ inline void network_forward(const NetworkShape& shape, const float* weights,
 }
 
 // Adds a block's share to the gradient. `error` holds the loss's slope by each output, and
-// `kept` is the factor by which dropout scales the units that it keeps.
-inline void backward_block(const Layers& layers, const float* transposed, Index rows,
-                           const float* space, float* error, float* spare, float* gradient,
-                           float kept) {
+// `kept` is the factor by which dropout scales the units that it keeps. meanwhile() is called
+// often, between tiles of the products.
+template <class Meanwhile>
+void backward_block(const Layers& layers, const float* transposed, Index rows, const float* space,
+                    float* error, float* spare, float* gradient, float kept, Meanwhile meanwhile) {
   for (Index i = 0; i < rows; ++i) {
     Floats total(0.0f);
     for (Index j = 0; j < kNetworkOutputs; j += kLanes<float>) {
@@ -199,7 +201,7 @@ inline void backward_block(const Layers& layers, const float* transposed, Index 
     product(
         {x, 1, layers.step(layer), error, outputs, rows}, inputs, outputs,
         [&](Index i, Index j) { return load(matrix + i * outputs + j); },
-        [&](Index i, Index j, Floats sum) { store(matrix + i * outputs + j, sum); });
+        [&](Index i, Index j, Floats sum) { store(matrix + i * outputs + j, sum); }, meanwhile);
     for (Index j = 0; j < outputs; j += kLanes<float>) {
       Floats sum = load(bias + j);
       for (Index i = 0; i < rows; ++i) sum += load(error + i * outputs + j);
@@ -254,6 +256,7 @@ inline void network_train(const NetworkShape& shape, const AdamState& state,
   const Index one_run[kSampleBlock]{};
   const float none = 0;
   const Head head{0, one_run, state.weights + layers.bias(0), &none};
+  const Index* const stop = run.order.data + run.order.rows * run.order.columns;
   float kept = 0;
   for (Index j = 0; j < run.keep.rows * shape.width && !kept; ++j) kept = run.keep.data[j];
   for (Index step = 0; step < run.order.rows; ++step) {
@@ -262,16 +265,10 @@ inline void network_train(const NetworkShape& shape, const AdamState& state,
       copy_block<float>({state.weights + at, outputs, shape.width, 1, outputs}, transposed + at,
                         shape.width);
     }
-    const Index* order = run.order.data + step * run.order.row_step;
+    const Index* order = run.order.data + step * run.order.columns;
     const Index* const end = order + run.order.columns;
     for (; order < end; order += kSampleBlock) {
       const Index rows = smaller(kSampleBlock, end - order);
-      for (Index i = 0; i < rows; ++i) {
-        for (Index t = 0; t < inputs.table_count; ++t) {
-          const InputTable& table = inputs.tables[t];
-          prefetch(table.table, table.index[order[i]], 1);
-        }
-      }
       load_samples(
           inputs, inputs.tables, inputs.table_count, 0, rows, [=](Index i) { return order[i]; },
           workspace, layers.step(0));
@@ -291,7 +288,23 @@ inline void network_train(const NetworkShape& shape, const AdamState& state,
                 xsimd::select(above, Floats(1.0f), Floats(0.0f)) - load(run.levels + j));
         }
       }
-      backward_block(layers, transposed, rows, workspace, error, spare, gradient, kept);
+      // The samples lie all over memory. Each tile fetches one of the next block's, and the place
+      // of a later one.
+      const Index* next = order + rows;
+      const Index* const last = next + smaller(kSampleBlock, stop - next);
+      backward_block(layers, transposed, rows, workspace, error, spare, gradient, kept,
+                     [&]() FASTCAST_INLINE_LAMBDA {
+                       if (next == last) return;
+                       const Index later = next[smaller(kSampleBlock, stop - next - 1)];
+                       for (const InputTable* t = inputs.tables;
+                            t < inputs.tables + inputs.table_count; ++t) {
+                         const float* row = t->table.data + t->index[*next] * t->table.row_step;
+                         for (Index j = 0; j < t->table.columns + 15; j += 16)
+                           FASTCAST_PREFETCH(row + smaller(j, t->table.columns - 1));
+                         FASTCAST_PREFETCH(t->index + later);
+                       }
+                       FASTCAST_PREFETCH(run.answers + *next++);
+                     });
     }
     adam_step(state, run, step, gradient);
   }

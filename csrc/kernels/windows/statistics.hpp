@@ -237,6 +237,22 @@ class SampleTile {
   Index channel_ = 0, period_ = -1;
 };
 
+FASTCAST_INLINE bool are_same(const Summary& a, const Summary& b) {
+  return a.count == b.count && a.statistic == b.statistic && a.channel == b.channel &&
+         a.period == b.period && a.offset == b.offset && a.stride == b.stride && a.lag == b.lag;
+}
+
+// Gives each summary a column of kSampleTile values. Tables often list a long one twice.
+inline void take_all(SampleTile& tile, const Summary* summaries, Index count, double* columns) {
+  for (Index k = 0; k < count; ++k) {
+    Index first = summaries[k].count > kMostSorted ? 0 : k;
+    while (!are_same(summaries[first], summaries[k])) ++first;
+    double* const to = columns + k * kSampleTile;
+    if (first == k) tile.statistic(summaries[k], to);
+    for (Index i = 0; first < k && i < kSampleTile; ++i) to[i] = columns[first * kSampleTile + i];
+  }
+}
+
 // Fills `out`, which is (samples, summaries). NaN where no value is present.
 inline void window_statistics(const PanelWindows& w, const Summary* summaries, Index count,
                               double* out, double* workspace) {
@@ -244,7 +260,7 @@ inline void window_statistics(const PanelWindows& w, const Summary* summaries, I
   for (Index first = 0; first < samples; first += kSampleTile) {
     const Index rows = smaller(kSampleTile, samples - first);
     SampleTile tile(w, first, rows);
-    for (Index k = 0; k < count; ++k) tile.statistic(summaries[k], workspace + k * kSampleTile);
+    take_all(tile, summaries, count, workspace);
     copy_block<double>({workspace, rows, count, 1, kSampleTile}, out + first * count, count);
   }
 }
@@ -259,7 +275,7 @@ inline void scaled_statistics(const PanelWindows& w, const Summary* summaries, I
   for (Index first = 0; first < samples; first += kSampleTile) {
     const Index rows = smaller(kSampleTile, samples - first);
     SampleTile tile(w, first, rows);
-    for (Index k = 0; k < count; ++k) tile.statistic(summaries[k], workspace + k * kSampleTile);
+    take_all(tile, summaries, count, workspace);
     for (Index i = 0; i < rows; ++i) {
       const double level = scaling.center[tile.window(i) * count];
       references[first + i] = workspace[i] == workspace[i] ? workspace[i] : level;

@@ -92,7 +92,7 @@ struct AdamState {
   Index size;
 };
 
-// `order` has a row of samples for each step, and `rate` and `averaging` a value.
+// `order` has a contiguous row of samples for each step, and `rate` and `averaging` a value.
 struct TrainingRun {
   Matrix<const Index> order;
   Matrix<const float> keep;

@@ -51,11 +51,12 @@ class SeasonalNaive:
         starts = panel.starts[panel.series_of(origins)]
         rows = origins[:, None] - self.season + slots
         result = panel.targets.take(rows, axis=1, mode="clip")
-        result[:, rows < starts[:, None]] = np.nan
+        if (origins - self.season + slots.min() < starts).any():
+            result[:, rows < starts[:, None]] = np.nan
         for channel, values in zip(panel.targets, result, strict=True):
-            window, step = np.nonzero(np.isnan(values))
-            if not len(window):
+            if not (is_missing := np.isnan(values)).any():
                 continue
+            window, step = np.nonzero(is_missing)
             present = np.append(-1, np.flatnonzero(~np.isnan(channel)))
             found = present[np.searchsorted(present, origins[window]) - 1]
             for back in range(self.seasons - 1, 0, -1):

@@ -100,7 +100,13 @@ class Regression:
                 mean[is_holed] = np.ma.masked_invalid(windows[is_holed]).mean(axis=1).filled(0)
             return np.fmin.reduce(windows, axis=2) < floor + share * np.maximum(mean, 0)
 
-        return np.logical_or.reduce(_test_windows(panel, origins, self.lookback, dips))
+        # No window dips, in a series that does not even beside its highest value.
+        low, high = (
+            each.reduceat(panel.targets, panel.starts, axis=1) for each in (np.fmin, np.fmax)
+        )
+        is_low = (low < floor + share * np.maximum(high, 0)).any(axis=0)[panel.series_of(origins)]
+        is_low[is_low] = _test_windows(panel, origins[is_low], self.lookback, dips).any(axis=0)
+        return is_low
 
     def _jumps(self, panel: Panel, origins: Array) -> Array:
         def jumps(windows: Array) -> Array:

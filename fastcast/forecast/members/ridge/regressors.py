@@ -20,10 +20,18 @@ _HINGES = (0.0, 1.0)
 _STATIC_WAVES = 8
 
 
+def mean_and_deviation(values: Array) -> tuple[Array, Array]:
+    """Of the finite values of each row, or 0 where it has none."""
+    is_finite = np.isfinite(values)
+    count = np.maximum(is_finite.sum(axis=1), 1)
+    mean = np.where(is_finite, values, 0).sum(axis=1) / count
+    excess = np.where(is_finite, values - mean[:, None], 0)
+    return mean, np.sqrt(np.square(excess, out=excess).sum(axis=1) / count)
+
+
 def channel_scaling(panel: Panel) -> Scaling:
     """The mean and deviation of each channel, or 0 and 1 where it has none."""
-    values = np.ma.masked_invalid(panel.values)
-    mean, deviation = values.mean(axis=1).filled(0), values.std(axis=1).filled(0)
+    mean, deviation = mean_and_deviation(panel.values)
     return Scaling(mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1.0))
 
 
@@ -111,19 +119,17 @@ class Regressors:
             elif "day" in phases:
                 switches.append(self.gains[2] * waves[:2])
         switches.append(known[self.is_switch] / 2)
-        products = np.vstack(switches)[: self.most_profiles, None] * profile
+        pairs = [(np.vstack(switches)[: self.most_profiles], profile)]
         if panel.static is not None:
             static = panel.static_at(rows).T
             inputs.append(self.known_gain * static)
             # Each kind of series has a course of its own, and one more for its weekends.
             kinds = np.vstack([static[: self.most_profiles] * each for each in weekend])
-            own = kinds[:, None] * np.vstack([weekend[0], profile[:_STATIC_WAVES]])
-            products = np.vstack([each.reshape(-1, len(rows)) for each in (products, own)])
+            pairs.append((kinds, np.vstack([weekend[0], profile[:_STATIC_WAVES]])))
         lines = [np.maximum(side * known - at, 0) for at in self.hinges for side in (1, -1)]
-        lines = [self.hinge_gain * each for each in [*lines, averages / 2]] if lines else []
-        # The column of zeros keeps the matrix from being empty.
-        profiles = np.vstack([np.zeros(len(rows)), *lines, products.reshape(-1, len(rows))])
-        return np.vstack([*inputs, averages]).T, profiles.T
+        gain = np.full((1, 1), self.hinge_gain)
+        lines = [(gain, each) for each in [*lines, averages / 2]] if lines else []
+        return np.vstack([*inputs, averages]).T, _products([*lines, *pairs], len(rows)).T
 
     def _averages(self, panel: Panel, known: Array) -> list[Array]:
         """Exponential averages that start `memory` rows back, or where their series does."""
@@ -139,3 +145,15 @@ class Regressors:
             fading = (decay ** np.arange(reach.max() + 1))[reach]
             averages.append(endless - fading * (endless - known).take(rows - reach, axis=1))
         return averages
+
+
+def _products(pairs: list[tuple[Array, Array]], columns: int) -> Array:
+    """Each row of a pair's first matrix times each row of its second. A first row of zeros keeps
+    the result from being empty."""
+    ends = np.cumsum([1, *(len(first) * len(second) for first, second in pairs)])
+    result = np.empty((ends[-1], columns))
+    result[0] = 0
+    for (first, second), begin, end in zip(pairs, ends, ends[1:], strict=False):
+        out = result[begin:end].reshape(len(first), len(second), columns)
+        np.multiply(first[:, None], second, out=out)
+    return result

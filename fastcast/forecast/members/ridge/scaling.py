@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.features import FeatureMap
 from fastcast.forecast.evaluation.validation import Validator, seasonal_change
-from fastcast.forecast.members.ridge.regressors import channel_scaling
+from fastcast.forecast.members.ridge.regressors import channel_scaling, mean_and_deviation
 from fastcast.forecast.members.ridge.response import Response, ResponseRows
 from fastcast.forecast.members.ridge.response_fit import fit_response
 from fastcast.forecast.members.ridge.windows import (
@@ -87,15 +87,12 @@ class Scalings:
     def _center_and_unit(self, transform: str) -> tuple[Array, Array]:
         if transform not in self._statistics:
             z = self._z[transform]
-            values = np.ma.masked_invalid(z)
+            mean, deviation = mean_and_deviation(z)
             change = np.fmax.reduce(
                 seasonal_change(self.panel, z, self.validator.task.season), axis=1
             )
-            unit = np.fmax(change, 1e-3 * values.std(axis=1).filled(0))
-            self._statistics[transform] = (
-                values.mean(axis=1).filled(0),
-                np.where(unit > 0, unit, 1.0),
-            )
+            unit = np.fmax(change, 1e-3 * deviation)
+            self._statistics[transform] = mean, np.where(unit > 0, unit, 1.0)
         return self._statistics[transform]
 
 
