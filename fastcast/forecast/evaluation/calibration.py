@@ -189,5 +189,6 @@ def _quantiles(errors: Array, horizons: float) -> Array:
     shape = (errors / np.where(size > 0, size, np.inf))[errors == errors]
     # A bias on the held-back rows is as likely to turn as to last.
     mirrored = -shape if horizons < FEWEST_FOR_SKEW else shape - 2 * np.clip(shape, -8, 8).mean()
-    quantiles = np.quantile(np.append(shape, mirrored), LEVELS)
+    # At so many levels, np.quantile is quicker on sorted values, the sorting included.
+    quantiles = np.quantile(np.sort(np.append(shape, mirrored)), LEVELS)
     return quantiles[:, None] * size * np.sqrt(1 + 2 / horizons)

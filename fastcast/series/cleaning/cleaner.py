@@ -182,17 +182,13 @@ class Cleaner:
         for at, series in enumerate(moved.tolist()):
             rows, slots = _rows_of(panel, series), _rows_of(wall, at)
             places = position[_rows_of(some, at)] - slots.start
-            found = [*map(Step, places[jumps.get(series, [])].tolist())]
-            # Where the wall clock leaves out an hour, a steady trend seems to jump.
-            seams = places[:-1][places[1:] <= places[:-1]] + 1
-            # A timer that ignores the change of the clocks makes a jump on the wall clock alone.
-            abrupt = places[[each.row for each in steps[series] if each.is_abrupt]]
-            own = (each for each in by_place[at] if not each.is_abrupt or each.row in abrupt)
-            found += (each for each in own if each.slack or each.row not in seams)
+            found = [Step(int(places[row])) for row in jumps.get(series, [])]
+            found += _agreed(by_place[at], steps[series], places) if self.axis else steps[series]
             if self.holidays:
                 found = self.holidays.other_steps(found, some.select([at]), places)
             kinds, values = draft.kinds_of(channel, rows), draft.values[channel, rows]
-            context = context._replace(known=wall.values[relevant, slots])
+            if relevant:
+                context = context._replace(known=wall.values[relevant, slots])
             if self.axis:
                 level = wall.values[channel, slots]
                 level = _restated(level, places, values, given[rows], kinds, found, context)
@@ -262,6 +258,17 @@ class _Draft:
 
 def _rows_of(panel: Panel, series: int) -> slice:
     return slice(panel.starts[series], panel.ends[series])
+
+
+def _agreed(on_wall: list[Step], steps: list[Step], places: Array) -> list[Step]:
+    """Those found `on_wall` that the change of the clocks does not explain. The `steps` were found
+    in the rows as given, which lie at these `places` of the wall clock."""
+    # Where the wall clock leaves out an hour, a steady trend seems to jump.
+    seams = places[:-1][np.diff(places) <= 0] + 1
+    # A timer that ignores the change of the clocks makes a jump on the wall clock alone.
+    abrupt = places[[each.row for each in steps if each.is_abrupt]]
+    own = (each for each in on_wall if not each.is_abrupt or each.row in abrupt)
+    return [each for each in own if each.slack or each.row not in seams]
 
 
 def _restated(
