@@ -1,9 +1,6 @@
 """Weighing the members by their held-back forecasts."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations_with_replacement
-from math import comb
 from typing import Any
 
 import numpy as np
@@ -15,19 +12,19 @@ from fastcast.forecast.evaluation.calibration import ChangeUnit, calibrate
 from fastcast.forecast.evaluation.coverage import JUDGED_BAND, fitted_stretch, needed_stretches
 from fastcast.forecast.evaluation.losses import pinball
 from fastcast.forecast.evaluation.validation import Validator
+from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
-from fastcast.forecast.members.protocol import Fit
+from fastcast.forecast.members.network.member import Network
+from fastcast.forecast.members.protocol import Fit, Member
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.mixtures import MOST_MIXTURES, leaned, posterior, pruned
 from fastcast.forecast.paths.estimation import learn_dependence
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
-# A mixture that is worse by one share in SHARPNESS * sqrt(horizons) counts e times less. Beyond
-# so many horizons the next period differs from the held-back one more than luck does.
-SHARPNESS, MOST_HORIZONS = 5, 400
-# So many mixtures are tried, on so many held-back values.
-MOST_MIXTURES, MOST_VALUES = 200, 16_000
+# Mixtures are judged on so many held-back values.
+MOST_VALUES = 16_000
 # A smaller share is not worth a member's time.
 LEAST_WEIGHT, LEAST_SPREAD_WEIGHT = 0.04, 0.12
 # A member may stray this many times further from the others than it did on the held-back rows.
@@ -37,6 +34,10 @@ IDLE_SLACK = 0.002
 # Before the evidence, a mixture counts e times less for each such share of seasonal naive. It is
 # there for the few tasks where it is hard to beat, and only adds noise elsewhere.
 NAIVE_SHARE = 0.25
+# The network does better after the fit than its held-back forecasts show. It had yet to learn the
+# newest rows, while the ridge and the conformal bands were tuned on them. So its odds against the
+# built-in members are raised by these factors, in the mean and in the spread.
+NETWORK_ODDS, NETWORK_SPREAD_ODDS = 2, 3
 # Errors are larger where the members disagree. That gives this share of the bands' mean width,
 # with a limit on its gain for members that hardly ever differ.
 DISAGREEMENT_SHARE, MOST_DISAGREEMENT_GAIN = 0.15, 0.6
@@ -65,8 +66,9 @@ def combine(
     )
     skew = np.nan_to_num(spreads[best][task.quantiles.index(0.5)]) if best else 0
     doubt = np.array([name == NAIVE for name in fits]) / NAIVE_SHARE
+    models = [fit.member for fit in fits.values()]
     weights, mean, skew = min(
-        (_mixed(judge, means, doubt, each) for each in ([skew, 0] if best else [0])),
+        (_mixed(judge, means, doubt, models, each) for each in ([skew, 0] if best else [0])),
         key=lambda mixed: judge.error(mixed[1] + mixed[2]),
     )
     idle, is_idle = _idle_slots(validator, judge, mean + skew)
@@ -74,7 +76,11 @@ def combine(
     bands = calibrate(validator, np.where(is_idle, np.nan, mean), unit)
     conformal = np.where(is_idle, 0, bands.around(panel, origins, task))
     offered = [*(first_present(each, conformal) for each in spreads.values()), conformal]
-    *shares, band_weight = judge.spread_weights(mean, offered)
+    *shares, band_weight = _toward_network(
+        pruned(judge.spread_weights(mean, offered), LEAST_SPREAD_WEIGHT),
+        [*(fits[name].member for name in spreads), bands],
+        NETWORK_SPREAD_ODDS,
+    )
     spread = np.where(is_idle, np.nan, np.tensordot([*shares, band_weight], offered, 1))
     stretch, disagreement_gain = judge.widths(mean, skew, spread, means, weights)
     spread_weights = dict(zip(spreads, shares, strict=True))
@@ -134,14 +140,24 @@ def _idle_slots(
 
 
 def _mixed(
-    judge: "_Judge", means: list[Array], doubt: Array, skew: Any
+    judge: "_Judge", means: list[Array], doubt: Array, models: list[Member], skew: Any
 ) -> tuple[list[float], Array, Any]:
-    weights = judge.mean_weights([mean + skew for mean in means], doubt)
+    shares = judge.mean_weights([mean + skew for mean in means], doubt)
+    weights = _toward_network(pruned(shares, LEAST_WEIGHT), models, NETWORK_ODDS)
     return (
         weights,
         weighted_mean([pair for pair in zip(weights, means, strict=True) if pair[0]]),
         skew,
     )
+
+
+def _toward_network(weights: Array, models: list[Any], odds: float) -> list[float]:
+    """A user's own member keeps its share."""
+    is_network, is_custom = (
+        np.array([isinstance(each, family) for each in models])
+        for family in (Network, CustomMember)
+    )
+    return leaned(weights, is_network, ~is_custom, odds).tolist()
 
 
 class _Judge:
@@ -166,19 +182,18 @@ class _Judge:
     def loss(self, mean: Array, spread: Array) -> float:
         return float(self._losses(self._sample(mean) + np.nan_to_num(self._sample(spread))))
 
-    def mean_weights(self, means: list[Array], doubt: Array) -> list[float]:
-        values = self._sample(np.array(means))
-        return self._posterior(doubt, lambda mixture: self._errors(mixture @ values), LEAST_WEIGHT)
+    def mean_weights(self, means: list[Array], doubt: Array) -> Array:
+        values, horizons = self._sample(np.array(means)), self._validator.independent_horizons
+        return posterior(doubt, lambda mixture: self._errors(mixture @ values), horizons)
 
-    def spread_weights(self, mean: Array, spreads: list[Array]) -> list[float]:
+    def spread_weights(self, mean: Array, spreads: list[Array]) -> Array:
         center, values = self._sample(mean), np.array([self._sample(each) for each in spreads])
 
         def loss(mixture: Array) -> Array:
             return self._losses(center + np.tensordot(mixture, values, 1))
 
-        return self._posterior(
-            np.zeros(len(spreads)), loss, LEAST_SPREAD_WEIGHT, MOST_MIXTURES // 10
-        )
+        horizons = self._validator.independent_horizons
+        return posterior(np.zeros(len(spreads)), loss, horizons, MOST_MIXTURES // 10)
 
     def widths(
         self, mean: Array, skew: Any, spread: Array, means: list[Array], weights: list[float]
@@ -207,24 +222,6 @@ class _Judge:
         return (
             pinball(self._actual, np.maximum(quantiles, self._floor), self._levels) @ self._weights
         )
-
-    def _posterior(
-        self, doubt: Array, loss: Callable[[Array], Array], least: float, most: int = MOST_MIXTURES
-    ) -> list[float]:
-        """The mean of all mixtures, each counting less the worse it is. With little held back that
-        is near the plain mean, and with much it is near the best mixture. `doubt` is the
-        prior's penalty on each member's share."""
-        if (n := len(doubt)) == 1:
-            return [1.0]
-        parts = max((k for k in range(2, 11) if comb(n + k - 1, k) <= most), default=2)
-        picks = np.array(list(combinations_with_replacement(range(n), parts)))
-        mixtures = (picks[..., None] == np.arange(n)).mean(axis=1)
-        losses = np.array([loss(mixture) for mixture in mixtures]) + 1e-12
-        sharpness = SHARPNESS * np.sqrt(min(self._validator.independent_horizons, MOST_HORIZONS))
-        belief = np.exp(-sharpness * (losses / losses.min() - 1) - mixtures @ doubt)
-        weights = belief @ mixtures / belief.sum()
-        weights *= weights >= min(least, weights.max())
-        return (weights / weights.sum()).tolist()
 
 
 def _tolerances(
