@@ -38,6 +38,8 @@ NAIVE_SHARE = 0.25
 # newest rows, while the ridge and the conformal bands were tuned on them. So its odds against the
 # built-in members are raised by these factors, in the mean and in the spread.
 NETWORK_ODDS, NETWORK_SPREAD_ODDS = 2, 3
+# On a small table it learns noise too, so with this many horizons the mean gets half the raise.
+HALF_ODDS_HORIZONS = 40
 # Errors are larger where the members disagree. That gives this share of the bands' mean width,
 # with a limit on its gain for members that hardly ever differ.
 DISAGREEMENT_SHARE, MOST_DISAGREEMENT_GAIN = 0.15, 0.6
@@ -143,7 +145,8 @@ def _mixed(
     judge: "_Judge", means: list[Array], doubt: Array, models: list[Member], skew: Any
 ) -> tuple[list[float], Array, Any]:
     shares = judge.mean_weights([mean + skew for mean in means], doubt)
-    weights = _toward_network(pruned(shares, LEAST_WEIGHT), models, NETWORK_ODDS)
+    odds = NETWORK_ODDS ** (judge.horizons / (judge.horizons + HALF_ODDS_HORIZONS))
+    weights = _toward_network(pruned(shares, LEAST_WEIGHT), models, odds)
     return (
         weights,
         weighted_mean([pair for pair in zip(weights, means, strict=True) if pair[0]]),
@@ -164,7 +167,7 @@ class _Judge:
     """Losses on a sample of the held-back values, after the zero floor."""
 
     def __init__(self, validator: Validator, floor: Array) -> None:
-        self._validator, self._levels = validator, validator.task.quantiles
+        self.horizons, self._levels = validator.independent_horizons, validator.task.quantiles
         self._chosen = at_most(np.flatnonzero(validator.weights), MOST_VALUES)
         self._actual, self._floor = (
             self._sample(validator.actual),
@@ -183,8 +186,8 @@ class _Judge:
         return float(self._losses(self._sample(mean) + np.nan_to_num(self._sample(spread))))
 
     def mean_weights(self, means: list[Array], doubt: Array) -> Array:
-        values, horizons = self._sample(np.array(means)), self._validator.independent_horizons
-        return posterior(doubt, lambda mixture: self._errors(mixture @ values), horizons)
+        values = self._sample(np.array(means))
+        return posterior(doubt, lambda mixture: self._errors(mixture @ values), self.horizons)
 
     def spread_weights(self, mean: Array, spreads: list[Array]) -> Array:
         center, values = self._sample(mean), np.array([self._sample(each) for each in spreads])
@@ -192,8 +195,7 @@ class _Judge:
         def loss(mixture: Array) -> Array:
             return self._losses(center + np.tensordot(mixture, values, 1))
 
-        horizons = self._validator.independent_horizons
-        return posterior(np.zeros(len(spreads)), loss, horizons, MOST_MIXTURES // 10)
+        return posterior(np.zeros(len(spreads)), loss, self.horizons, MOST_MIXTURES // 10)
 
     def widths(
         self, mean: Array, skew: Any, spread: Array, means: list[Array], weights: list[float]
@@ -210,7 +212,7 @@ class _Judge:
             kept, gain = 1 - DISAGREEMENT_SHARE, float(min(gain, MOST_DISAGREEMENT_GAIN))
             band = kept * band + gain * np.outer(normal_scores(JUDGED_BAND), apart)
         needed = needed_stretches(self._actual, center + band, self._floor)
-        return kept * fitted_stretch(needed, self._validator.independent_horizons), gain / kept
+        return kept * fitted_stretch(needed, self.horizons), gain / kept
 
     def _sample(self, values: Array) -> Array:
         return values.reshape(*values.shape[:-3], -1).take(self._chosen, axis=-1)
