@@ -188,6 +188,14 @@ def test_statistics_match_the_reference(kernels, count):
         assert_allclose(found[1], expected[1], rtol=0, atol=1e-12, equal_nan=False, strict=True)
 
 
+def test_a_repeated_summary_has_its_own_statistic(kernels, rng):
+    first = Summary(Statistic.CHANGE, count=30, lag=1)
+    others = [first._replace(**{name: 2}) for name in Summary._fields]
+    windows, summaries = random_windows(rng, 70), [first, *others, first, *others]
+    found, expected = (statistics(each, windows, *summaries) for each in (kernels, REFERENCE))
+    assert_allclose(found, expected, rtol=0, atol=1e-12)
+
+
 def test_theta_by_hand(kernels):
     """The slope is 2, so the drift is 1. The errors are 1 and 1.5, and the levels 1, 2.5, 4.25."""
     plan = ThetaPlan(1, 10, 1, alphas=(0.5,), variance_fade=0.5)

@@ -12,22 +12,42 @@ FASTCAST_INLINE PresentMean exchange(Doubles in, Doubles out) {
   return {if_present(in, in) - if_present(out, out), if_present(in, 1.0) - if_present(out, 1.0)};
 }
 
+// The centred moving average over a season, or NaN where too few of its rows have a value. It is
+// the mean of two runs of m rows, which for an odd m coincide.
+inline void moving_average(const ThetaPlan& plan, const Doubles* y, Index rows, Doubles* out) {
+  const Index m = plan.season, half = m / 2;
+  const auto at = [&](Index row) FASTCAST_INLINE_LAMBDA {
+    return row < 0 || row >= rows ? Doubles(kMissing) : y[row];
+  };
+  const Doubles fewest(2.0 * plan.fewest_averaged);
+  PresentMean runs;
+  for (Index t = -m; t < rows; ++t) {
+    // The changes are summed first, so that a row waits for only one sum of the row before.
+    const PresentMean one = exchange(at(t + half), at(t + half - m));
+    const PresentMean other = exchange(at(t - half + m - 1), at(t - half - 1));
+    runs.sum += one.sum + other.sum;
+    runs.count += one.count + other.count;
+    if (t >= 0)
+      out[t] = xsimd::select(runs.count >= fewest, runs.sum / runs.count, Doubles(kMissing));
+  }
+}
+
 inline Index theta_workspace(const ThetaPlan& plan, Index horizon) {
-  return (2 * plan.span + 4 * plan.season + 3 * plan.alpha_count + 2 * horizon) * kLanes<double>;
+  return (3 * plan.span + 4 * plan.season + 3 * plan.alpha_count + 2 * horizon) * kLanes<double>;
 }
 
 class ThetaLanes {
  public:
   // `y` holds `rows` vectors, oldest first, with NaN where a value is missing.
-  ThetaLanes(const ThetaPlan& plan, const Doubles* y, Index rows, bool multiplicative,
-             Doubles* space)
+  ThetaLanes(const ThetaPlan& plan, const Doubles* y, const Doubles* trend, Index rows,
+             bool multiplicative, Doubles* space)
       : plan_(plan),
         y_(y),
         rows_(rows),
         multiplicative_(multiplicative),
         adjusted_(space),
         index_(space + rows) {
-    seasonal_indices();
+    seasonal_indices(trend);
     adjust();
   }
 
@@ -146,29 +166,16 @@ class ThetaLanes {
   }
 
   // Weighted means of each slot's departures from a centred moving average, shrunk by their noise.
-  void seasonal_indices() {
-    const Index m = plan_.season, half = m / 2;
+  void seasonal_indices(const Doubles* trend) {
+    const Index m = plan_.season;
     Doubles *weights = index_ + m, *squares = weights + m, *weight_squares = squares + m;
     for (Index j = 0; j < 4 * m; ++j) index_[j] = 0.0;
     if (m == 1) return;
-    // The moving average is the mean of two runs of m rows, which for an odd m coincide.
-    PresentMean runs;
     const Doubles fade(plan_.season_fade);
-    const auto at = [&](Index row) FASTCAST_INLINE_LAMBDA {
-      return row < 0 || row >= rows_ ? Doubles(kMissing) : y_[row];
-    };
-    for (Index t = -m, slot = first_slot(); t < rows_; ++t) {
-      // The changes are summed first, so that a row waits for only one sum of the row before.
-      const PresentMean one = exchange(at(t + half), at(t + half - m));
-      const PresentMean other = exchange(at(t - half + m - 1), at(t - half - 1));
-      runs.sum += one.sum + other.sum;
-      runs.count += one.count + other.count;
-      if (t < 0) continue;
-      const Doubles trend = runs.sum / runs.count;
-      const Doubles departure = multiplicative_ ? y_[t] / trend - 1.0 : y_[t] - trend;
-      const auto usable = (runs.count >= 2.0 * plan_.fewest_averaged) & (departure == departure);
-      const Doubles d = xsimd::select(usable, departure, Doubles(0.0));
-      const Doubles w = xsimd::select(usable, Doubles(1.0), Doubles(0.0));
+    for (Index t = 0, slot = first_slot(); t < rows_; ++t) {
+      const Doubles departure = multiplicative_ ? y_[t] / trend[t] - 1.0 : y_[t] - trend[t];
+      const Doubles d = if_present(departure, departure);
+      const Doubles w = if_present(departure, 1.0);
       weights[slot] = xsimd::fma(weights[slot], fade, w);
       weight_squares[slot] = xsimd::fma(weight_squares[slot], fade * fade, w);
       index_[slot] = xsimd::fma(index_[slot], fade, d);
@@ -207,7 +214,7 @@ inline void theta_forecast(const ThetaPlan& plan, const PanelWindows& w, double*
                            double* deviation, double* workspace) {
   constexpr Index lanes = kLanes<double>;
   Doubles *const y = reinterpret_cast<Doubles*>(workspace), *const results = y + plan.span;
-  Doubles* const space = results + 2 * w.horizon;
+  Doubles *const trend = results + 2 * w.horizon, *const space = trend + plan.span;
   for (Index first = 0; first < w.steps.rows; first += lanes) {
     const Index count = smaller(lanes, w.steps.rows - first);
     Index rows = 0;
@@ -227,11 +234,14 @@ inline void theta_forecast(const ThetaPlan& plan, const PanelWindows& w, double*
       transpose_square(square);
       for (Index k = 0; k < smaller(lanes, rows - t); ++k) y[t + k] = square[k];
     }
+    if (plan.season > 1) moving_average(plan, y, rows, trend);
     Doubles share(plan.season > 1 ? plan.multiplicative_share : 0.0);
-    for (Index t = 0; t < rows; ++t) share = xsimd::select(y[t] <= 0.0, Doubles(0.0), share);
+    Doubles::batch_bool_type is_not_positive(false);
+    for (Index t = 0; t < rows; ++t) is_not_positive = is_not_positive | (y[t] <= 0.0);
+    share = xsimd::select(is_not_positive, Doubles(0.0), share);
     for (Index h = 0; h < 2 * w.horizon; ++h) results[h] = 0.0;
     for (Index multiplicative = 0; multiplicative <= xsimd::any(share > 0.0); ++multiplicative) {
-      ThetaLanes(plan, y, rows, multiplicative, space)
+      ThetaLanes(plan, y, trend, rows, multiplicative, space)
           .add_forecast(w.horizon, multiplicative ? share : 1.0 - share, results,
                         results + w.horizon);
     }

@@ -77,10 +77,8 @@ class ResponseSamples:
         def products(blocks: tuple[int, int]) -> tuple[Array, Array, Array]:
             own = edges[blocks[0] : blocks[1] + 1]
             rows, total = chosen[own[0] : own[-1]], np.zeros(width)
-            (inputs, profiles), values = (
-                self.inputs(self.at[rows]),
-                np.empty((len(rows), width), dtype),
-            )
+            inputs, profiles = self.inputs(self.at[rows])
+            values: Array = np.empty((len(rows), width), dtype)
             expand.run(bounded(inputs, expansion, INPUT_LIMIT).astype(dtype), values[:, :n])
             values[:, n:] = profiles
             for block in np.split(values, own[1:-1] - own[0]):
