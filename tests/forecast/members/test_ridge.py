@@ -1,5 +1,7 @@
 """The ridge's forecasts do not depend on how its sums are rounded."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 from numpy.testing import assert_allclose
@@ -32,3 +34,15 @@ def test_a_response_summed_in_float32_forecasts_as_one_in_float64(monkeypatch):
         forecasts.append(model.predict(future=table[-24:].drop(columns="load"))["load"])
     assert (forecasts[0] != forecasts[1]).any()
     assert_allclose(*forecasts, rtol=1e-5)
+
+
+def test_a_response_with_a_wild_covariate_is_summed_in_float64(monkeypatch):
+    table, forecasts = demo_table(days=70), []
+    table.loc[len(table) - 200, "temperature"] = 9999
+    model = fc.Forecaster(24, target="load", known="temperature", model="elm", clean=False)
+    model.fit(table[:-300])
+    for most in (10**6, response_samples._MOST_IN_DOUBLE):
+        monkeypatch.setattr(response_samples, "_MOST_IN_DOUBLE", most)
+        updated = deepcopy(model).update(table[-300:-24])
+        forecasts.append(updated.predict(future=table[-24:].drop(columns="load"))["load"])
+    assert_allclose(*forecasts, rtol=1e-12)

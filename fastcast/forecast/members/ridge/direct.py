@@ -126,9 +126,6 @@ class DirectRidge:
     ) -> "DirectRidge":
         """A step of recursive least squares on the windows that end in fresh rows. It moves all
         groups' readouts alike."""
-        # Loading a model must not import SciPy.
-        from fastcast.ridge.cholesky import solve_penalised
-
         assert self.gram is not None
         scaled = self.scaler.bind(filled, fresh_origins(raw, fresh, task), task.horizon, response)
         samples = Samples(scaled, raw, raw.ends, self.design)
@@ -150,8 +147,9 @@ class DirectRidge:
         if not count:
             return self
         gram += self.gram * OLDEST_WEIGHT ** (count / (count + seen))
-        penalty = np.append(np.full(n - 1, max(self.alpha, 1e-8) * gram[-1, -1]), 0)
-        return replace(self, weights=self.weights + solve_penalised(gram, pull, penalty), gram=gram)
+        penalised = gram.copy()
+        penalised.flat[: -1 : n + 1] += max(self.alpha, 1e-8) * gram[-1, -1]
+        return replace(self, weights=self.weights + np.linalg.solve(penalised, pull), gram=gram)
 
     def describe(self) -> dict[str, Any]:
         return {

@@ -31,6 +31,8 @@ REFRESH_GROWTH, REFRESH_ROWS = 0.03, 10_000
 # More features than this are multiplied in float32, which is twice as fast. Bounded ones are of
 # unit size and are centred first, so its rounding lies far below the least penalty.
 _MOST_IN_DOUBLE = 128
+# That no longer holds once a covariate lies further than this from its mean.
+_MOST_DEVIATIONS = 50
 
 
 class ResponseSamples:
@@ -72,7 +74,8 @@ class ResponseSamples:
         edges = np.flatnonzero(np.diff(self._block[chosen], prepend=-1, append=-1))
         expand, n = RowEvaluator(RowPlan(expansion)), expansion.n_features
         width = n + self.inputs(self.at[:1])[1].shape[1]
-        dtype = np.float64 if expansion.is_unbounded or n <= _MOST_IN_DOUBLE else np.float32
+        is_wild = expansion.is_unbounded or (np.abs(self.covariates) > _MOST_DEVIATIONS).any()
+        dtype = np.float64 if is_wild or n <= _MOST_IN_DOUBLE else np.float32
 
         def products(blocks: tuple[int, int]) -> tuple[Array, Array, Array]:
             own = edges[blocks[0] : blocks[1] + 1]
@@ -89,9 +92,8 @@ class ResponseSamples:
 
         gram = np.zeros((width + self._y.shape[1] + 1,) * 2)
         firsts = np.searchsorted(edges, np.arange(0, len(chosen), BLOCK_ROWS))
-        for square, pull, total in on_threads(
-            products, pairwise(np.unique([*firsts, max(0, len(edges) - 1)]))
-        ):
+        parts = pairwise(np.unique([*firsts, max(0, len(edges) - 1)]))
+        for square, pull, total in on_threads(products, parts):
             gram[:width, :width] += square
             gram[width:, :width] += np.vstack([pull, total])
         gram[:width, width:], gram[-1, -1] = gram[width:, :width].T, len(chosen)
@@ -124,16 +126,12 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     )
     if not samples.are_enough:
         return response
-    from fastcast.ridge.cholesky import solve_penalised  # Loading a model must not import SciPy.
-
     gram = samples.gram(expansion)
     n, alphas = len(gram) - panel.n_targets - 1, np.array(response.alphas)
     weights = np.empty((n, len(alphas)))
     for alpha in np.unique(alphas):
-        own = alphas == alpha
-        weights[:, own] = solve_penalised(
-            gram[:n, :n], gram[:n, n:-1][:, own], alpha * gram[-1, -1]
-        )
+        penalised, own = gram[:n, :n] + alpha * gram[-1, -1] * np.eye(n), alphas == alpha
+        weights[:, own] = np.linalg.solve(penalised, gram[:n, n:-1][:, own])
     solved = samples.response(expansion, weights, gram)
     return replace(solved, alphas=response.alphas, rows=response.rows + pending)
 
