@@ -114,7 +114,7 @@ class Course:
         if not np.isfinite((fit := latent.fit).error):
             return np.inf
         weights = fit.prior.free.sum() + fit.starts.size
-        return float(np.log(fit.error + EXACT**2) + 2 * weights / fit.independent_errors())
+        return float(np.log(fit.error + EXACT**2) + 2 * weights * fit.chance_share())
 
     def _cut(self, spans: Spans, lags: tuple[int, ...], rows: int) -> Segments:
         if (key := (spans.count, lags, rows)) not in self._segments:

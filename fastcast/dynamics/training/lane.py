@@ -13,6 +13,8 @@ from fastcast.dynamics.training.linear_starts import TIME_CONSTANTS
 # A change of structure must lower the score by this much: a hundredth of the error is not worth a
 # larger model, which extrapolates worse. Under white noise, that much would hide real gains.
 _LEAST_GAIN, _LEAST_GAIN_IN_NOISE = 0.02, 0.002
+# While the errors are more than noise, a random change is given up after so many failures in a row.
+_RANDOM_TRIES = 3
 
 
 class Lane:
@@ -23,12 +25,13 @@ class Lane:
         # Each move, with the failures in a row that retire it. Random ones deserve more tries.
         moves: list[tuple[Callable[[], Entrant | None], int]] = [
             (self._more_steps, 3),
-            (self._more_nodes, 3),
+            (self._more_nodes, _RANDOM_TRIES),
             (self._fewer_states, 2),
-            (self._another_state, 3),
+            (self._another_state, _RANDOM_TRIES),
         ]
         for channel, change in product(range(len(start.lags)), (-1, 1)):
             moves.append((partial(self._other_lag, channel, change), 1))
+        moves += [(partial(self._lag_as_state, at), 1) for at in range(len(start.lags))]
         self._moves, self._patience = [move for move, _ in moves], [count for _, count in moves]
         self._failures, self._due, self._seconds = np.zeros(len(moves)), np.zeros(len(moves)), 0.0
 
@@ -44,7 +47,7 @@ class Lane:
         failures, self._seconds = self._failures, self._seconds + seconds
         while self._seconds > 0 and self.best.latent.fit.error > EXACT**2:
             is_white = self.best.latent.fit.is_white()
-            patience = np.minimum(self._patience, 2 if is_white else 3)
+            patience = np.minimum(self._patience, 2 if is_white else _RANDOM_TRIES)
             least = _LEAST_GAIN_IN_NOISE if is_white else _LEAST_GAIN
             if not (is_open := failures < patience).any():
                 break
@@ -88,11 +91,24 @@ class Lane:
         return self._course.judged(smaller, STEPS, self.best)
 
     def _another_state(self) -> Entrant | None:
-        if self._settings.states or self.best.latent.structure.states >= MOST_STATES:
+        if not self._may_grow:
             return None
         pole = 1 - np.exp(self._rng.uniform(np.log(TIME_CONSTANTS / self._course.length), 0))
         larger = replace(self.best, latent=self.best.latent.with_state(self._rng, pole))
         return self._course.judged(larger, 2 * STEPS, self.best)
+
+    def _lag_as_state(self, channel: int) -> Entrant | None:
+        """Quick poles that a model lacks look like dead time, which then keeps them from it."""
+        lag = self.best.lags[channel] - 1
+        if lag < self._settings.lags[channel][0] or not self._may_grow:
+            return None
+        lags = self.best.with_lag(channel, lag)
+        latent = self.best.latent.with_delay_state(channel, self._course.training(lags))
+        return self._course.judged(Entrant(latent, lags), 2 * STEPS, self.best)
+
+    @property
+    def _may_grow(self) -> bool:
+        return not self._settings.states and self.best.latent.structure.states < MOST_STATES
 
     def _other_lag(self, channel: int, change: int) -> Entrant | None:
         lag, (shortest, longest) = self.best.lags[channel] + change, self._settings.lags[channel]

@@ -110,6 +110,12 @@ class Structure:
         layer[integrators] = 0
         return replace(self, readout=readout, layer=layer)
 
+    def with_idle_state(self) -> "Structure":
+        """With a new first state, which nothing feeds or reads."""
+        readout = np.insert(np.insert(self.readout, 1, 0, axis=0), 0, 0, axis=1)
+        layer = np.insert(self.layer, 1, 0, axis=0)
+        return replace(self, readout=readout, layer=layer, states=self.states + 1)
+
     def poles(self) -> Array:
         """Of the linear part."""
         return np.linalg.eigvals(self.readout[1 : 1 + self.states, : self.states])
@@ -181,14 +187,22 @@ class Latent:
 
     def with_state(self, rng: np.random.Generator, pole: float) -> "Latent":
         """Adds a first-order filter of the states, inputs and nodes, which nothing reads yet."""
-        old = self.structure
-        readout = np.insert(np.insert(old.readout, 1, 0, axis=0), 0, 0, axis=1)
+        old, grown = self.structure, self.structure.with_idle_state()
+        readout = grown.readout
         readout[2:, 0] = rng.normal(size=len(readout) - 2) * (1 - pole)
         readout[len(old.layer) + 1 :, 0] *= 0.3
         readout[2 + old.plain : 2 + old.states, 0], readout[1, 0] = 0, pole
-        grown = replace(old, readout=readout, layer=np.insert(old.layer, 1, 0, axis=0))
-        starts = np.insert(self.fit.starts, 0, 0, axis=1)
-        return Latent.of(replace(grown, states=old.states + 1), self.fit.segments, starts)
+        return Latent.of(grown, self.fit.segments, np.insert(self.fit.starts, 0, 0, axis=1))
+
+    def with_delay_state(self, channel: int, segments: Segments) -> "Latent":
+        """The same runs on `segments`, where this input comes a row sooner: a state holds it."""
+        grown = self.structure.with_idle_state()
+        row = 1 + grown.states + channel
+        for weights in (grown.readout, grown.layer):
+            weights[1], weights[row] = weights[row], 0
+        grown.readout[row, 0] = 1
+        starts = np.insert(self.fit.starts, 0, self.fit.segments.u[:, channel], axis=1)
+        return Latent.of(grown, segments, starts)
 
     def without_nodes(self) -> "Latent":
         """Each node gives way to the plane that fits it best along the runs."""

@@ -112,14 +112,30 @@ class Fit:
 
     def correlation_time(self) -> float:
         """The rows that count as one independent error, going by the correlation of neighbours."""
-        errors = np.nan_to_num(self.runs.errors * self.segments.gain, posinf=0, neginf=0)
+        errors = self._scaled_errors()
         total = max(np.vdot(errors, errors), 1e-300)
         correlation = np.einsum("ktc,ktc->", errors[:, 1:], errors[:, :-1]) / total
         return float(max((1 + correlation) / (1 - correlation), 1))
 
     def independent_errors(self) -> float:
+        return self._independent(self.correlation_time())
+
+    def chance_share(self) -> float:
+        """The share of the squared error that a needless weight removes, by Bartlett's formula.
+        Errors that are smooth but oscillate give far less away than their neighbours suggest."""
+        errors, steps = self._scaled_errors(), self.segments.y.shape[1]
+        power = np.square(np.abs(np.fft.rfft(errors, 2 * steps, axis=1))).sum(axis=(0, 2))
+        covariance = np.fft.irfft(power)[:steps]
+        squares = np.square(covariance / max(covariance[0], 1e-300)).sum()
+        return 1 / self._independent(max(1, 2 * squares - 1 - steps / self.segments.count))
+
+    def _independent(self, rows_for_each: float) -> float:
         count = self.segments.count
-        return max(count / self.correlation_time(), min(count, _FEWEST_INDEPENDENT))
+        return max(count / rows_for_each, min(count, _FEWEST_INDEPENDENT))
+
+    def _scaled_errors(self) -> Array:
+        errors = self.runs.errors * self.segments.gain
+        return np.where(np.isfinite(errors), errors, 0)
 
     def is_white(self) -> bool:
         """Whether the errors look like sensor noise alone, so that little is left to gain."""
