@@ -28,6 +28,7 @@ class Lane:
             (self._more_nodes, _RANDOM_TRIES),
             (self._fewer_states, 2),
             (self._another_state, _RANDOM_TRIES),
+            (self._tanh_nodes, _RANDOM_TRIES),
         ]
         for channel, change in product(range(len(start.lags)), (-1, 1)):
             moves.append((partial(self._other_lag, channel, change), 1))
@@ -82,6 +83,13 @@ class Lane:
         return self._course.judged(
             replace(self.best, latent=latent), STEPS, None if is_free else self.best
         )
+
+    def _tanh_nodes(self) -> Entrant | None:
+        """Cubes make a quick start on any curve, but follow one that flattens only so far."""
+        if self.best.latent.structure.activation != "cube" or len(self._settings.activations) == 1:
+            return None
+        bounded = replace(self.best, latent=self.best.latent.with_tanh_nodes())
+        return self._course.judged(bounded, 2 * STEPS, self.best)
 
     def _fewer_states(self) -> Entrant | None:
         structure = self.best.latent.structure

@@ -26,6 +26,8 @@ NODE_METRIC = 0.03
 INTEGRATOR_VARIANCE = 1e4
 # New nodes are chosen from a pool that has about this many weights.
 POOL_WEIGHTS = 160
+# Over an input of this deviation, a tanh is nearly a line and a cube.
+GENTLE_STEEPNESS = 0.4
 # A model is stressed by runs of this many steps, on stretches of the inputs this long, times these
 # gains. Plants are often driven harder than in their logs, but a run lost there counts for little.
 STRESS_STEPS, STRESS_STRETCH, LARGER_ESCAPE = 3072, 192, 0.02
@@ -206,14 +208,29 @@ class Latent:
 
     def without_nodes(self) -> "Latent":
         """Each node gives way to the plane that fits it best along the runs."""
-        old, states = self.structure, self.states()
-        given, size = np.hstack([np.ones((len(states), 1)), states, self._inputs()]), len(old.layer)
+        return self._imitated(self.structure.layer[:, :0], self.structure.activation)
+
+    def with_tanh_nodes(self) -> "Latent":
+        """Each node gives way to a tanh of the same signal, which near zero bends as a cube."""
+        layer = self.structure.layer
+        spread = np.maximum((self._regressors() @ layer).std(axis=0), 1e-3)
+        return self._imitated(layer * GENTLE_STEEPNESS / spread, "tanh")
+
+    def _imitated(self, layer: Array, activation: str) -> "Latent":
+        """By other nodes and the linear part, as well as they can along the runs."""
+        old, given = self.structure, self._regressors()
+        new = _with_layer(
+            replace(old, readout=old.readout[: len(layer)], layer=layer[:, :0]), layer
+        )
+        terms = np.hstack([given, ACTIVATIONS[activation](given @ layer)])
+        read = np.r_[: 1 + old.plain, 1 + old.states : terms.shape[1]]
         nodes = ACTIVATIONS[old.activation](given @ old.layer)
-        read = np.r_[: 1 + old.plain, 1 + old.states : size]
-        readout = old.readout[:size].copy()
-        readout[read] += least_squares(given[:, read], nodes) @ old.readout[size:]
-        linear = replace(old, readout=readout, layer=old.layer[:, :0])
-        return Latent.of(linear, self.fit.segments, self.fit.starts)
+        new.readout[read] += least_squares(terms[:, read], nodes) @ old.readout[len(layer) :]
+        return Latent.of(replace(new, activation=activation), self.fit.segments, self.fit.starts)
+
+    def _regressors(self) -> Array:
+        states = self.states()
+        return np.hstack([np.ones((len(states), 1)), states, self._inputs()])
 
     def without_state(self) -> "Latent":
         """Balanced truncation: holds the direction that matters least at its mean."""
