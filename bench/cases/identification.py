@@ -100,7 +100,8 @@ def one_fit(options: Options) -> list[Figure]:
     training, test = plants.logs(plants.spring, 0.05)
     results = []
     for seed in _SEEDS:
-        ours = fc.StateSpace(2, 8, activation="tanh", random_state=seed)
+        # The peer's structure, which has feedthrough and looks for no dead time.
+        ours = fc.StateSpace(2, 8, activation="tanh", delay=0, feedthrough=True, random_state=seed)
         for model in (ours, JaxSysidModel(2, 8, seed)):
             began = time.perf_counter()
             model.fit(*training)

@@ -94,9 +94,10 @@ class StateSpace(DynamicModel):
         return super().info() | {name: getattr(self, name) for name in chosen}
 
     def _fit(self, data: Trajectories) -> None:
-        feedback = find_feedback(data)
+        feedback, is_sought = find_feedback(data), "auto" in (str(self.delay), self.feedthrough)
+        delays = dead_times(data) if is_sought else np.zeros(data.channels[1], np.int64)
         with progress("Fitting", 1) as advance:
-            self._train(data, feedback, dead_times(data), advance)
+            self._train(data, feedback, delays, advance)
         feedback.note(0 in self.input_lags_)
 
     def _train(

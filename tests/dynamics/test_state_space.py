@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.signal import dlsim, lfilter
+from scipy.signal import butter, cheby1, cheby2, dlsim, lfilter
 
 import fastcast as fc
 from fastcast.dynamics import state_space
@@ -87,6 +87,15 @@ def test_it_finds_the_order_the_poles_and_each_dead_time(rng):
 )
 def test_a_given_delay_is_kept(rng, options, lags):
     assert fc.StateSpace(2, 0, **options).fit(*linear_logs(rng, (3,))).input_lags_ == lags
+
+
+def test_quick_poles_are_not_left_as_dead_time(rng):
+    """Two steep filters around a diode. Models of low order see a dead time, and miss by 6%."""
+    u = lfilter(*butter(8, 0.35), rng.normal(0, 1.7, 9000))
+    inner = lfilter(*cheby1(3, 0.5, 0.16), u)
+    y = lfilter(*cheby2(3, 40, 0.2), inner - np.logaddexp(0, 4 * inner - 1.2) / 5)
+    noisy = y + 1e-3 * y.std() * rng.normal(size=len(y))
+    assert percent_error(fc.StateSpace().fit(noisy[:7000], u[:7000]), y[7000:], u[7000:]) < 1
 
 
 def test_an_integrator_is_exact_and_may_start_anywhere():
