@@ -13,8 +13,10 @@ _FLAG_SEASONS = 14
 
 def count_in_spans(is_set: Array, begin: Array, end: Array) -> Array:
     """How many rows of each span are set. It goes by runs, since holes come in few long ones."""
-    edges = np.r_[0, np.flatnonzero(is_set[1:] != is_set[:-1]) + 1, len(is_set)]
-    before = np.append(0, np.cumsum(np.diff(edges) * is_set[edges[:-1]]))
+    if not is_set.any():
+        return np.zeros(len(end))
+    edges = np.concatenate([[0], (is_set[1:] != is_set[:-1]).nonzero()[0] + 1, [len(is_set)]])
+    before = np.concatenate([[0], ((edges[1:] - edges[:-1]) * is_set[edges[:-1]]).cumsum()])
     return np.interp(end, edges, before) - np.interp(begin, edges, before)
 
 

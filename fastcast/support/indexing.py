@@ -1,6 +1,6 @@
 """Index arithmetic for windows, ranges and subsamples."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
@@ -20,6 +20,13 @@ def concatenated_ranges(starts: Array, lengths: Array) -> Array:
     """Concatenates `range(start, start + length)` over the pairs."""
     ends = np.cumsum(lengths)
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
+
+
+def tabulated(function: Callable[[Array], Array], numbers: Array) -> Array:
+    """An element-wise function of whole numbers, from a table if they outnumber their range."""
+    if not numbers.size or numbers.size <= int(numbers.max()) - int(low := numbers.min()):
+        return function(numbers)
+    return function(np.arange(low, numbers.max() + 1))[numbers - low]
 
 
 def slices(count: int, size: int) -> Iterator[slice]:

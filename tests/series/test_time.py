@@ -6,6 +6,7 @@ import pytest
 
 import fastcast as fc
 from fastcast.cli import main
+from fastcast.support.indexing import tabulated
 from tests.support import load_table, meters
 
 
@@ -243,3 +244,9 @@ def test_the_commands_can_go_by_the_order_of_the_rows(tmp_path, capsys):
         with pytest.raises(SystemExit, match=f"^{code}$"):
             main(line + extra)
         assert said in "".join(capsys.readouterr())
+
+
+@pytest.mark.parametrize("numbers", [[], [7], [-3, 5], [2, -1, 2, 0, -1, 1], [-(2**63), 2**62]])
+def test_a_tabulated_function_gives_its_own_values(numbers):
+    numbers = np.array(numbers, np.int64)
+    assert (tabulated(np.sin, numbers) == np.sin(numbers)).all()

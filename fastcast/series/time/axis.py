@@ -8,6 +8,7 @@ import pandas as pd
 from fastcast.modelfile.registry import expect, record
 from fastcast.series.time.readings import Readings
 from fastcast.support.checks import Array
+from fastcast.support.indexing import tabulated
 from fastcast.tables.serial_dates import serial_advice
 
 DAY = 86_400 * 10**9
@@ -109,11 +110,12 @@ class TimeAxis:
             weeks, rest = np.divmod(wall - MONDAY, WEEK)
             ticks = weeks * len(self.open_week) + np.searchsorted(self.open_week, rest)
             return ticks, self._wall(ticks) == wall
-        days = (wall // DAY).view("M8[D]")
         if self.unit == "month":
-            ticks = days.astype("M8[M]").view(np.int64)
+            ticks = months_of(wall)
         else:
-            ticks = np.busday_count(np.datetime64(0, "D"), days, self.weekmask)
+            ticks = np.busday_count(
+                np.datetime64(0, "D"), (wall // DAY).view("M8[D]"), self.weekmask
+            )
         return ticks, self._wall(ticks) == wall
 
     def wall_clock(self, times: pd.Index) -> Array:
@@ -193,6 +195,9 @@ class TimeAxis:
         if self.unit == "open":
             weeks, rest = np.divmod(ticks, len(self.open_week))
             return MONDAY + weeks * WEEK + self.open_week[rest]
+        return tabulated(self._days, ticks) * DAY + self.time_of_day
+
+    def _days(self, ticks: Array) -> Array:
         if self.unit == "weekday":
             days = np.busday_offset(np.datetime64(0, "D"), ticks, "forward", self.weekmask)
         else:
@@ -204,7 +209,11 @@ class TimeAxis:
                 days = np.busday_offset(last, 0, "backward")
             else:
                 days = np.minimum(first + np.timedelta64(self.day_of_month - 1, "D"), last)
-        return days.view(np.int64) * DAY + self.time_of_day
+        return days.view(np.int64)
+
+
+def months_of(wall: Array) -> Array:
+    return tabulated(lambda days: days.view("M8[D]").astype("M8[M]").view(np.int64), wall // DAY)
 
 
 def since_monday(wall: Array) -> Array:

@@ -17,6 +17,7 @@ from fastcast.series.time.axis import (
     LAST_DAY,
     LAST_WORKDAY,
     TimeAxis,
+    months_of,
     nanoseconds,
     since_monday,
 )
@@ -97,9 +98,9 @@ def _daily_axis(
 ) -> TimeAxis:
     step = stated[1] if stated else usual_step(wall, series)
     unit = stated[0] if stated else None
-    days = np.unique(wall)
+    days = pd.unique(wall)
     if unit == "month" or (unit is None and step >= 28 * DAY):
-        months = (wall // DAY).view("M8[D]").astype("M8[M]").view(np.int64)
+        months = months_of(wall)
         latest = int(pd.DatetimeIndex(days.view("M8[ns]")).day.max())
         for day in (LAST_DAY, latest, FIRST_WORKDAY, LAST_WORKDAY):
             monthly = replace(axis, unit="month", day_of_month=day)
@@ -117,8 +118,10 @@ def _daily_axis(
 
 def usual_step(ticks: Array, series: Array) -> int:
     ticks, series = ticks[: 2**20], series[: 2**20]
-    order = np.lexsort((ticks, series))
-    gaps = np.diff(ticks[order])[np.diff(series[order]) == 0]
+    gaps = np.diff(ticks)[(moves := np.diff(series)) == 0]
+    if (moves < 0).any() or (gaps < 0).any():
+        order = np.lexsort((ticks, series))
+        gaps = np.diff(ticks[order])[np.diff(series[order]) == 0]
     if not gaps.any():
         raise ValueError("The history is too short: no series has two different times.")
     return commonest(gaps[gaps > 0])
