@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Argument, BadParameter, Option
+from typer import Argument, BadParameter, Option
 
 from fastcast.cli import options as o
 from fastcast.cli.forecaster_options import (
