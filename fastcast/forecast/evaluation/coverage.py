@@ -7,7 +7,7 @@ from fastcast.support.checks import Array
 JUDGED_BAND = (0.1, 0.9)
 _CLAIMED = JUDGED_BAND[1] - JUDGED_BAND[0]
 # With so many horizons, held back or fresh, half of the miss in coverage is made good.
-_HELD_BACK_HORIZONS, _FRESH_HORIZONS = 30, 15
+_HELD_BACK_HORIZONS, _FRESH_HORIZONS = 30, 7
 # Near the claimed coverage, the log of a band's width grows so much faster than its coverage.
 _WIDTH_PER_COVERAGE = 2.2
 # Series err together, so they count as the root of their number, and as no more than so many.
