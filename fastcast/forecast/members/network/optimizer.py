@@ -17,8 +17,8 @@ from fastcast.support.indexing import concatenated_ranges
 
 # Five of the kernel's blocks of samples.
 BATCH = 240
-# Overlapping windows are easy to learn by heart, hence the strong decay and the dropout.
-RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.5, 0.1
+# Overlapping windows are easy to learn by heart, hence the strong decay and a little dropout.
+RATE, WEIGHT_DECAY, DROPOUT = 3e-3, 0.5, 0.03
 # The forecast uses a running mean of the weights over about so many steps.
 AVERAGED_STEPS = 250
 # More samples than this gain nothing. An origin costs more than a step, so it gives several.
@@ -38,10 +38,13 @@ _FOLDED_ROWS = 64
 # A long history says all that the static inputs do. To learn what they say of a new series, this
 # share of the samples sees only a part of its history, of at least so many rows.
 YOUNG_SHARE, YOUNGEST = 0.3, 3
+# Errors are judged in a series' own unit, and learned in each window's. So a sample is used in
+# proportion to its window's scale: within these limits, and so often at its series' mean scale.
+LEAST_USES, MOST_USES, USUAL_USES = 0.6, 6, 2
 
 
 class TrainingSet(NamedTuple):
-    """`usable` lists the samples that have an answer."""
+    """`usable` lists the samples that have an answer, each as often as it counts."""
 
     tables: InputTables
     answers: Array
@@ -91,7 +94,7 @@ def draw_samples(
     targets = rng.integers(0, panel.n_targets, n)
     steps = rng.integers(0, np.minimum(horizon, left[rows])[:, None], (n, per))
     panel, origins = extended(panel, ahead=horizon), rows + series[rows] * horizon
-    is_drifted, parts, answers = rng.random(n) < DRIFTED_SHARE, [], []
+    is_drifted, parts, answers, scales = rng.random(n) < DRIFTED_SHARE, [], [], []
     ages = np.full(n, inputs.span) if panel.static is None else _some_young(inputs.span, n, rng)
     for source, chosen in (panel, ~is_drifted), (_drifted(panel, inputs.span, rng), is_drifted):
         if chosen.any():
@@ -100,10 +103,24 @@ def draw_samples(
             actual = source.values[target[:, None], origin[:, None] + step]
             answers.append((actual - reference) / np.where(scale > 0, scale, np.nan))
             parts.append(tables)
+            # The scale of a shortened history says how short it is, and not how calm.
+            scales.append(np.where(ages[chosen] < inputs.span, np.nan, scale[:, 0]))
     scaled = np.concatenate(answers).ravel()
     squashed = squash * np.arcsinh(np.nan_to_num(scaled).clip(-inputs.limit, inputs.limit) / squash)
     tables = [_stacked(each) for each in zip(*parts, strict=True)]
-    return TrainingSet(tables, squashed.astype(np.float32), np.flatnonzero(~np.isnan(scaled)))
+    owners = (series[rows] * panel.n_targets + targets)[np.argsort(is_drifted, kind="stable")]
+    uses = _uses(np.concatenate(scales), owners).repeat(per) + rng.random(len(scaled))
+    usable = np.arange(len(scaled)).repeat(uses.astype(np.int64) * ~np.isnan(scaled))
+    return TrainingSet(tables, squashed.astype(np.float32), usable)
+
+
+def _uses(scales: Array, owners: Array) -> Array:
+    """For each window. `owners` numbers the series and target that it is of. A window with no
+    scale counts as usual."""
+    scales = np.nan_to_num(scales)
+    totals, counts = (np.bincount(owners, each)[owners] for each in (scales, scales > 0))
+    relative = np.divide(scales * counts, totals, out=np.ones(len(scales)), where=scales > 0)
+    return np.clip(USUAL_USES * relative, LEAST_USES, MOST_USES)
 
 
 def _some_young(span: int, count: int, rng: np.random.Generator) -> Array:
