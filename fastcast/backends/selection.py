@@ -49,7 +49,13 @@ def current_backend() -> Backend:
 
 
 def get_backend() -> str:
-    """The name of the back end in use."""
+    """The name of the back end in use.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.get_backend() in ("native", "numba", "cuda", "reference")
+        True
+    """
     return current_backend().name
 
 
@@ -58,6 +64,12 @@ def use_backend(name: str, *, isa: str | None = None) -> Iterator[None]:
     """Runs the block, in this thread, on the named back end. Raises if that is missing.
 
     `isa` caps the native back end's instruction set, as FASTCAST_ISA does.
+
+    Example:
+        >>> import fastcast as fc
+        >>> with fc.use_backend("reference"):
+        ...     print(fc.get_backend())
+        reference
     """
     one_of(name, "The back end", _CLASSES)
     if isa and name != "native":

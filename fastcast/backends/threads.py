@@ -23,7 +23,15 @@ _limiting = threading.Lock()
 
 def set_num_threads(n: int | None) -> None:
     """Caps the threads of every later call. None restores the default: FASTCAST_NUM_THREADS, or
-    else the CPUs that this process may use."""
+    else the CPUs that this process may use.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.set_num_threads(1)
+        >>> fc.get_num_threads()
+        1
+        >>> fc.set_num_threads(None)
+    """
     global _chosen, _count
     _chosen = None if n is None else _checked_count(n, "The number of threads")
     _count = _chosen or 0
@@ -37,7 +45,13 @@ def chosen_num_threads() -> int | None:
 
 
 def get_num_threads() -> int:
-    """The most threads that a call will use."""
+    """The most threads that a call will use.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.get_num_threads() >= 1
+        True
+    """
     global _count
     if not _count:
         _count = chosen_num_threads() or usable_cpus()

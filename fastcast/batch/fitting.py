@@ -32,6 +32,15 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
 
     It runs on the current Dask client or scheduler: one pass for the scaling, and one in which each
     partition is factored and the factors are merged in a tree.
+
+    Example:
+        >>> import dask.array as da
+        >>> import fastcast as fc
+        >>> from fastcast.batch import fit_ridge
+        >>> X = da.random.default_rng(0).normal(size=(1000, 2), chunks=(250, 2))
+        >>> model = fit_ridge(fc.FeatureRidge(), X, X[:, 0] + X[:, 1])
+        >>> model.predict([[2.0, 3.0]]).round(2).tolist()
+        [5.0]
     """
     dask = import_extra("dask", "dask", "Fitting on Dask data")
     if not (dask.is_dask_collection(X) and dask.is_dask_collection(y) and X.ndim == 2):

@@ -29,6 +29,8 @@ from fastcast.tables.options import ReadOptions
 
 
 class Summary(NamedTuple):
+    """What `score_files` did. `parts_resumed` were kept from an earlier run."""
+
     rows_read: int
     rows_written: int
     parts: int
@@ -70,6 +72,15 @@ def score_files(
         force: Replace an output file that is an input, or is not Parquet.
         skip_bad: Leave out the series that are malformed, and list them in _skipped.csv.
         read_options: As in `read_table`. A Forecaster supplies those that name columns.
+
+    Example:
+        >>> import fastcast as fc
+        >>> from fastcast.forecast.demo import demo_table
+        >>> table = demo_table(days=14)
+        >>> table.to_parquet("load.parquet")
+        >>> model = fc.Forecaster(24, target="load", model="theta").fit(table)
+        >>> fc.score_files(model, "load.parquet", "forecast.parquet").rows_written
+        24
     """
     if workers is not None and scheduler:
         raise ValueError("Pass workers= to start a cluster or scheduler= to join one, not both.")

@@ -22,6 +22,17 @@ class Stepper:
 
     y and u are one row each. Given as floats or float64 arrays, `step(out=...)`, `observe` and
     `learn` allocate nothing on the native back end. A call that raises has changed nothing.
+
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> stepper = fc.NARX(1).fit(y, u).stepper(y, u)
+        >>> stepper.observe(1.0, 0.0)  # a measurement, and the input that led to it
+        >>> stepper.predict(0.0).round(2).tolist()
+        [0.8]
     """
 
     def __init__(

@@ -49,6 +49,17 @@ class NARX(DynamicModel):
     Attributes:
         alpha_, loss_: As given or chosen.
         lags_, input_lags_: For each channel, the lags that the model reads.
+
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> model = fc.NARX(lags=1).fit(y, u)
+        >>> run = model.simulate(np.zeros(10), np.ones(3), u_past=np.zeros(10))  # a step response
+        >>> run.round(2).tolist()
+        [0.2, 0.36, 0.49]
     """
 
     _saved = (*DynamicModel._saved, "factor_", "alpha_", "loss_")
@@ -80,10 +91,12 @@ class NARX(DynamicModel):
 
     @property
     def lags_(self) -> list[tuple[int, ...]]:
+        """For each output, the lags of it that the model reads."""
         return self.plan_.lags_by_channel()[0]
 
     @property
     def input_lags_(self) -> list[tuple[int, ...]]:
+        """For each input, the lags of it that the model reads."""
         return self.plan_.lags_by_channel()[1]
 
     def info(self) -> dict[str, Any]:

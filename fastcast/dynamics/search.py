@@ -59,8 +59,16 @@ def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpa
 
     y and u are as in `NARX.fit`. If they have NaN, the result is a `StateSpace`.
 
-    >>> model = fastcast.identify(y[:3000], u[:3000])
-    >>> run = model.simulate(y[:3000], u[3000:], u_past=u[:3000])
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> model = fc.identify(y[:150], u[:150])
+        >>> run = model.simulate(y[:150], u[150:], u_past=u[:150])
+        >>> np.allclose(run, y[150:], atol=0.01)
+        True
     """
     seed = checks.whole_number(random_state, "random_state", 0)
     data = Trajectories.read(y, u, allows_nan=True)

@@ -51,6 +51,17 @@ class StateSpace(DynamicModel):
         states_, nodes_, activation_: As given or chosen.
         input_lags_: For each input, the rows until it first moves the output.
         integrators_: How many of the states are exact integrators.
+
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> model = fc.StateSpace(states=1, nodes=0, delay=0).fit(y, u)
+        >>> A, B, C, D = model.linearize(y, u)
+        >>> print(A[0, 0].round(2))  # the pole
+        0.8
     """
 
     _saved = (*DynamicModel._saved, "integrators_")
@@ -75,18 +86,22 @@ class StateSpace(DynamicModel):
 
     @property
     def states_(self) -> int:
+        """The number of latent states, as given or chosen."""
         return self.plan_.latent
 
     @property
     def nodes_(self) -> int:
+        """The number of nonlinear nodes, as given or chosen. A linear model has none."""
         return self.plan_.row.expansion.n_features - self.plan_.row.n_inputs
 
     @property
     def activation_(self) -> str:
+        """The name of the nodes' activation, as given or chosen."""
         return str(self.plan_.row.expansion.activation)  # type: ignore[attr-defined]
 
     @property
     def input_lags_(self) -> tuple[int, ...]:
+        """For each input, the rows until it first moves the output."""
         return tuple(lag for (lag,) in self.plan_.lags_by_channel()[1])
 
     def info(self) -> dict[str, Any]:

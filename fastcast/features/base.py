@@ -50,6 +50,7 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
         return self._fit_columns(X, matrix)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Fits to X, and returns the features of its rows."""
         # The kernel checks for NaN as it goes, which saves fit's pass over X.
         first_row = X[:1] if is_on_gpu(X) else X
         return self._fit_columns(X, self._training_matrix(first_row)).transform(X)
@@ -67,6 +68,7 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
 
     @property
     def n_output_features_(self) -> int:
+        """The number of columns that `transform` gives."""
         return self.plan_.n_outputs
 
     def _fit_columns(self, X: Any, matrix: Array) -> Self:

@@ -17,6 +17,11 @@ class DelayEmbedding(NamedTransformer):
 
     Args:
         lags: A count, where 3 means 0, 1, 2; or a list. Rows before the start repeat the first.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.DelayEmbedding(2).fit_transform([[1.0], [2.0], [3.0]]).tolist()
+        [[1.0, 1.0], [2.0, 1.0], [3.0, 2.0]]
     """
 
     _saved = ("lags_", *NamedTransformer._saved)
@@ -59,6 +64,7 @@ class DelayEmbedding(NamedTransformer):
         return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The name of each column, such as "x0_lag1"."""
         names = self._input_names(input_features)
         return np.array([f"{name}_lag{lag}" for lag in self.lags_ for name in names], dtype=object)
 

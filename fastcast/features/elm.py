@@ -43,6 +43,11 @@ class ELMFeatures(FeatureMap):
             `weights_std / sqrt(n_inputs)`.
         bias_low, bias_high: Biases are uniform on this range.
         random_state: Seeds `numpy.random.default_rng` afresh at each fit.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.ELMFeatures(50).fit_transform([[0.5, 1.0], [2.0, 3.0]]).shape  # 2 inputs, 50 nodes
+        (2, 52)
     """
 
     def __init__(
@@ -97,6 +102,7 @@ class ELMFeatures(FeatureMap):
         self._adopt(RowPlan(replace(self._layer, bias=as_finite(bias, "bias_").copy())))
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the inputs, and then "elm0", "elm1" and so on for the nodes."""
         names = self._input_names(input_features)
         return np.array([*names, *(f"elm{node}" for node in range(len(self.bias_)))], dtype=object)
 

@@ -17,6 +17,11 @@ class PolynomialFeatures(FeatureMap):
         degree: The highest degree.
         interaction_only: Leave out monomials that repeat an input, such as x0².
         include_bias: Start with a column of ones.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.PolynomialFeatures(2).fit_transform([[2.0, 3.0]]).tolist()
+        [[1.0, 2.0, 3.0, 4.0, 6.0, 9.0]]
     """
 
     def __init__(
@@ -37,6 +42,7 @@ class PolynomialFeatures(FeatureMap):
         return monomials.powers(self.plan_.expansion)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The name of each column, such as "x0^2" or "x0 x1"."""
         names = self._input_names(input_features)
 
         def spell(powers: Array) -> str:

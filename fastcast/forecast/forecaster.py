@@ -74,6 +74,14 @@ class Forecaster(JointPaths, Estimator):
         delay: How late the targets and the observed covariates arrive, as a duration or in rows.
             A forecast made at `at` sees those stamped before `at - delay`.
         available_at: The column of the table of covariates that says when each row was published.
+
+    Example:
+        >>> import fastcast as fc
+        >>> from fastcast.forecast.demo import demo_table
+        >>> forecaster = fc.Forecaster(24, target="load").fit(demo_table(days=14))
+        >>> forecast = forecaster.predict(level=80)
+        >>> len(forecast), list(forecast)
+        (24, ['time', 'load', 'load_lo_80', 'load_hi_80', 'status'])
     """
 
     _saved = ("fitted_",)
@@ -203,10 +211,12 @@ class Forecaster(JointPaths, Estimator):
 
     @property
     def lookback_(self) -> int:
+        """The rows of history in the members' window, as given or chosen."""
         return self._fitted().ensemble.lookback
 
     @property
     def season_(self) -> int:
+        """The number of rows in the season that the fit found."""
         return self._fitted().task.season
 
     def info(self) -> dict[str, Any]:

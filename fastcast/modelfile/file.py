@@ -69,7 +69,14 @@ def checksum(model: Saveable) -> str:
 
 
 def load(path: PathLike) -> Any:
-    """Opens a model that `save` wrote. No code from the file is run."""
+    """Opens a model that `save` wrote. No code from the file is run.
+
+    Example:
+        >>> import fastcast as fc
+        >>> fc.PolynomialFeatures(2).fit([[1.0]]).save("squares.safetensors")
+        >>> fc.load("squares.safetensors").transform([[3.0]]).tolist()
+        [[1.0, 3.0, 9.0]]
+    """
     return ModelFile.read(path).decode()
 
 

@@ -33,6 +33,14 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
         fit_intercept: Add an intercept, which is not penalised.
         standardize: Scale the inputs to mean 0 and deviation 1 before expanding them. `fit`, or
             the first `partial_fit`, freezes this scaling.
+
+    Example:
+        >>> import numpy as np
+        >>> import fastcast as fc
+        >>> X = np.random.default_rng(0).normal(size=(500, 2))
+        >>> model = fc.FeatureRidge(fc.PolynomialFeatures(2)).fit(X, X[:, 0] * X[:, 1])
+        >>> model.predict([[2.0, 3.0]]).round(2).tolist()
+        [6.0]
     """
 
     _saved = ("plan_", "factor_", "alpha_", "flat_output_", "target_names_", *RowEstimator._saved)
@@ -160,6 +168,7 @@ class FeatureRidge(MultiOutputMixin, RegressorMixin, RowEstimator):
 
     @property
     def intercept_(self) -> Array | float:
+        """The intercept of each output, or one number if y was 1-D."""
         return self._readout.intercept[0] if self.flat_output_ else self._readout.intercept
 
     @property

@@ -12,7 +12,18 @@ from typing import Any
 
 
 class DataWarning(UserWarning):
-    """fastcast repaired or left out part of the data. The message says what and how much."""
+    """fastcast repaired or left out part of the data. The message says what and how much.
+
+    Example:
+        >>> import warnings
+        >>> import fastcast as fc
+        >>> from fastcast.forecast.demo import demo_table
+        >>> holed = demo_table(days=14).drop(index=100)
+        >>> with warnings.catch_warnings(record=True, action="always") as notes:
+        ...     forecaster = fc.Forecaster(24, target="load", model="theta").fit(holed)
+        >>> notes[0].category is fc.DataWarning
+        True
+    """
 
 
 _held: ContextVar[list[str] | None] = ContextVar("fastcast_notes", default=None)

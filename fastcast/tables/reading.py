@@ -36,6 +36,16 @@ def read_table(path: PathLike, **options: Any) -> pd.DataFrame:
         target: With `wide`, the name for the column of values. By default "value".
         shared: With wide="series", the columns of numbers that are not series, such as covariates.
         keep_empty: Keep the rows whose cells are all empty, for a table whose order is its time.
+
+    Example:
+        >>> from pathlib import Path
+        >>> import fastcast as fc
+        >>> with Path("load.csv").open("w") as file:
+        ...     print("day;load", "13.01.2025;1.204,5", "14.01.2025;-999", sep="\\n", file=file)
+        >>> fc.read_table("load.csv", missing=-999)
+                 day    load
+        0 2025-01-13  1204.5
+        1 2025-01-14     NaN
     """
     return read_file(Path(path), ReadOptions.of(**options))
 

@@ -69,6 +69,14 @@ class Transformer(Estimator):
         patience: Stop after so many epochs without a better one. None never stops early.
         precision: "float32", "bfloat16", or "auto" for bfloat16 where it is faster.
         device: "auto", "cpu" or "cuda", for training.
+
+    Example:
+        >>> import numpy as np
+        >>> import fastcast as fc
+        >>> windows = np.lib.stride_tricks.sliding_window_view(np.sin(np.arange(100) / 4), 16)
+        >>> past, y = windows[:, :12, None], windows[:, 12:]  # 12 steps of one channel, and 4 more
+        >>> fc.Transformer(epochs=1).fit(past, y).predict(past[-1:]).shape
+        (1, 4)
     """
 
     _saved = ("plan_", "history_", "flat_output_")

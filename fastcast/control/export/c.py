@@ -32,6 +32,15 @@ def export_c(
         name: A C identifier, which prefixes everything that the header declares.
         dtype: "double" or "float". If it has too few digits for the model, a note says so and the
             self-test fails.
+
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> [path.name for path in fc.export_c(fc.NARX(1).fit(y, u), "firmware", "tank")]
+        ['tank.h', 'tank.c', 'tank_selftest.c']
     """
     if (kind := type(model).__name__) not in (*KINDS, "MPC"):
         raise TypeError(f"export_c takes a fitted NARX or StateSpace, or an MPC, not a {kind}.")

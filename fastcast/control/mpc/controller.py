@@ -72,6 +72,21 @@ class MPC:
         max_iterations: The most Gauss-Newton steps in one `solve`.
         observer_steps: The time constant of the estimate of disturbances. A longer one is calmer,
             a shorter one meets a load sooner. None chooses by the plant's delay and noise.
+
+    Example:
+        >>> import numpy as np
+        >>> from scipy.signal import lfilter
+        >>> import fastcast as fc
+        >>> u = np.random.default_rng(0).uniform(-1, 1, 200)
+        >>> y = lfilter([0.2], [1, -0.8], u)  # y[t] = 0.8 y[t - 1] + 0.2 u[t]
+        >>> controller = fc.MPC(fc.NARX(1).fit(y, u), y, u, u_bounds=(-1, 1))
+        >>> level = y[-1]
+        >>> for tick in range(50):
+        ...     (valve,) = controller.solve(0.5)
+        ...     level = 0.8 * level + 0.2 * valve  # the plant
+        ...     controller.observe(level, valve)
+        >>> print(round(level, 2), controller.status_)
+        0.5 ok
     """
 
     def __init__(

@@ -53,6 +53,14 @@ def backtest(
         covariates: As in `fit`. It goes to the forecasters that name one of its columns.
         baselines: Columns of `df` that hold forecasts made elsewhere. With several targets, a dict
             from each baseline's name to its columns, in the order of the targets.
+
+    Example:
+        >>> import fastcast as fc
+        >>> from fastcast.forecast.demo import demo_table
+        >>> forecaster = fc.Forecaster(24, target="load", model="linear")
+        >>> result = fc.backtest(forecaster, demo_table(days=30))
+        >>> list(result.metrics["model"])  # beside the columns mae, rmse, mape and more
+        ['linear', 'seasonal_naive']
     """
     table, is_named = open_table(df), isinstance(forecaster, Mapping)
     named = _checked(forecaster if isinstance(forecaster, Mapping) else {"": forecaster})
