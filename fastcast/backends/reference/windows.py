@@ -74,8 +74,8 @@ def standardise(plan: OwnScaling, past: Array, response: Array) -> Array:
         response *= followed / (np.vecdot(behind, behind)[:, None] + prior)
         past -= behind
         baseline = baseline + response[:, lookback:]
-        response *= 1 / scale
-    past *= 1 / scale
+        response /= scale
+    past /= scale
     return np.hstack([scale, spread, baseline])
 
 

@@ -88,7 +88,8 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     active = ~is_long & ~of_zeros
     n_active = lengths[active].sum()
     if (
-        n_active - active.sum() > rules.most_repeats * n_active
+        not n_active
+        or n_active - active.sum() > rules.most_repeats * n_active
         or n_active < rules.fewest_active * lengths[~is_long].sum()
     ):
         return

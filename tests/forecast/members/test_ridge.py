@@ -4,6 +4,7 @@ from copy import deepcopy
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 
 import fastcast as fc
@@ -46,3 +47,11 @@ def test_a_response_with_a_wild_covariate_is_summed_in_float64(monkeypatch):
         updated = deepcopy(model).update(table[-300:-24])
         forecasts.append(updated.predict(future=table[-24:].drop(columns="load"))["load"])
     assert_allclose(*forecasts, rtol=1e-12)
+
+
+def test_a_covariate_too_wild_to_learn_from_is_refused():
+    table = demo_table(days=70)
+    model = fc.Forecaster(24, target="load", known="temperature", model="elm", clean=False)
+    table.loc[len(table) - 200, "temperature"] = 1e12
+    with pytest.raises(ValueError, match="Empty that cell"):
+        model.fit(table[:-300]).update(table[-300:])

@@ -226,6 +226,7 @@ def test_only_a_covariate_that_holds_explains_a_run(holds, rng):
     assert found["kind"].tolist() == ["stuck"] * (not holds)
 
 
-def test_a_long_flag_that_seldom_switches_has_no_fault():
-    flag = np.arange(50_000) // 2500 % 2 * 1.0
+@pytest.mark.parametrize("rows", [2500, 1500, 1100, 800])
+def test_a_long_flag_that_seldom_switches_has_no_fault(rows):
+    flag = np.arange(50_000) // rows % 2 * 1.0
     assert not find_faults(flag, Context(Rules(), (1,))).kinds.any()

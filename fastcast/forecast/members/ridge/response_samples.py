@@ -33,6 +33,8 @@ REFRESH_GROWTH, REFRESH_ROWS = 0.03, 10_000
 _MOST_IN_DOUBLE = 128
 # That no longer holds once a covariate lies further than this from its mean.
 _MOST_DEVIATIONS = 50
+# Further out than this, even float64 loses all other rows in the sums of products.
+_UNLEARNABLE = 1e7
 
 
 class ResponseSamples:
@@ -126,6 +128,11 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     )
     if not samples.are_enough:
         return response
+    if (np.abs(samples.covariates) > _UNLEARNABLE).any():
+        raise ValueError(
+            f"A known covariate lies over {_UNLEARNABLE:,.0f} deviations from the values of the "
+            "fit, which is too far to learn from. Empty that cell, or fit with clean=True."
+        )
     gram = samples.gram(expansion)
     n, alphas = len(gram) - panel.n_targets - 1, np.array(response.alphas)
     weights = np.empty((n, len(alphas)))

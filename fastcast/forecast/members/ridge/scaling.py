@@ -61,6 +61,7 @@ class Scalings:
             change_lag=task.season if 1.5 * task.season <= lookback else 1,
             residual_reach=residual_reach,
             settles=True,
+            rounds_as_numpy=False,
         )
         return ScaledPanel(scaler, self.panel, task.horizon, z, rows)
 

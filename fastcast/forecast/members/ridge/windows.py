@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.backends import current_backend
+from fastcast.backends.reference import windows as in_numpy
 from fastcast.forecast.members.ridge.response import Response, ResponseRows, layers_of
 from fastcast.forecast.members.windows import panel_windows
 from fastcast.modelfile.registry import expect, expect_array, record
@@ -105,6 +106,8 @@ class WindowScaler:
         log_headroom: How far above a window's peak a forecast of the log can lie.
         residual_reach: As `reach`, for the level that the response leaves unexplained.
         settles: Whether the pull toward the mean fades beyond a reach, and ends at twice that.
+        rounds_as_numpy: For models that took a rounding error of their windows for an input, and
+            so give their answers only with the arithmetic that they were fitted with.
         guard: Rescales a history that is in another unit. None leaves it as it is.
     """
 
@@ -127,6 +130,7 @@ class WindowScaler:
     guard: UnitGuard | None = None
     residual_reach: Array | None = None
     settles: bool = False
+    rounds_as_numpy: bool = True
 
     def __post_init__(self) -> None:
         expect(self.transform in TRANSFORMS, "unknown transform")
@@ -158,7 +162,10 @@ class WindowScaler:
         """For the windows of these origins. Their `response` may have been computed already."""
         if response is None and self.response:
             response = self.response.of(panel, origins, self.lookback, horizon)
-        z = transformed(panel.targets, self.transform)
+        if self.rounds_as_numpy and self.transform == "log":
+            z = in_numpy.logarithms(panel.targets)
+        else:
+            z = transformed(panel.targets, self.transform)
         return ScaledPanel(self, panel, horizon, z, response)
 
 
@@ -227,7 +234,8 @@ class ScaledPanel:
                 _NO_SCALE,
                 scaler.gain_prior,
             )
-            found = current_backend().windows.standardise(own, past, response)
+            kernels = in_numpy if scaler.rounds_as_numpy else current_backend().windows
+            found = kernels.standardise(own, past, response)
             scale, spread = found[:, 0], found[:, 1]
             roughness = np.log(scale / (spread + own.of_spread * scale))
             return Windows(past, response, found[:, 2:], scale[:, None], roughness, size)
