@@ -1,6 +1,5 @@
 """Members, and how their forecasts become one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from importlib import import_module
@@ -14,29 +13,26 @@ from fastcast.forecast import members as families
 from fastcast.forecast.averaging import consensus, disagreement, weighted_mean
 from fastcast.forecast.bounds import IdleSlots, ZeroFloor
 from fastcast.forecast.evaluation.calibration import ChangeUnit, ConformalBands
-from fastcast.forecast.evaluation.coverage import JUDGED_BAND, adapted_stretch, needed_stretches
 from fastcast.forecast.events import Event, without_events
-from fastcast.forecast.holidays.effects import Adjustment, HolidayEffects, without_holidays
+from fastcast.forecast.holidays.effects import Adjustment, HolidayEffects
 from fastcast.forecast.imputation import first_recent_holes, impute
 from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Member
-from fastcast.forecast.members.regression import RegressionMember, WindowModel
+from fastcast.forecast.members.regression import RegressionMember
 from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.paths.dependence import Dependence
 from fastcast.forecast.pieces import even_parts, piece_of
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.task import Forecast, Task
-from fastcast.modelfile.registry import expect, record
+from fastcast.modelfile.registry import record
 from fastcast.plans.blend import Blend
-from fastcast.series.assembly import extended
 from fastcast.series.holes import cut_windows, gaps_before
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most, concatenated_ranges, slices, take_windows
-from fastcast.support.memory import require_memory
+from fastcast.support.indexing import slices
 
 # A saved ensemble may hold any family, and importing its module makes its tag known.
 for _module in iter_modules(families.__path__, f"{families.__name__}."):
@@ -51,8 +47,6 @@ _SURE_SEASONS = 7
 _WINDOW_VALUES = 2**19
 # Beyond its span, each series keeps its share of so many rows, to train on again in an update.
 _REPLAY_ROWS = 2**15
-# So many fresh forecasts tell how well the bands cover.
-_ADAPTING_WINDOWS = 200
 
 
 @record("weighted_member")
@@ -151,25 +145,6 @@ class Ensemble:
             on_threads(fill, parts)
         return Forecast(result[0], result[1:] if task.quantiles else None)
 
-    def update(self, panel: Panel, fresh: Array, task: Task) -> "Ensemble":
-        """The members learn from the last `fresh` rows of each series. Their weights stay, and the
-        bands adapt to how they covered those rows."""
-        if not self.can_update:
-            raise ValueError(
-                "This model was saved with trainable=False (--no-trainable) or by an earlier "
-                "fastcast, and lacks what update needs. Fit it again; or pass newer rows to "
-                "predict as the history."
-            )
-        plain = without_events(without_holidays(panel, self.holidays), self.events)
-        members = [
-            replace(each, model=each.model.update(self.view(each, plain), fresh, task))
-            if fresh.any() and (each.weight or each.spread_weight)
-            else each
-            for each in self.members
-        ]
-        adapted = self._adapted(panel, fresh, task)
-        return replace(adapted, members=members, floor=self.floor.updated(panel))
-
     def view(self, member: WeightedMember, panel: Panel) -> Panel:
         return (
             panel if isinstance(member.model, CustomMember) else panel.with_channels(self.channels)
@@ -191,27 +166,6 @@ class Ensemble:
             {"name": each.name, "weight": each.weight, "error": each.error} for each in self.members
         ]
         return facts | {"covariates_used": list(dict.fromkeys(used)), "members": members}
-
-    def check(self, history: Panel, task: Task) -> None:
-        """Trial forecasts put every part against every other, through the checked kernels."""
-        n_targets, rows = history.n_targets, self.lookback + task.horizon
-        expect(len(self.floor.usual) == n_targets and self.members, "the targets differ")
-        require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
-        if self.bands:
-            self.bands.check(n_targets, task.horizon)
-        if self.dependence:
-            self.dependence.check(n_targets, task.horizon)
-        expect(not self.holidays or len(self.holidays.in_ratio) == n_targets, "the holidays differ")
-        for event in self.events:
-            event.check(history)
-        blank = extended(history.select([0], 1), ahead=rows - 1)
-        blank.values[:] = 1
-        for each in self.members:
-            for model, panel in _trials(each.model, self.view(each, blank)):
-                shape = model.forecast(panel, np.array([self.lookback]), task).mean.shape
-                expect(
-                    shape == (panel.n_targets, 1, task.horizon), "the forecast has the wrong shape"
-                )
 
     def _forecast_piece(self, panel: Panel, origins: Array, task: Task, out: Array) -> None:
         gaps = gaps_before(panel, origins)
@@ -331,40 +285,3 @@ class Ensemble:
             np.arange(1, task.horizon + 1) + season / 2
         )
         return self.stretch * np.minimum(np.sqrt(1 + doubt), self.most_widening)
-
-    def _adapted(self, panel: Panel, fresh: Array, task: Task) -> "Ensemble":
-        """After forecasting the fresh rows, which no member has seen, as the issued steps."""
-        horizon, issued = task.horizon, task.horizon - task.skip - task.spare
-        room = panel.lengths - self.lookback - task.skip
-        counts = np.clip(np.minimum(fresh, room), 0, None) // issued
-        back = issued * concatenated_ranges(np.ones_like(counts), counts) + horizon - issued
-        panel = extended(panel, ahead=task.spare) if task.spare else panel
-        origins = at_most(np.sort(np.repeat(panel.ends, counts) - back), _ADAPTING_WINDOWS)
-        if not (self.bands and len(origins)):
-            return self
-        mean, band = self.forecast(panel, origins, replace(task, quantiles=JUDGED_BAND))
-        assert band is not None
-        actual, floor = take_windows(panel.targets, origins, horizon), self.floor.of(panel, origins)
-        actual[..., : task.skip] = np.nan
-        series = int(np.count_nonzero(counts))
-        needed = needed_stretches(actual, band, floor)
-        stretch = adapted_stretch(self.stretch, needed, counts.sum() / series, series * len(actual))
-        if not (self.dependence and series > 1):
-            return replace(self, stretch=stretch)
-        # Loading a model must not import SciPy.
-        from fastcast.forecast.paths.adaptation import adapted_dependence
-
-        errors, width = actual - mean, band[1] - band[0]
-        dependence = adapted_dependence(self.dependence, panel, origins, errors, width)
-        return replace(self, stretch=stretch, dependence=dependence)
-
-
-def _trials(member: Member, panel: Panel) -> Iterator[tuple[Member | WindowModel, Panel]]:
-    """The member and each model inside it, with the panel as that one reads it. A regression
-    chooses among its models by series and by window, so no one forecast reaches them all."""
-    yield member, panel
-    if isinstance(member, RegressionMember):
-        yield from ((model, panel) for model in member.shared.parts)
-        for regressions in member.own:
-            for target, regression in enumerate(regressions):
-                yield from ((model, panel.for_target(target)) for model in regression.parts)

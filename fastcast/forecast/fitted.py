@@ -7,6 +7,7 @@ import numpy as np
 
 from fastcast.forecast import problems
 from fastcast.forecast.ensemble import Ensemble
+from fastcast.forecast.ensemble_check import check_ensemble
 from fastcast.forecast.events import seen_only_together
 from fastcast.forecast.local_time import forecast_by_clock
 from fastcast.forecast.outputs import Outputs
@@ -124,7 +125,7 @@ class FittedForecaster:
             expect(history.n_targets <= channel < len(history.values), "the covariates differ")
         if self.cleaner:
             self.cleaner.check(history)
-        self.ensemble.check(with_static(history, schema.static), self.task)
+        check_ensemble(self.ensemble, with_static(history, schema.static), self.task)
 
     def info(self) -> dict[str, Any]:
         schema, history, holidays = self.schema, self.history, self.ensemble.holidays

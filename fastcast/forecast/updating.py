@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.backends import blas_threads
+from fastcast.forecast.ensemble_update import updated_ensemble
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.publications import Archive, with_vintages
@@ -77,7 +78,9 @@ def taught(
     cleaner = model.cleaner and model.cleaner.widened(cleaned.panel)
     ready, fresh = to_model_time(for_models(schema, cleaned.panel, task), fresh, schema.axis, task)
     with blas_threads(1):  # Its products are too small to share.
-        ensemble = model.ensemble.update(with_vintages(ready, vintages, cleaner), fresh, task)
+        ensemble = updated_ensemble(
+            model.ensemble, with_vintages(ready, vintages, cleaner), fresh, task
+        )
     history = extended(panel, ensemble.kept_rows(panel, task))
     return replace(model, cleaner=cleaner, ensemble=ensemble, history=history, pending=None)
 

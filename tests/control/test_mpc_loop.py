@@ -1,10 +1,6 @@
 """How the controller behaves in a closed loop, and when things go wrong."""
 
-import os
 import pickle
-import platform
-import subprocess
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +8,7 @@ import pytest
 from sklearn.decomposition import PCA
 
 import fastcast as fc
+from tests.control.allocations import assert_allocates_nothing
 from tests.control.plants import Plant, closed_loop, controller_for, logs, model_of
 from tests.dynamics.variants import U, Y, fitted
 from tests.support import assert_close, run_python
@@ -262,30 +259,20 @@ def test_loading_imports_nothing_heavy(tmp_path, kind):
     assert float(run_python(code, tmp_path / "model", without=heavy)) == controller.solve(0.5)[0]
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts by wrapping glibc's malloc")
 @BOTH_KINDS
 def test_the_loop_allocates_nothing_locks_nothing_and_starts_no_thread(tmp_path, kind):
-    library, source = tmp_path / "count.so", Path(__file__).with_name("count_allocations.c")
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
-    model_of("square", kind).save(tmp_path / "model")
     code = """
-        import ctypes, itertools, numpy as np, fastcast as fc
-        count, rest = ctypes.PyDLL(sys.argv[2]).count, np.zeros((40, 2))
+        import numpy as np, fastcast as fc
+        rest = np.zeros((40, 2))
         bounds = dict(u_bounds=(-1, 1), du_bounds=(-0.2, 0.2), y_bounds=(-0.3, 0.3))
         controller = fc.MPC.load(sys.argv[1], rest, rest, measured=[1], **bounds)
         y, lost, ramp, out = np.full(2, 0.1), np.full(2, np.nan), np.eye(20, 2), np.empty(2)
-        def calls(body, times):
-            before = count()
-            for _ in itertools.repeat(None, times):
-                body()
-            return count() - before
         def loop():
             controller.solve(ramp, out=out, measured=0.2)
             controller.observe(y, out)
             controller.solve(-0.9, out)
             controller.observe(lost, out)
-        calls(loop, 100)  # Python specialises its own bytecode at first
-        print(calls(loop, 1000) - calls(loop, 0), calls(lambda: controller.solve(y), 1000) >= 1000)
+        def allocating():
+            controller.solve(y)
     """
-    env = os.environ | {"LD_PRELOAD": str(library), "PYTHONMALLOC": "malloc"}
-    assert run_python(code, tmp_path / "model", library, env=env) == "0 True"
+    assert_allocates_nothing(model_of("square", kind), code, tmp_path)

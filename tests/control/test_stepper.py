@@ -1,13 +1,9 @@
-import os
-import platform
-import subprocess
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import fastcast as fc
 from fastcast.backends import current_backend
+from tests.control.allocations import assert_allocates_nothing
 from tests.dynamics.variants import EVERY_VARIANT, VARIANTS, U, Y, fitted
 from tests.support import assert_close, driven_plant, run_python
 
@@ -146,33 +142,22 @@ def test_loading_imports_nothing_heavy(tmp_path):
     assert_close(np.array(printed.split(), float), stepper.step(0.5), 1e-12)
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="counts by wrapping glibc's malloc")
 @pytest.mark.parametrize("name", ["elm", "reduced", "filtered", "latent"])
 def test_the_loop_allocates_nothing_locks_nothing_and_starts_no_thread(tmp_path, name):
-    library, source = tmp_path / "count.so", Path(__file__).with_name("count_allocations.c")
-    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library, "-ldl"], check=True)
     options = VARIANTS.get(name, {"loss": "auto"})
     model = fc.StateSpace(2, 2).fit(Y[:300], U[:300]) if name == "latent" else fitted(options)
-    model.save(tmp_path / "model")
     code = """
-        import ctypes, itertools, numpy as np, fastcast as fc
-        count = ctypes.PyDLL(sys.argv[2]).count
+        import numpy as np, fastcast as fc
         stepper = fc.Stepper.load(sys.argv[1], np.zeros((10, 2)), np.zeros(10), forgetting=0.99)
         y, u, out = np.full(2, 0.1), np.full(1, 0.1), np.empty(2)
-        def calls(body, times):
-            before = count()
-            for _ in itertools.repeat(None, times):
-                body()
-            return count() - before
         def loop():
             stepper.step(u, out=out)
             stepper.observe(y, 0.1)
             stepper.learn(y, u)
-        calls(loop, 100)  # Python specialises its own bytecode at first
-        print(calls(loop, 5000) - calls(loop, 0), calls(lambda: stepper.step(u), 5000) >= 5000)
+        def allocating():
+            stepper.step(u)
     """
-    env = os.environ | {"LD_PRELOAD": str(library), "PYTHONMALLOC": "malloc"}
-    assert run_python(code, tmp_path / "model", library, env=env) == "0 True"
+    assert_allocates_nothing(model, code, tmp_path)
 
 
 def test_a_stepper_keeps_its_back_end_after_learning(monkeypatch):

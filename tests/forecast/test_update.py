@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
-from fastcast.forecast.ensemble import Ensemble
+from fastcast.forecast import updating
 from tests.support import load_table, meters
 
 
@@ -16,13 +16,13 @@ def naive(**options):
 @pytest.fixture
 def fresh(monkeypatch):
     """For each update, the number of new rows in each series, as the model was told."""
-    counts, update = [], Ensemble.update
+    counts, update = [], updating.updated_ensemble
 
     def spy(ensemble, panel, fresh, task):
         counts.append(fresh.tolist())
         return update(ensemble, panel, fresh, task)
 
-    monkeypatch.setattr(Ensemble, "update", spy)
+    monkeypatch.setattr(updating, "updated_ensemble", spy)
     return counts
 
 
