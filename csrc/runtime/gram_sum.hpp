@@ -8,6 +8,11 @@
 
 namespace fastcast {
 
+inline GramBlock rows_of(const GramBlock& block, Index first, Index last) {
+  return {rows_of(block.left, first, last), rows_of(block.right, first, last), block.shift,
+          block.root_weight ? block.root_weight + first : nullptr};
+}
+
 // The upper triangle of the Gram matrix of some of the rows, stored in panels of columns.
 class PartialGram {
  public:
@@ -22,10 +27,7 @@ class PartialGram {
   void add(const GramBlock& block, Index first, Index last, Index threads) {
     const Index chunk = threads == 1 ? kernels_.slice : 8 * kernels_.slice;
     for (Index row = first; row < last; row += chunk) {
-      add_chunk({rows_of(block.left, row, std::min(row + chunk, last)),
-                 rows_of(block.right, row, std::min(row + chunk, last)), block.shift,
-                 block.root_weight ? block.root_weight + row : nullptr},
-                threads);
+      add_chunk(rows_of(block, row, std::min(row + chunk, last)), threads);
     }
   }
 

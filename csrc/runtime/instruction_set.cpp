@@ -6,6 +6,7 @@
 #include "kernels/dynamics/simulate.hpp"
 #include "kernels/rows/apply.hpp"
 #include "kernels/rows/gram.hpp"
+#include "kernels/rows/staircase.hpp"
 #include "kernels/transformer/forward.hpp"
 #include "kernels/windows/network.hpp"
 #include "kernels/windows/profile.hpp"
@@ -28,7 +29,7 @@ constinit const KernelTable FASTCAST_ISA{
     {window_statistics, scaled_statistics, theta_forecast, theta_workspace, network_forward,
      network_train, network_workspace, series_profiles, mix_quantiles, blend_quantile, logarithms,
      standardise_windows},
-    {kGramSlice, pack_gram_rows, add_gram_panel},
+    {kGramSlice, pack_gram_rows, add_gram_panel, add_stairs, staircase_workspace},
     {advance, simulate, simulation_workspace, slopes_at, linearise_workspace, normal_equations,
      sensitivity_workspace, filter_step, filter_workspace, add_row, solve_weights},
     {solve_control, control_workspace},

@@ -26,9 +26,10 @@ struct RowProgram {
   RowPlan<T> view() const {
     const Polynomial polynomial{segments.data(), stems.data(), static_cast<Index>(segments.size()),
                                 static_cast<Index>(stems.size()), has_bias};
+    const bool many = outputs >= std::max(kManyOutputs, kernels().lanes);
     const Scaling<T> scaling{center.data(), gain.data(), offset.data()};
-    return {inputs,        features,   outputs, scaling,        is_polynomial, polynomial,
-            hidden.view(), activation, 0,       readout.data(), terms(),       readout_width};
+    return {inputs,     features, outputs,        scaling, is_polynomial, polynomial, hidden.view(),
+            activation, 0,        readout.data(), terms(), readout_width, many};
   }
 
   Index width() const { return outputs ? outputs : features; }
@@ -74,6 +75,8 @@ struct RowProgram {
 
  private:
   static constexpr Index kMostSlices = 8;
+  // From here on, forming a polynomial's monomials once beats Horner's rule.
+  static constexpr Index kManyOutputs = 16;
 
   bool apply(const RowPlan<T>& model, Matrix<const T> x, T* out, Index out_step,
              T* workspace) const {

@@ -44,6 +44,9 @@ struct GramKernels {
   Index slice;
   void (*pack)(const GramBlock&, Index first, Index last, double* packed);
   void (*add_panel)(const double* packed, Index rows, Index columns, Index which, double* sums);
+  void (*add_stairs)(const Staircase&, const GramBlock&, Index share, Index shares, double* sums,
+                     double* workspace);
+  Index (*staircase_workspace)(const Staircase&);
 };
 
 struct DynamicsKernels {

@@ -28,7 +28,7 @@ from fastcast.plans import monomials
 from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
 from fastcast.plans.learning import FilterStart
-from fastcast.plans.rows import MONOMIALS, RowPlan
+from fastcast.plans.rows import MONOMIALS, Polynomial, RowPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import DOUBLE, one_of
@@ -61,6 +61,11 @@ class NativeBackend:
 
     def gram_sum(self, columns: int) -> GramSum:
         return _core.GramSum(self.isa, columns)
+
+    def monomial_sum(self, plan: RowPlan, targets: int) -> GramSum | None:
+        assert isinstance(plan.expansion, Polynomial)
+        degree = plan.expansion.degree
+        return _core.MonomialSum(self.isa, scaling_rows(plan, DOUBLE), degree, targets)
 
     def transition(self, plan: Transition) -> TransitionKernels:
         return self._simulator(plan) if plan.row.expansion.has_kernel else ReferenceTransition(plan)

@@ -200,6 +200,10 @@ class Backend(Protocol):
     def gram_sum(self, columns: int) -> GramSum:
         """`columns` includes the column of ones."""
 
+    def monomial_sum(self, plan: RowPlan, targets: int) -> GramSum | None:
+        """For a `Polynomial` with every monomial: a faster sum, if the back end has one. Its `left`
+        is the inputs, which stand for the features but the constant. Only `right` is shifted."""
+
     def transition(self, plan: Transition) -> TransitionKernels: ...
 
     def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:

@@ -1,20 +1,20 @@
 """Computes a Factor from the Gram matrix, by blocked QR, or by merging two factors."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Literal
 
 import numpy as np
 from scipy.linalg import lapack, qr
 
-from fastcast.backends import RowEvaluator, blas_threads, current_backend, get_num_threads
+from fastcast.backends import blas_threads, current_backend, get_num_threads
 from fastcast.plans.factor import Factor
 from fastcast.plans.rows import RowPlan
 from fastcast.ridge.rows import RowBlock, Rows, reference_row
-from fastcast.support.checks import Array, as_numbers, require_finite
+from fastcast.ridge.sums import count_rows, expanded, feature_sums, summed
+from fastcast.support.checks import Array, require_finite
 from fastcast.support.memory import require_memory
 
-_BLOCK_VALUES = 2**20
 _OVERFLOW = "The squares of the features or of y overflow float64. Scale the data down."
 
 
@@ -37,26 +37,12 @@ def require_room(plan: RowPlan, rows: Rows) -> None:
 
 def gram_matrix(blocks: Iterable[RowBlock], columns: int) -> Array:
     """Returns the weighted Gram matrix of [X, y, 1], which has `columns` columns."""
-    gram, shift = current_backend().gram_sum(columns), np.zeros(columns - 1)
-    for X, y, weight in blocks:
-        gram.add(X, y, shift, None if weight is None else np.sqrt(weight), get_num_threads())
-    return gram.total()
+    return summed(current_backend().gram_sum(columns), blocks, np.zeros(columns - 1)).gram
 
 
 def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     """Returns the factor, and the centred Gram matrix that it was computed from."""
-    backend = current_backend()
-    gram = backend.gram_sum(plan.n_outputs + rows.n_targets + 1)
-    to_gpu = backend.uploader(plan, rows.count) if hasattr(backend, "uploader") else None
-    shift, count = None, 0.0
-    with np.errstate(over="ignore", invalid="ignore"):
-        for _, (features, y, weight) in _expanded(plan, rows, to_gpu):
-            if shift is None:
-                shift = np.append(_approximate_mean(features, weight), _approximate_mean(y, weight))
-            root_weight = None if weight is None else np.sqrt(weight)
-            gram.add(features, y, shift, root_weight, get_num_threads())
-            count += _count(len(y), weight)
-    sums = gram.total()
+    sums, shift, count = feature_sums(plan, rows)
     if not np.isfinite(sums.diagonal()).all():
         for start, block in rows.blocks(2**14):
             require_finite(block.y, "y", start)
@@ -72,11 +58,11 @@ def qr_factor(plan: RowPlan, rows: Rows, start: Factor | None = None) -> Factor:
     `start`, if that is given."""
     factor, n_features = start, plan.n_outputs
     with algebra_threads(n_features, rows.count * n_features):
-        for first, block in _expanded(plan, rows):
+        for first, block in expanded(plan, rows):
             require_finite(block.y, "y", first)
             Z, mean = _centred(block, "C" if rows.count < n_features else "F")
             total = float(len(Z) if block.weight is None else block.weight.sum())
-            factor = _extended(factor, Z, mean, total, _count(len(Z), block.weight), n_features)
+            factor = _extended(factor, Z, mean, total, count_rows(len(Z), block.weight), n_features)
     assert factor is not None
     return factor
 
@@ -142,33 +128,6 @@ def _extended(
     if not max(triangle.max(), -triangle.min()) < 1e150:
         raise ValueError(_OVERFLOW)
     return Factor(triangle, mean, weight, count, n_features)
-
-
-def _expanded(
-    plan: RowPlan, rows: Rows, to_gpu: Callable[[Array], Array] | None = None
-) -> Iterator[tuple[int, RowBlock]]:
-    evaluator, values = RowEvaluator(plan), _BLOCK_VALUES * (16 if to_gpu else 1)
-    size = min(max(values // plan.n_outputs, 256), values // 32)
-    # With fewer rows than features the factor holds them all, so blocks would save nothing.
-    size = rows.count if rows.count < plan.n_outputs else min(size, rows.count)
-    features = np.empty((0 if to_gpu else size, plan.n_outputs))
-    for start, (X, y, weight) in rows.blocks(size):
-        X, out = (to_gpu(X), None) if to_gpu else (X, features[: len(X)])
-        yield start, RowBlock(evaluator.run(X, out, start), y, weight)
-
-
-def _approximate_mean(values: Array, weight: Array | None) -> Array:
-    """Estimates the mean, as a shift against cancellation. It is exact for a constant column."""
-    values = as_numbers(values[:: 1 + len(values) // 200] if weight is None else values, "X")
-    origin = reference_row(values, weight)
-    if weight is None:
-        return origin + (values - origin).sum(axis=0) / len(values)
-    return origin + np.average(values - origin, axis=0, weights=weight)
-
-
-def _count(rows: int, weight: Array | None) -> float:
-    """Counts rows. A whole-number weight counts as that many, and any other weight as one."""
-    return float(rows if weight is None else np.where(weight % 1 == 0, weight, 1).sum())
 
 
 def _cholesky_factor(gram: Array) -> Array:

@@ -114,6 +114,27 @@ FASTCAST_INLINE void score_lanes(const RowPlan<T>& model, const ScoreSpace<T>& s
   score_polynomial_lanes<Vectors>(model, space.x, space.y, space.scratch);
 }
 
+// `load_lanes` for a whole tile in C order. With few inputs, the general loops would take longer
+// than the score.
+template <int Vectors, class T>
+FASTCAST_INLINE void load_whole_tile(const Scaling<T> s, const Matrix<const T> x, T* to) {
+  constexpr Index lanes = kLanes<T>, width = Vectors * lanes;
+  const auto load_columns = [&](Index first, Index count) FASTCAST_INLINE_LAMBDA {
+    FASTCAST_UNROLL
+    for (Index i = 0; i < width; i += lanes) {
+      transpose_block(x.data + i * x.row_step + first, x.row_step, lanes, count,
+                      [&](Index k, Vector<T> value) FASTCAST_INLINE_LAMBDA {
+                        const Index j = first + k;
+                        store(to + j * width + i,
+                              scaled<T>(value, s.center[j], s.gain[j], s.offset[j]));
+                      });
+    }
+  };
+  Index j = 0;
+  for (; j + lanes <= x.columns; j += lanes) load_columns(j, lanes);
+  if (j < x.columns) load_columns(j, x.columns - j);
+}
+
 template <int Vectors, class T>
 void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index out_step,
                 const ScoreSpace<T>& space) {
@@ -121,10 +142,20 @@ void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index
   if (x.rows < width) {
     for (Index at = 0; at < model.inputs * width; ++at) space.x[at] = 0;
   }
-  load_lanes(model.scaling, x, space.x, width);
+  if (x.rows == width && x.column_step == 1 && x.columns > 1) {
+    load_whole_tile<Vectors>(model.scaling, x, space.x);
+  } else {
+    load_lanes(model.scaling, x, space.x, width);
+  }
   score_lanes<Vectors>(model, space);
-  if (model.outputs == 1 && out_step == 1) return copy_block<T>({space.y, 1, x.rows, 0, 1}, out, 0);
-  copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out, out_step);
+  const auto unchanged = [](Index, Index, Vector<T> value) { return value; };
+  if (x.rows < width) {
+    copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out, out_step);
+  } else if (model.outputs == 1 && out_step == 1) {
+    map_block<T>({space.y, 1, width, 0, 1}, out, 0, unchanged);
+  } else {
+    map_block<T>({space.y, width, model.outputs, 1, width}, out, out_step, unchanged);
+  }
 }
 
 template <class T>

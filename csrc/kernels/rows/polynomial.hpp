@@ -32,39 +32,82 @@ bool expand_polynomial(const Polynomial& polynomial, T* monomials, Index step, I
   return check.all_finite();
 }
 
+// Calls body with each constant below Count. GCC would merge a loop into the one around it, and
+// then keep the sums in memory.
+template <int Count, class Body>
+FASTCAST_INLINE void unrolled(Body&& body) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(body);
+    body(std::integral_constant<int, Count - 1>{});
+  }
+}
+
 // Horner's rule over the last factor: the sum over stems of
 //   stem * (its coefficient + sum over j >= first of the next coefficient * x[j]).
 // `coefficient(row, k)` and `input(j, v)` give vectors, and `values` has room for every stem's.
-template <int Outputs, int Vectors, class T, class Coefficient, class Input, class Finish>
+// With few outputs, up to `Siblings` stems run together, so that enough sums are in flight.
+template <int Outputs, int Vectors, int Siblings, class T, class Coefficient, class Input,
+          class Finish>
 FASTCAST_INLINE void horner(const RowPlan<T>& model, const T* readout, T* values,
                             Coefficient coefficient, Input input, Finish finish) {
   const Index inputs = model.inputs, step = model.readout_width,
               stems = model.polynomial.stem_count;
   const Stem* stem = model.polynomial.stems;
   const T* top = readout + stems * step;
-  Vector<T> total[Outputs][Vectors], inner[Outputs][Vectors], x[Vectors];
-  const auto each = [](auto body) {
+  Vector<T> total[Outputs][Vectors], x[Vectors];
+  const auto each = [](auto body) FASTCAST_INLINE_LAMBDA {
     FASTCAST_UNROLL
     for (int k = 0; k < Outputs; ++k) {
       FASTCAST_UNROLL
       for (int v = 0; v < Vectors; ++v) body(k, v);
     }
   };
-  each([&](int k, int v) { total[k][v] = Vector<T>(T(0)); });
-  for (Index s = 0; s < stems; ++s, ++stem, readout += step) {
-    each([&](int k, int v) { inner[k][v] = coefficient(readout, k); });
-    for (Index j = stem->first; j < inputs; ++j, top += step) {
+  Index s = 0;
+  // Each of these stems starts one input later than the one before.
+  const auto add_stems = [&](auto count) FASTCAST_INLINE_LAMBDA {
+    const Index first = stem->first;
+    Vector<T> inner[count()][Outputs][Vectors];
+    const T* next[count()];
+    unrolled<count()>([&](auto g) FASTCAST_INLINE_LAMBDA {
+      each([&](int k, int v) { inner[g][k][v] = coefficient(readout, k); });
+      readout += step;
+      next[g] = top;
+      top += (inputs - first - g) * step;
+    });
+    const auto add_input = [&](Index j, auto started) FASTCAST_INLINE_LAMBDA {
       FASTCAST_UNROLL
       for (int v = 0; v < Vectors; ++v) x[v] = input(j, v);
-      each([&](int k, int v) { inner[k][v] = xsimd::fma(coefficient(top, k), x[v], inner[k][v]); });
+      unrolled<started()>([&](auto g) FASTCAST_INLINE_LAMBDA {
+        each([&](int k, int v) {
+          inner[g][k][v] = xsimd::fma(coefficient(next[g], k), x[v], inner[g][k][v]);
+        });
+        next[g] += step;
+      });
+    };
+    unrolled<count()>([&](auto g) FASTCAST_INLINE_LAMBDA {
+      if constexpr (g() > 0) add_input(first + g - 1, g);
+    });
+    for (Index j = first + count - 1; j < inputs; ++j) add_input(j, count);
+    unrolled<count()>([&](auto g) FASTCAST_INLINE_LAMBDA {
+      FASTCAST_UNROLL
+      for (int v = 0; v < Vectors; ++v) {
+        x[v] = s ? input(stem->factor, v) : Vector<T>(T(1));
+        if (stem->parent) x[v] *= load(values + (stem->parent * Vectors + v) * kLanes<T>);
+        if (stem->first == inputs) store(values + (s * Vectors + v) * kLanes<T>, x[v]);
+      }
+      each([&](int k, int v) { total[k][v] = xsimd::fma(x[v], inner[g][k][v], total[k][v]); });
+      ++s, ++stem;
+    });
+  };
+  each([&](int k, int v) { total[k][v] = Vector<T>(T(0)); });
+  while (s < stems) {
+    // From stem to stem `first` rises by at most 1, so the last of a run tells whether all do.
+    constexpr int last = Siblings - 1;
+    if (last && s + last < stems && stem[last].first == stem->first + last) {
+      add_stems(std::integral_constant<int, Siblings>{});
+    } else {
+      add_stems(std::integral_constant<int, 1>{});
     }
-    FASTCAST_UNROLL
-    for (int v = 0; v < Vectors; ++v) {
-      x[v] = s ? input(stem->factor, v) : Vector<T>(T(1));
-      if (stem->parent) x[v] *= load(values + (stem->parent * Vectors + v) * kLanes<T>);
-      if (stem->first == inputs) store(values + (s * Vectors + v) * kLanes<T>, x[v]);
-    }
-    each([&](int k, int v) { total[k][v] = xsimd::fma(x[v], inner[k][v], total[k][v]); });
   }
   each([&](int k, int v) { finish(k, v, total[k][v]); });
 }
@@ -107,18 +150,22 @@ void score_by_products(const RowPlan<T>& model, const T* x, T* y, T* stem_values
   if (held) add_terms(block, held);
 }
 
+// This many sums for each vector of a tile hide the latency of a multiply-add, and fit in
+// registers. A fourth sibling gains nothing.
+constexpr int kHornerSums = 4, kMostSiblings = 3;
+
 // Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
 template <int Vectors, class T>
 void score_polynomial_lanes(const RowPlan<T>& model, const T* x, T* y, T* scratch) {
-  if (model.readout_width == kLanes<T> && Vectors > 1) {
+  if (model.has_many_outputs && Vectors > 1) {
     return score_by_products<Vectors>(model, x, y, scratch);
   }
-  constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kTileRows / 2);
+  constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kHornerSums);
   constexpr Index width = Vectors * kLanes<T>;
   for (Index first = 0; first < model.outputs; first += group) {
     with_constant<group>(model.outputs - first, [&](auto count) {
       const Index within = first % kLanes<T>;
-      horner<count(), Vectors>(
+      horner<count(), Vectors, (Vectors > 1 ? smaller(kHornerSums / count(), kMostSiblings) : 1)>(
           model, model.readout + (first - within) * model.terms + within, scratch,
           [](const T* row, int k) { return Vector<T>(row[k]); },
           [=](Index j, int v) { return load(x + j * width + v * kLanes<T>); },
@@ -136,7 +183,7 @@ FASTCAST_INLINE void score_polynomial_row(const RowPlan<T>& model, const T* x, T
   const Index panel_size = model.terms * lanes;
   for (Index first = 0; first < model.outputs; first += kTileRows * lanes) {
     with_constant<kTileRows>(divide_up(model.outputs - first, lanes), [&](auto vectors) {
-      horner<vectors(), 1>(
+      horner<vectors(), 1, 1>(
           model, model.readout + first * model.terms, scratch,
           [=](const T* row, int k) { return load(row + k * panel_size); },
           [=](Index j, int) { return Vector<T>(x[j]); },

@@ -36,12 +36,30 @@ struct RowPlan {
   // constant is the first term. An ELM's panels are 1 wide, and a polynomial's at most a vector.
   const T* readout;
   Index terms, readout_width;
+  // Of the whole plan, so that a slice of its outputs is computed in the same way.
+  bool has_many_outputs;
 };
 
 // A block of rows [left | right]. `shift` is subtracted, then each row is scaled by `root_weight`.
 struct GramBlock {
   Matrix<const double> left, right;
   const double *shift, *root_weight;
+};
+
+// A monomial that is an earlier one times an input.
+struct Product {
+  Index parent, factor;
+};
+
+// The terms are the targets, then the monomials. Each of `count` stairs is the products of the
+// first few terms with a panel of `columns`, and fills the rows of the sums from its start to the
+// next one's.
+struct Staircase {
+  Scaling<double> scaling;
+  Index inputs, targets, monomials;
+  const Product* products;
+  Index count;
+  const Index *columns, *starts;
 };
 
 }  // namespace fastcast

@@ -66,6 +66,9 @@ class ReferenceBackend:
     def gram_sum(self, columns: int) -> GramSum:
         return ReferenceGramSum(columns)
 
+    def monomial_sum(self, plan: RowPlan, targets: int) -> GramSum | None:
+        return None
+
     def transition(self, plan: Transition) -> TransitionKernels:
         return ReferenceTransition(plan)
 
