@@ -1,30 +1,14 @@
 """python -m bench"""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
-from threadpoolctl import threadpool_limits
 
-import fastcast as fc
-from bench import machine, regression, report, timing
-from bench.case import CASES, Options, Race, Unavailable
+from bench import machine, regression, report, running
+from bench.case import SEED, Options
 from bench.cases import select
-
-
-def run_case(name: str, options: Options, rounds: int) -> dict[str, Any]:
-    try:
-        built = CASES[name].build(options)
-    except Unavailable as reason:
-        return {"skipped": str(reason)}
-    if not isinstance(built, Race):
-        return {"figures": [asdict(figure) | {"met": figure.met} for figure in built]}
-    if options.quick:
-        # The targets are for the full sizes.
-        return timing.time_race(built, rounds=1, pause=0) | {"met": None}
-    return timing.time_race(built, rounds=rounds, pause=timing.PAUSE_SECONDS)
 
 
 def main(
@@ -39,6 +23,7 @@ def main(
     task: Annotated[
         list[str] | None, typer.Option(help="Only this task of the suite. It may be repeated.")
     ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Draws the sweep's shapes.")] = SEED,
     threads: Annotated[int | None, typer.Option(help="Threads for fastcast and its peers.")] = None,
     output: Annotated[Path, typer.Option(help="Where results go.")] = Path("bench-results"),
     rounds: Annotated[int, typer.Option(min=3, help="Interleaved samples of each side.")] = 7,
@@ -48,13 +33,12 @@ def main(
     list_only: Annotated[bool, typer.Option("--list", help="Name the cases and stop.")] = False,
 ) -> None:
     """Times fastcast beside its peers, and writes JSON, a table and a chart."""
+    options = Options(quick, data and data.resolve(), validation, tuple(task or ()), seed)
+    running.prepare(options, threads)
     chosen = select(names or [], quick)
     if list_only:
         print(*chosen, sep="\n")
         return
-    options = Options(quick, data and data.resolve(), validation, tuple(task or ()))
-    fc.set_num_threads(threads)
-    threadpool_limits(fc.get_num_threads())
     output.mkdir(parents=True, exist_ok=True)
     if against:
         verdicts = regression.compare(against, chosen, options, rounds)
@@ -63,9 +47,9 @@ def main(
         raise typer.Exit(any(verdict["slower"] for verdict in verdicts.values()))
     results, lines = {}, [report.HEADER]
     print(report.HEADER)
-    for name in chosen:
-        results[name] = run_case(name, options, rounds)
-        rows = report.table_rows(name, results[name])
+    for name, result in running.run_cases(chosen, options, rounds):
+        results[name] = result
+        rows = report.table_rows(name, result)
         print(*rows, sep="\n", flush=True)
         lines += rows
     lines += report.misses(results)
@@ -74,6 +58,7 @@ def main(
         "machine": machine.describe(),
         "quick": quick,
         "validation": validation,
+        "seed": seed,
         "cases": results,
     }
     print(json.dumps(document["machine"]))

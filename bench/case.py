@@ -13,14 +13,18 @@ class Unavailable(Exception):
     """The case needs data or hardware that is not here."""
 
 
+SEED = 2027
+
+
 @dataclass(frozen=True)
 class Options:
-    """`validation` and `tasks` choose the suite's windows and tasks."""
+    """`validation` and `tasks` choose the suite's windows and tasks; `seed` draws the sweep."""
 
     quick: bool = False
     data: Path | None = None
     validation: bool = False
     tasks: tuple[str, ...] = ()
+    seed: int = SEED
 
     def rows(self, full: int) -> int:
         return min(full, max(full // 50, 300)) if self.quick else full
@@ -51,6 +55,8 @@ class Race:
             for peers that compute something else; `check` then judges fastcast's answer.
         per: Times are reported per so many-th of a call, such as per step of a run.
         peer_per: The same for the peers, if they do less in a call.
+        beside: Stronger peers than those that the target names. They do as much in a call as
+            fastcast, and are checked, timed and shown, but change no verdict.
     """
 
     ours: Callable[[], Any]
@@ -62,12 +68,13 @@ class Race:
     per: int = 1
     peer_per: int | None = None
     context: Callable[[], AbstractContextManager[Any]] = field(default=nullcontext)
+    beside: dict[str, Callable[[], Any]] = field(default_factory=dict)
 
     def verify(self) -> None:
         answer = self.ours()
         if self.check and not self.check(answer):
             raise AssertionError("fastcast's answer fails its check")
-        for name, peer in self.peers.items() if self.tolerance is not None else ():
+        for name, peer in (self.peers | self.beside).items() if self.tolerance is not None else ():
             ours, theirs = np.asarray(answer), np.asarray(peer())
             error = np.abs(ours - theirs.reshape(ours.shape)).max() / np.abs(theirs).max()
             if not error <= self.tolerance:
@@ -101,14 +108,18 @@ Build = Callable[[Options], Race | list[Figure]]
 
 @dataclass(frozen=True)
 class Case:
-    """`when` is "always" (in --quick too), "full" (in a plain run) or "named" (on request)."""
+    """`when` is "always" (in --quick too), "full" (in a plain run) or "named" (on request).
+
+    A case that is `apart` runs in another process. JAX needs that: its threads make a fork unsafe.
+    """
 
     build: Build
     when: str
+    apart: bool
 
 
 CASES: dict[str, Case] = {}
 
 
-def register(name: str, build: Build, when: str = "always") -> None:
-    CASES[name] = Case(build, when)
+def register(name: str, build: Build, when: str = "always", apart: bool = False) -> None:
+    CASES[name] = Case(build, when, apart)

@@ -12,6 +12,7 @@ from mlforecast.lag_transforms import RollingMean, SeasonalRollingMean
 
 _DAY = 48
 _LEAVES = (15, 63)
+LABEL = f"mlforecast with LightGBM ({_LEAVES[0]} or {_LEAVES[1]} leaves, trees by early stopping)"
 _OPTIONS = {"objective": "huber", "alpha": 0.05, "learning_rate": 0.05, "verbose": -1}
 _OPTIONS |= {"colsample_bytree": 0.7, "min_child_samples": 50, "random_state": 0}
 

@@ -9,6 +9,19 @@ import pandas as pd
 _LEAVES = (31, 127)
 
 
+def origin_stride(horizon: int) -> int:
+    """Neighbouring origins share most of their targets. An odd stride reaches more times of day."""
+    return horizon // 7 | 1
+
+
+def lightgbm_label(horizon: int) -> str:
+    """Says all that is tuned, and on which rows."""
+    stride = origin_stride(horizon)
+    origins = "every origin" if stride == 1 else f"one origin in {stride}"
+    leaves = " or ".join(map(str, _LEAVES))
+    return f"LightGBM ({leaves} leaves, trees by early stopping, trained on {origins})"
+
+
 def _features(y, known, local, origins, horizon, season, lookback):
     """A row for each origin and step: recent and seasonal lags, weather and calendar."""
     origin, step = np.repeat(origins, horizon), np.tile(np.arange(horizon), len(origins))
@@ -34,7 +47,7 @@ def backtest_lightgbm(load, known, local, horizon, season, lookback):
     Size and number of trees are chosen on the last quarter of the training rows.
     """
     y, n = np.log(load), len(load)
-    start, stride = int(0.8 * n), max(1, horizon // 7 | 1)
+    start, stride = int(0.8 * n), origin_stride(horizon)
 
     def rows(first, last, every):
         origins = np.arange(first, last - horizon + 1, every)

@@ -21,7 +21,7 @@ from bench.case import Ceiling
 
 ROOT = Path(__file__).parent.parent
 _PACKAGES = "numpy scipy scikit-learn numba pandas pyarrow torch onnxruntime lightgbm derrom"
-_PEERS = "reservoirpy mlforecast statsforecast chronos-forecasting"
+_PEERS = "jax reservoirpy mlforecast statsforecast chronos-forecasting"
 
 
 def describe() -> dict[str, Any]:

@@ -9,6 +9,8 @@ from sklearn.linear_model import Ridge
 import fastcast as fc
 
 LAGS = 168
+# More would slow the peer, and leave a short series too few rows to learn from.
+_TUNING_WINDOWS = 2
 
 
 def meters(count: int, length: int, text_ids: bool = False) -> pd.DataFrame:
@@ -33,11 +35,26 @@ def forecaster(horizon: int, model: str):
     return fc.Forecaster(horizon, target="y", time="ds", id="unique_id", lookback=LAGS, model=model)
 
 
-def direct_ridge():
+def direct_ridge(lags: int = LAGS, models=None):
     from mlforecast import MLForecast
 
     warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # raised inside mlforecast
-    return MLForecast(Ridge(), "h", lags=range(1, LAGS + 1), num_threads=fc.get_num_threads())
+    threads = fc.get_num_threads()
+    return MLForecast(models or Ridge(), "h", lags=range(1, lags + 1), num_threads=threads)
+
+
+def tuned_ridge(history: pd.DataFrame, horizon: int):
+    """An unfitted `direct_ridge` with the best of two lookbacks and three penalties, by one fit of
+    each and forecasts of the last rows."""
+    trials = []
+    for lags in (24, LAGS):
+        models = {str(alpha): Ridge(alpha) for alpha in (1.0, 1e2, 1e4)}
+        held = direct_ridge(lags, models).cross_validation(
+            history, _TUNING_WINDOWS, horizon, refit=False, max_horizon=horizon
+        )
+        trials += [((held[name] - held["y"]).abs().mean(), lags, float(name)) for name in models]
+    _, lags, alpha = min(trials)
+    return direct_ridge(lags, Ridge(alpha))
 
 
 def as_accurate(peer_forecast: pd.DataFrame, actual, slack: float):

@@ -1,10 +1,8 @@
 """A fitted NARX as one would write it in NumPy, which is faster than derrom and reservoirpy."""
 
-from itertools import combinations_with_replacement
-
 import numpy as np
 
-from bench.row_races import UFUNCS
+from bench.row_peers import UFUNCS, monomial_factors, monomials_of
 
 
 class NumpyNARX:
@@ -13,27 +11,20 @@ class NumpyNARX:
     def __init__(self, model) -> None:
         row = model.plan_.row
         self.lags, self.channels = model.lags, model.plan_.width
-        self.mean, self.gain = row.scaling.mean, 1 / row.scaling.scale
+        scaling = row.scaling
+        self.mean, self.gain = (scaling.mean, 1 / scaling.scale) if scaling else (None, None)
         self.weights, self.intercept = row.readout.weights, row.readout.intercept
         self.layer = row.expansion if np.size(getattr(row.expansion, "bias", ())) else None
         self.factors = None
         if hasattr(row.expansion, "degree"):
-            # Input 0 is the constant, so each monomial is a product of `degree` factors.
-            terms = combinations_with_replacement(range(row.n_inputs + 1), row.expansion.degree)
-            self.factors = np.array(list(terms)).T.copy()
+            self.factors = monomial_factors(row.n_inputs, row.expansion.degree)
 
     def features(self, taps):
-        x = (taps - self.mean) * self.gain
+        x = taps if self.mean is None else (taps - self.mean) * self.gain
         if self.layer:
             hidden = UFUNCS[self.layer.activation](x @ self.layer.weights + self.layer.bias)
             return np.concatenate([x, hidden], axis=-1)
-        if self.factors is None:
-            return x
-        x = np.concatenate([np.ones((*x.shape[:-1], 1)), x], axis=-1)
-        product = x.take(self.factors[0], axis=-1)
-        for factor in self.factors[1:]:
-            product *= x.take(factor, axis=-1)
-        return product
+        return x if self.factors is None else monomials_of(x, self.factors)
 
     def output(self, taps):
         return self.features(taps) @ self.weights + self.intercept
@@ -53,6 +44,22 @@ class NumpyNARX:
         for t in range(u.shape[-2]):
             outputs[..., t, :], state = self.step(state, u[..., t, :])
         return outputs
+
+    def free_runs(self, states, steps):
+        """For an unscaled polynomial with no inputs. Runs lie along the last axis, where NumPy's
+        loops are long, and the state is updated in place."""
+        x, width = np.vstack([np.ones(len(states)), states.T]), self.channels
+        weights, outputs = self.weights.T.copy(), np.empty((steps, width, len(states)))
+        weights[:, 0] += self.intercept
+        first, *others = self.factors
+        for output in outputs:
+            features = x.take(first, axis=0)
+            for factor in others:
+                features *= x.take(factor, axis=0)
+            np.dot(weights, features, out=output)
+            x[1 + width :] = x[1:-width]
+            x[1 : 1 + width] = output
+        return outputs.transpose(2, 0, 1)
 
     def taps(self, y, u):
         return np.hstack(

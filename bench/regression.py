@@ -18,11 +18,11 @@ from typing import Any
 
 import numpy as np
 from scipy import stats
-from threadpoolctl import threadpool_limits
 
 import fastcast as fc
 from bench.case import CASES, Options, Race, Unavailable
 from bench.machine import ROOT
+from bench.running import prepare
 from bench.suite.runs import run_fastcast
 from bench.suite.tasks import chosen_tasks, load_task
 from bench.timing import calls_per_sample
@@ -139,9 +139,7 @@ def _serve(options: Options) -> None:
 
     The suite is asked for a task at a time, and is answered in CPU seconds.
     """
-    import bench.cases  # noqa: F401
-
-    threadpool_limits(fc.get_num_threads())
+    prepare(options, None)
     current = None
     for name in map(str.strip, sys.stdin):
         try:

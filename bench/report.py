@@ -22,17 +22,22 @@ def table_rows(name: str, result: dict[str, Any]) -> list[str]:
         rows = [_figure_cells(name, figure) for figure in result["figures"]]
     else:
         rows = [_race_cells(name, result)]
+        for peer, seconds in result["beside"].items():
+            rows.append([*_times(name, result["seconds"], peer, seconds), "", "none", ""])
     return ["| " + " | ".join(cells) + " |" for cells in rows]
+
+
+def _times(name: str, seconds: float, peer: str, peer_seconds: float) -> list[str]:
+    ratio = peer_seconds / seconds
+    times = f"{ratio:,.{2 if ratio < 10 else 0}f}x"
+    return [name, duration(seconds), f"{peer} {duration(peer_seconds)}", times]
 
 
 def _race_cells(name: str, race: dict[str, Any]) -> list[str]:
     targets = [f"{race['target']:.4g}x"] if race["target"] else []
     targets += [f"{race['target_share']:.0%} of ceiling"] if race.get("target_share") else []
     return [
-        name,
-        duration(race["seconds"]),
-        f"{race['peer']} {duration(race['peer_seconds'])}",
-        f"{race['ratio']:,.{2 if race['ratio'] < 10 else 0}f}x",
+        *_times(name, race["seconds"], race["peer"], race["peer_seconds"]),
         f"{race['share']:.0%} of {race['ceiling']}" if "share" in race else "",
         " or ".join(targets),
         _VERDICTS[race["met"]],
@@ -55,7 +60,7 @@ def misses(results: dict[str, dict[str, Any]]) -> list[str]:
     missed = sorted(
         (each["ratio"], name) for name, each in results.items() if each.get("met") is False
     )
-    rows = [row for _, name in missed for row in table_rows(name, results[name])]
+    rows = [table_rows(name, results[name])[0] for _, name in missed]
     return ["", "Missed, worst first:", "", HEADER, *rows] if rows else []
 
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import derrom.transformers
 import numpy as np
-import scipy.special
 from sklearn import preprocessing
 from sklearn.base import clone
 from sklearn.linear_model import Ridge, RidgeCV
@@ -12,16 +11,10 @@ from sklearn.pipeline import make_pipeline
 
 import fastcast as fc
 import fastcast.derrom
+from bench import row_peers
 from bench.case import Options, Race
 from bench.machine import fill_rate, product_rate
-
-UFUNCS = {
-    "tanh": np.tanh,
-    "sigmoid": scipy.special.expit,
-    "relu": lambda z, out=None: np.maximum(z, 0, out=out),
-    "sin": np.sin,
-    "identity": np.positive,
-}
+from bench.row_peers import UFUNCS
 
 
 @dataclass(frozen=True)
@@ -84,11 +77,16 @@ class Shape:
         return name, peer.fit(X).transform if self.degree else peer.func
 
 
-def transform_race(shape: Shape, target, options: Options, share=None, arrange=np.asarray) -> Race:
+def transform_race(
+    shape: Shape, target, options: Options, share=None, arrange=np.asarray, strongest=False
+) -> Race:
+    """`strongest` adds the peers of `row_peers`, here and below. They need a process apart."""
     X = arrange(shape.data(options.rows(shape.rows))[0])
     ours, (name, peer) = shape.features().fit(X), shape.peer_transform(X)
     ceiling = _transform_ceiling(shape, (len(X), ours.n_output_features_), share)
     peers = {name: lambda: peer(X)}
+    if strongest:
+        peers["JAX"] = row_peers.jax_transform(ours.plan_.expansion, X, options.quick)
     return Race(lambda: ours.transform(X), peers, target, ceiling, shape.tolerance)
 
 
@@ -99,7 +97,9 @@ def _transform_ceiling(shape: Shape, size: tuple[int, int], share):
     return fill_rate(size, shape.dtype, share)
 
 
-def score_race(shape: Shape, target, options: Options, share=None, arrange=np.asarray) -> Race:
+def score_race(
+    shape: Shape, target, options: Options, share=None, arrange=np.asarray, strongest=False
+) -> Race:
     X = arrange(shape.data(options.rows(shape.rows))[0])
     model = fc.FeatureRidge(shape.features(), 1.0, standardize=False).fit(*shape.data(200))
     weights = np.ascontiguousarray(model.coef_.T, shape.dtype)
@@ -108,6 +108,9 @@ def score_race(shape: Shape, target, options: Options, share=None, arrange=np.as
     peers = {name: lambda: transform(X) @ weights + intercept}
     if shape.nodes:
         peers["blocked NumPy"] = _blocked_elm(shape, model, weights, intercept, X)
+    if strongest:
+        given = model.plan_.expansion, weights, intercept, X, options.quick
+        peers |= {"tuned NumPy": row_peers.numpy_score(*given), "JAX": row_peers.jax_score(*given)}
     flops = 2 * len(X) * (shape.inputs * shape.nodes + weights.size)
     ceiling = None if options.quick or flops < 1e7 else product_rate(flops, shape.dtype, share)
     return Race(lambda: model.predict(X), peers, target, ceiling, shape.tolerance)
@@ -130,7 +133,9 @@ def _blocked_elm(shape, model, weights, intercept, X):
     return score
 
 
-def fit_race(shape: Shape, target, options: Options, alphas=None, arrange=np.asarray) -> Race:
+def fit_race(
+    shape: Shape, target, options: Options, alphas=None, arrange=np.asarray, strongest=False
+) -> Race:
     """Answers are compared with the peer's in float64, since in float32 it may be far off."""
     rows = options.rows(shape.rows)
     (X, unseen), (y, truth) = (np.split(each, [rows]) for each in shape.data(rows + 200))
@@ -138,15 +143,23 @@ def fit_race(shape: Shape, target, options: Options, alphas=None, arrange=np.asa
     peer, ours = clone(exact), fc.FeatureRidge(shape.features(), alphas or 1.0)
     expected = exact.fit(X.astype(float), y).predict(unseen.astype(float)).reshape(truth.shape)
 
+    X, others = arrange(X), {}
+    expansion = shape.features().fit(X[:1]).plan_.expansion
+    if strongest and rows > expansion.n_features:
+        given = expansion, X, y, 1.0, options.quick
+        others = {"tuned NumPy": row_peers.numpy_fit(*given), "JAX": row_peers.jax_fit(*given)}
+
     def agrees(model) -> bool:
+        for fit in others.values():
+            weights = model.plan_.readout.weights
+            np.testing.assert_allclose(fit(), weights, atol=1e-4 * np.abs(weights).max())
         answer = model.predict(arrange(unseen.astype(float)))
         if alphas:  # each side cross-validates in its own way
             error, peer_error = (np.square(each - truth).mean() for each in (answer, expected))
             return error < 1.1 * peer_error + 1e-6
         return np.abs(answer - expected).max() < max(1e-7, shape.tolerance) * np.abs(expected).max()
 
-    X = arrange(X)
-    peers = {"scikit-learn": lambda: peer.fit(X, y)}
+    peers = {"scikit-learn": lambda: peer.fit(X, y)} | others
     return Race(lambda: ours.fit(X, y), peers, target, tolerance=None, check=agrees)
 
 

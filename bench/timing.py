@@ -22,8 +22,9 @@ def calls_per_sample(run: Callable[[], Any]) -> int:
 
 
 def time_race(race: Race, rounds: int, pause: float) -> dict[str, Any]:
-    sides = {OURS: race.ours, **race.peers}
-    scales = dict.fromkeys(sides, 1 / (race.peer_per or race.per)) | {OURS: 1 / race.per}
+    sides = {OURS: race.ours, **race.peers, **race.beside}
+    scales = dict.fromkeys(sides, 1 / race.per)
+    scales |= dict.fromkeys(race.peers, 1 / (race.peer_per or race.per))
     if race.ceiling:
         sides[race.ceiling.name] = race.ceiling.run
         scales[race.ceiling.name] = race.ceiling.scale / race.per
@@ -49,6 +50,7 @@ def _judge(race: Race, samples: dict[str, list[float]]) -> dict[str, Any]:
         "peer_seconds": seconds[peer],
         "ratio": seconds[peer] / seconds[OURS],
         "target": race.target,
+        "beside": {name: seconds[name] for name in race.beside},
         "samples": samples,
     }
     verdicts = [] if race.target is None else [result["ratio"] >= race.target]

@@ -9,7 +9,7 @@ import pandas as pd
 
 import fastcast as fc
 from bench.case import Figure, Options, register
-from bench.lightgbm_peer import backtest_lightgbm
+from bench.lightgbm_peer import backtest_lightgbm, lightgbm_label
 
 KILJL = {"horizon": 4, "target": "load", "known": ["lowtmep", "hightemp"], "time": "date"}
 VICTORIA = {"horizon": 48, "target": "Demand", "known": ["Temperature", "Holiday"], "time": "Time"}
@@ -50,11 +50,12 @@ def against_lightgbm(case: str, model: str, target: float, options: Options) -> 
     peer_mape, peer_seconds, peer_tuning = lightgbm_backtest(case, options)
     return [
         Figure("MAPE", metrics["mape"][0], at_most=target),
-        Figure("MAPE of LightGBM", peer_mape),
+        Figure(f"MAPE of {lightgbm_label(LOADS[case][1]['horizon'])}", peer_mape),
         Figure("MAPE of seasonal naive", metrics["mape"][1]),
         Figure("seconds, with tuning and forecasts", seconds),
         Figure(
-            "times faster than LightGBM with its tuning", (peer_tuning + peer_seconds) / seconds
+            "times faster than LightGBM's two trials and last fit",
+            (peer_tuning + peer_seconds) / seconds,
         ),
         Figure(
             "times faster than LightGBM's last fit",

@@ -21,7 +21,7 @@ def desk_figures(options: Options) -> list[Figure]:
 
     measured = fc.read_table(options.file("vic_electricity.csv"))
     try:
-        from bench.desk_peer import bids
+        from bench.desk_peer import LABEL, bids
     except ImportError:
         raise Unavailable("needs mlforecast and lightgbm") from None
     load = measured[["Time", "Demand", "Holiday"]]
@@ -44,7 +44,7 @@ def desk_figures(options: Options) -> list[Figure]:
         peer = bids(load, weather, ZONE, START, fc.get_num_threads())
     rows, mape = result.forecasts, result.metrics["mape"]
     peer = peer[rows["Time"].dt.tz_convert(ZONE).dt.tz_localize(None)].to_numpy()
-    peer_mape, name = 100 * (peer / rows["Demand_actual"] - 1).abs().mean(), "mlforecast"
+    peer_mape, name = 100 * (peer / rows["Demand_actual"] - 1).abs().mean(), LABEL
     return [
         Figure(
             f"seconds for {rows['issued'].nunique()} bids",

@@ -13,6 +13,7 @@ import pandas as pd
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
 from bench.cases.identification import silverbox_rows
+from bench.numpy_narx import NumpyNARX
 from bench.systems import lorenz
 from bench.timing import latencies
 from tests.plants import run_error
@@ -53,9 +54,25 @@ def steppers():
     return model.stepper(run), peer
 
 
+def in_numpy() -> NumpyNARX:
+    """The same model, with its lags from the newest and the increment folded in."""
+    twin = NumpyNARX(ngrc().set_params(lags=2).fit(fitted()[0]))
+    twin.weights = twin.weights.copy()
+    twin.weights[1:4] += np.eye(3)
+    return twin
+
+
 def step_race(options: Options) -> Race:
-    stepper, peer = steppers()
-    return Race(stepper.step, {"reservoirpy": peer}, 30, tolerance=1e-5)
+    (stepper, peer), twin = steppers(), in_numpy()
+    state = twin.state_after(fitted()[0])
+
+    def step():
+        nonlocal state
+        output = twin.output(state)
+        state = np.concatenate([output, state[:3]])
+        return output
+
+    return Race(stepper.step, {"reservoirpy": peer}, 30, tolerance=1e-5, beside={"NumPy": step})
 
 
 def step_latency(options: Options) -> list[Figure]:
@@ -100,15 +117,23 @@ def free_run_race(runs: int, target: float, options: Options) -> Race:
     starts = np.stack([run[i : i + 2] for i in range(runs)])
     steps = options.rows(5000 if runs == 1 else 1000)
     expected = peer.forecast(run, 22)[2:]
-    # Chaos parts the two after a while, so only the first steps are compared.
+    twin = in_numpy()
+    batched = partial(twin.free_runs, starts[:, ::-1].reshape(runs, -1), steps)
+
+    def agrees(result) -> bool:
+        """Chaos parts them after a while, so only the first steps are compared."""
+        as_numpy = np.allclose(result[:, :20], batched()[:, :20], atol=1e-5)
+        return as_numpy and np.allclose(result[0, :20], expected, atol=1e-6)
+
     return Race(
         lambda: model.simulate(starts, steps=steps),
-        {"derrom": lambda: peer.forecast(run, steps + 2)},
+        {"derrom, a run at a time": lambda: peer.forecast(run, steps + 2)},
         target,
         tolerance=None,
-        check=lambda result: np.allclose(result[0, :20], expected, atol=1e-6),
+        check=agrees,
         per=runs * steps,
         peer_per=steps,
+        beside={"NumPy, all runs at once": batched},
     )
 
 

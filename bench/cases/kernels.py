@@ -1,4 +1,4 @@
-"""K1 to K8: feature maps, fused scoring and ridge fits."""
+"""K1 to K11: feature maps, fused scoring and ridge fits."""
 
 import tracemalloc
 from dataclasses import replace
@@ -50,6 +50,15 @@ def on_numba(build, target, options: Options) -> Race:
     return replace(race, target=target, ceiling=None, context=partial(fc.use_backend, "numba"))
 
 
+def against_the_strongest(build, named: str | None, options: Options) -> Race:
+    """The target is against the `named` peer, or else the fastest. The others are shown beside."""
+    race = build(options, strongest=True)
+    if named is None:
+        return race
+    beside = {name: peer for name, peer in race.peers.items() if name != named}
+    return replace(race, peers={named: race.peers[named]}, beside=beside)
+
+
 def _register_all() -> None:
     polynomials = Shape(100_000, 28, 2), Shape(50_000, 12, 3), Shape(1_000_000, 6, 2)
     small, large = Shape(100_000, 28, nodes=200), Shape(50_000, 168, nodes=1000)
@@ -73,6 +82,18 @@ def _register_all() -> None:
     for name, build in races.items():
         target = 3 if name.startswith(("K1", "K2")) else 1
         register(f"K8/{name}", partial(on_numba, build, target), "full")
+
+    def strongest(name, build, named=None, when="always"):
+        register(name, partial(against_the_strongest, build, named), when, apart=True)
+
+    for rows, inputs in ((100_000, 28), (1_000_000, 6), (20_000, 100), (1000, 12)):
+        for outputs, dtype in ((4, "float64"), (1, "float64"), (4, "float32"), (24, "float64")):
+            shape = Shape(rows, inputs, 2, outputs=outputs, dtype=dtype)
+            when = "always" if inputs == 28 else "full"
+            strongest(f"K9/{shape}/{outputs}-outputs", partial(score_race, shape, 2.5), when=when)
+    for shape in (small, small32):
+        strongest(f"K10/{shape}", partial(score_race, shape, 2.3, share=0.9))
+    strongest(f"K11/{fits[0]}", partial(fit_race, fits[0], 10), "scikit-learn")
 
 
 _register_all()

@@ -52,22 +52,29 @@ def training_race(precision: str, target: float, options: Options, device: str =
     step = Step(
         network.train(), Recipe(**{each.name: settings[each.name] for each in fields(Recipe)})
     )
-    optimizer = torch.optim.Adam(peer.train().parameters(), 2e-4, weight_decay=1e-9)
 
-    def peer_step():
-        optimizer.zero_grad()
-        loss = torch.nn.functional.mse_loss(peer(past, future), y)
-        loss.backward()
-        optimizer.step()
-        return loss.item()
+    def peer_step(fused: bool | None, autocast: bool):
+        own = deepcopy(peer).train()
+        optimizer = torch.optim.Adam(own.parameters(), 2e-4, weight_decay=1e-9, fused=fused)
+
+        def run():
+            optimizer.zero_grad()
+            with torch.autocast(device, torch.bfloat16, enabled=autocast):
+                loss = torch.nn.functional.mse_loss(own(past, future), y)
+            loss.backward()
+            optimizer.step()
+            return loss.item()
+
+        return run
 
     # Dropout differs between the two, so the answers were compared above, without it.
     return Race(
         lambda: step(past, future, y).item(),
-        {"torch.nn": peer_step},
+        {"torch.nn in float32": peer_step(fused=None, autocast=False)},
         target,
         tolerance=None,
         check=np.isfinite,
+        beside={f"torch.nn in {precision}, fused Adam": peer_step(True, precision == "bfloat16")},
     )
 
 

@@ -7,28 +7,37 @@ from functools import partial
 import numpy as np
 
 import fastcast as fc
-from bench.case import Build, Options, Race, register
+from bench.case import CASES, Build, Options, Race, register
 
-SEED = 2027
 Draw = Callable[[Callable], tuple[str, Build] | None]
+_FAMILIES: list[Callable[[int], None]] = []
 
 
-def register_draws(draw: Draw, count: int, seed: int = SEED) -> None:
+def register_draws(draw: Draw, count: int, apart: bool = False) -> None:
     """`draw(pick)` gives a name and a case, or None for a shape that would not fit in memory."""
-    rng, cases = np.random.default_rng(seed), {}
 
-    def pick(*choices):
-        return choices[rng.integers(len(choices))]
+    def family(seed: int) -> None:
+        rng, cases = np.random.default_rng(seed), {}
+        while len(cases) < count:
+            if drawn := draw(lambda *choices: choices[rng.integers(len(choices))]):
+                cases.update([drawn])
+        for name, build in sorted(cases.items()):
+            register(f"sweep/{name}", partial(_for_this_backend, build), "named", apart)
 
-    while len(cases) < count:
-        if drawn := draw(pick):
-            cases.update([drawn])
-    for name, build in sorted(cases.items()):
-        register_swept(name, build)
+    _FAMILIES.append(family)
 
 
 def register_swept(name: str, build: Build) -> None:
-    register(f"sweep/{name}", partial(_for_this_backend, build), "named")
+    """A case that is the same for every seed."""
+    register_draws(lambda pick: (name, build), 1)
+
+
+def draw_sweep(seed: int) -> None:
+    """Registers the cases of this seed, in place of any other's."""
+    for name in [name for name in CASES if name.startswith("sweep/")]:
+        del CASES[name]
+    for family in _FAMILIES:
+        family(seed)
 
 
 def _for_this_backend(build: Build, options: Options) -> Race:

@@ -17,7 +17,8 @@ from bench.case import Options, Race
 from bench.cases.sweep.draws import register_draws
 from bench.machine import ROOT
 from bench.numpy_narx import NumpyNARX
-from bench.row_races import UFUNCS, Shape
+from bench.row_peers import UFUNCS
+from bench.row_races import Shape
 
 ALPHA = 1.0
 

@@ -1,4 +1,4 @@
-"""A Forecaster beside mlforecast's direct ridge on a week of lags; and reading a table."""
+"""A Forecaster beside mlforecast's direct ridge; and reading a table."""
 
 import tempfile
 from functools import partial
@@ -10,22 +10,37 @@ import pandas as pd
 import fastcast as fc
 from bench.case import Options, Race
 from bench.cases.sweep.draws import register_draws, register_swept
-from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
+from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off, tuned_ridge
+
+PEERS = {"fixed": "mlforecast, one fit", "default": "mlforecast, tuned in lags and penalty"}
 
 
-def fit_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:
-    """Only fastcast tunes itself."""
+def rivals(horizon: int, settings: str):
+    """A Forecaster, and a function that gives its like for a table: with "fixed" settings each side
+    fits one linear ridge, and with "default" ones each tunes itself."""
+    if settings == "default":
+        ours = fc.Forecaster(horizon, target="y", time="ds", id="unique_id")
+        return ours, partial(tuned_ridge, horizon=horizon)
+    fixed = {"calendar": False, "transform": "none", "clean": False}
+    ours = forecaster(horizon, fc.FeatureRidge(alpha=1.0)).set_params(**fixed)
+    return ours, lambda table: direct_ridge()
+
+
+def fit_race(count: int, length: int, horizon: int, settings: str, options: Options) -> Race:
     history, _ = split_off(table := meters(count, length + 10 * horizon + 50), 10 * horizon + 50)
-    ours, peer = forecaster(horizon, model), direct_ridge()
+    ours, peer_for = rivals(horizon, settings)
+
+    def fit_peer():
+        return peer_for(history).fit(history, max_horizon=horizon)
 
     def is_accurate(_) -> bool:
-        peer.fit(history, max_horizon=horizon)
+        peer = fit_peer()
         later = [split_off(table[table["ds"] <= end], horizon) for end in table["ds"][-50::2]]
         expected = pd.concat([peer.predict(horizon, new_df=seen) for seen, _ in later])
         check = as_accurate(expected, np.concatenate([ahead for _, ahead in later]), slack=0.1)
         return check(pd.concat([ours.predict(seen) for seen, _ in later]))
 
-    peers = {"mlforecast": lambda: peer.fit(history, max_horizon=horizon)}
+    peers = {PEERS[settings]: fit_peer}
     return Race(lambda: ours.fit(history), peers, 1, tolerance=None, check=is_accurate)
 
 
@@ -38,31 +53,31 @@ def predict_race(count: int, length: int, horizon: int, model: str, options: Opt
     return Race(lambda: ours.predict(history), {"mlforecast": peer}, 2, tolerance=None, check=check)
 
 
-def backtest_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:
+def backtest_race(count: int, length: int, horizon: int, settings: str, options: Options) -> Race:
     table, windows = meters(count, length), min(20, length // 5 // horizon)
-    peer = partial(
-        direct_ridge().cross_validation, table, windows, horizon, refit=False, max_horizon=horizon
-    )
+    (ours, peer_for), (seen, _) = rivals(horizon, settings), split_off(table, windows * horizon)
+
+    def peer():
+        chosen = peer_for(seen)
+        return chosen.cross_validation(table, windows, horizon, refit=False, max_horizon=horizon)
+
     expected = peer().sort_values(["unique_id", "ds"])
     return Race(
-        lambda: fc.backtest(forecaster(horizon, model), table, -windows * horizon).forecasts,
-        {"mlforecast": peer},
+        lambda: fc.backtest(ours, table, -windows * horizon).forecasts,
+        {PEERS[settings]: peer},
         1,
         tolerance=None,
         check=as_accurate(expected, expected["y"].to_numpy(), slack=0.1),
     )
 
 
-RACES = {"forecast-fit": fit_race, "forecast": predict_race, "backtest": backtest_race}
-
-
-def draw_meters(kind: str, pick):
+def draw_meters(kind: str, race, variants: tuple[str, ...], pick):
     count, length = pick(1, 7, 300), pick(500, 3000, 30_000)
-    horizon, model = pick(1, 12, 48), pick("elm", "linear", "polynomial")
+    horizon, variant = pick(1, 12, 48), pick(*variants)
     if count * length > (1e6 if kind == "forecast" else 2e5):
         return None
-    name = f"{kind}/{count}x{length}/horizon-{horizon}/{model}"
-    return name, partial(RACES[kind], count, length, horizon, model)
+    name = f"{kind}/{count}x{length}/horizon-{horizon}/{variant}"
+    return name, partial(race, count, length, horizon, variant)
 
 
 def reading_race(rows: int, options: Options) -> Race:
@@ -87,7 +102,9 @@ def reading_race(rows: int, options: Options) -> Race:
     )
 
 
-for _kind in RACES:
-    register_draws(partial(draw_meters, _kind), 5)
+register_draws(partial(draw_meters, "forecast", predict_race, ("elm", "linear", "polynomial")), 5)
+for _kind, _race in {"forecast-fit": fit_race, "backtest": backtest_race}.items():
+    for _settings in PEERS:
+        register_draws(partial(draw_meters, _kind, _race, (_settings,)), 4)
 for _rows in (300, 10_000, 1_000_000):
     register_swept(f"read-table/{_rows}", partial(reading_race, _rows))

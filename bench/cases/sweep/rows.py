@@ -11,14 +11,15 @@ from bench import row_races
 from bench.case import Options, Race
 from bench.cases.sweep.draws import register_draws
 from bench.machine import fill_rate
-from bench.row_races import UFUNCS, Shape
+from bench.row_peers import UFUNCS
+from bench.row_races import Shape
 
 LAYOUTS = {"c": np.asarray, "fortran": np.asfortranarray, "frame": pd.DataFrame}
 RACES = {
-    "transform": partial(row_races.transform_race, target=2, share=0.7),
-    "score": partial(row_races.score_race, target=2, share=0.7),
+    "transform": partial(row_races.transform_race, target=2, share=0.7, strongest=True),
+    "score": partial(row_races.score_race, target=2, share=0.7, strongest=True),
     "adaptor": partial(row_races.adaptor_race, target=2, share=0.7),
-    "fit": partial(row_races.fit_race, target=2),
+    "fit": partial(row_races.fit_race, target=2, strongest=True),
     "fit-alphas": partial(row_races.fit_race, target=2, alphas=[0.01, 0.1, 1.0, 10.0, 100.0]),
     "pipeline": partial(row_races.pipeline_race, target=2, fused=True),
     # The scaler and the ridge are scikit-learn's on both sides.
@@ -65,6 +66,7 @@ def draw_delay(pick):
 
 
 COUNTS = {"transform": 24, "score": 30, "fit": 12}
-for _kind in RACES:
-    register_draws(partial(draw_rows, _kind), COUNTS.get(_kind, 6))
+for _kind, _race in RACES.items():
+    _apart = "strongest" in _race.keywords
+    register_draws(partial(draw_rows, _kind), COUNTS.get(_kind, 6), _apart)
 register_draws(draw_delay, 5)
