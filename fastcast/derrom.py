@@ -1,6 +1,6 @@
 """derrom's feature classes on fastcast's kernels, for `derrom.estimator(NL_transformer=...)`.
 
-docs/features.md lists where they differ from derrom on purpose.
+docs/reference/ridge.md lists where they differ from derrom on purpose.
 """
 
 from typing import Any

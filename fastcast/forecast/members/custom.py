@@ -1,4 +1,4 @@
-"""A user's own object as a member. docs/forecasting.md describes what it must provide."""
+"""A user's own object as a member. docs/reference/models.md says what it must provide."""
 
 from copy import deepcopy
 from dataclasses import dataclass
