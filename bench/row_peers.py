@@ -38,8 +38,11 @@ def fastest(candidates: Callable[[], Iterable[Run]], quick: bool) -> Run:
     def chosen() -> Run:
         if quick:
             return next(iter(candidates()))
-        # The first of the calls compiles.
-        return min(candidates(), key=lambda run: min(Timer(run).repeat(4, 1)))
+        # The first call compiles. Only those near the lead are then timed with more care.
+        trials = [(min(Timer(run).repeat(2, 1)), run) for run in candidates()]
+        lead = min(seconds for seconds, _ in trials)
+        close = [run for seconds, run in trials if seconds < 2 * lead]
+        return min(close, key=lambda run: min(Timer(run).repeat(3, 1)))
 
     return lambda: chosen()()
 

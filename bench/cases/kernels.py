@@ -54,7 +54,11 @@ def against_the_strongest(build, named: str | None, options: Options) -> Race:
     """The target is against the `named` peer, or else the fastest. The others are shown beside."""
     race = build(options, strongest=True)
     if named is None:
-        return race
+        # K2 and K4 time the peers that form the whole feature matrix.
+        peers = {
+            name: peer for name, peer in race.peers.items() if "NumPy" in name or name == "JAX"
+        }
+        return replace(race, peers=peers)
     beside = {name: peer for name, peer in race.peers.items() if name != named}
     return replace(race, peers={named: race.peers[named]}, beside=beside)
 
@@ -86,7 +90,7 @@ def _register_all() -> None:
     def strongest(name, build, named=None, when="always"):
         register(name, partial(against_the_strongest, build, named), when, apart=True)
 
-    for rows, inputs in ((100_000, 28), (1_000_000, 6), (20_000, 100), (1000, 12)):
+    for rows, inputs in ((100_000, 28), (1_000_000, 6), (5000, 100), (1000, 12)):
         for outputs, dtype in ((4, "float64"), (1, "float64"), (4, "float32"), (24, "float64")):
             shape = Shape(rows, inputs, 2, outputs=outputs, dtype=dtype)
             when = "always" if inputs == 28 else "full"

@@ -172,8 +172,10 @@ class _Pair(NamedTuple):
 def _usual(surprises: Array) -> Array:
     """Clips each row. Changes of the set point are rare and large, and would hide the reaction to
     the noise."""
-    limits = 3 * np.median(np.abs(surprises), axis=1, keepdims=True)
-    return np.clip(surprises, -limits, limits)
+    # On so few values, sorting is several times faster than np.median.
+    sizes, count = np.sort(np.abs(surprises), axis=1), surprises.shape[1]
+    limits = 3 * ((sizes[:, (count - 1) // 2, None] + sizes[:, count // 2, None]) / 2)
+    return np.minimum(np.maximum(surprises, -limits), limits)
 
 
 def _squared_correlation(pair: Array) -> float:

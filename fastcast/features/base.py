@@ -1,6 +1,6 @@
 """Base classes that make an expansion a scikit-learn transformer."""
 
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from numpy import ndarray
 from sklearn import get_config
@@ -23,17 +23,36 @@ class NamedTransformer(TransformerMixin, RowEstimator):
         return tags
 
 
+class Evaluator(Protocol):
+    def run(self, X: Any, out: Array | None = None, /) -> Array: ...
+
+
 class _CheckedMap(NamedTransformer):
     """The slow path. scikit-learn wraps it for `set_output`, which costs microseconds a call."""
 
-    _evaluator: RowEvaluator
+    _evaluator: Evaluator
 
     def transform(self, X: Any, out: Array | None = None) -> Any:
         self._check_column_names(X)
         return self._evaluator.run(X, out)
 
 
-class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class QuickTransformer(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hands a plain array straight to its evaluator."""
+
+    def transform(self, X: Any, out: Array | None = None) -> Any:
+        """The features of each row of X, written to `out` if that is given."""
+        if (
+            type(X) is ndarray
+            and hasattr(self, "_evaluator")
+            and not hasattr(self, "_sklearn_output_config")
+            and get_config()["transform_output"] == "default"
+        ):
+            return self._evaluator.run(X, out)
+        return super().transform(X, out)
+
+
+class FeatureMap(QuickTransformer, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A fixed expansion of each row, which kernels can fuse with a readout."""
 
     _saved = ("plan_", *RowEstimator._saved)
@@ -54,17 +73,6 @@ class FeatureMap(_CheckedMap, auto_wrap_output_keys=None):  # type: ignore[call-
         # The kernel checks for NaN as it goes, which saves fit's pass over X.
         first_row = X[:1] if is_on_gpu(X) else X
         return self._fit_columns(X, self._training_matrix(first_row)).transform(X)
-
-    def transform(self, X: Any, out: Array | None = None) -> Any:
-        """The features of each row of X, written to `out` if that is given."""
-        if (
-            type(X) is ndarray
-            and hasattr(self, "_evaluator")
-            and not hasattr(self, "_sklearn_output_config")
-            and get_config()["transform_output"] == "default"
-        ):
-            return self._evaluator.run(X, out)
-        return super().transform(X, out)
 
     @property
     def n_output_features_(self) -> int:

@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastcast.features.base import NamedTransformer
+from fastcast.features.base import QuickTransformer
 from fastcast.support import checks
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
 from fastcast.support.memory import require_memory
 
+_SHORT_ROWS = 200
 
-class DelayEmbedding(NamedTransformer):
+
+class DelayEmbedding(QuickTransformer):
     """Joins each row with earlier ones: `[X[t - lag] for lag in lags]`.
 
     Args:
@@ -24,7 +25,7 @@ class DelayEmbedding(NamedTransformer):
         [[1.0, 1.0], [2.0, 1.0], [3.0, 2.0]]
     """
 
-    _saved = ("lags_", *NamedTransformer._saved)
+    _saved = ("lags_", *QuickTransformer._saved)
 
     def __init__(self, lags: int | Sequence[int]) -> None:
         self.lags = lags
@@ -38,30 +39,8 @@ class DelayEmbedding(NamedTransformer):
         checks.require_finite(matrix, "X")
         self._remember_columns(X, matrix)
         self.lags_ = lags
+        self._restore()
         return self
-
-    def transform(self, X: Any, out: Array | None = None) -> Array:
-        """The embedding of the consecutive rows X, written to `out` if that is given."""
-        self._check_column_names(X)
-        X = checks.as_floats(X, "X")
-        checks.require_matrix(X, "DelayEmbedding", self.n_features_in_)
-        checks.require_finite(X, "X")
-        shape = len(X), len(self.lags_) * X.shape[1]
-        if out is None:
-            require_memory(
-                X.nbytes * len(self.lags_), f"An embedding of shape {shape}", "Use fewer lags."
-            )
-            out = np.empty(shape, X.dtype)
-        else:
-            checks.require_out(out, shape, X.dtype)
-            checks.require_apart(out, X)
-        # NumPy is slow on short inner loops, so each row is copied as one opaque item.
-        if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > 20:
-            item = f"V{X.shape[1] * X.itemsize}"
-            _embed(np.ascontiguousarray(X).view(item), self.lags_, out.view(item))
-        else:
-            _embed(X, self.lags_, out)
-        return out
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """The name of each column, such as "x0_lag1"."""
@@ -71,17 +50,46 @@ class DelayEmbedding(NamedTransformer):
     def _restore(self) -> None:
         self.lags_ = checks.lag_list(self.lags_, "lags", first=0)
         checks.whole_number(self.n_features_in_, "the number of inputs")
+        self._evaluator = _Embedder(self.lags_, self.n_features_in_)
 
 
-def _embed(X: Array, lags: tuple[int, ...], out: Array) -> None:
-    by_lag = out.reshape(len(X), len(lags), X.shape[1])
-    # Indexing pads the first rows, and on short input it beats one copy per lag.
-    head = len(X) if len(X) < 200 else min(len(X), max(lags))
-    for part in slices(head, max(1, 2**16 // len(lags))):
-        rows = np.subtract.outer(np.arange(part.start, part.stop), lags)
-        X.take(rows, axis=0, out=by_lag[part], mode="clip")
-    step = max(256, 2**18 // (out.shape[1] * out.itemsize))
-    for first in range(head, len(X), step):
-        last = min(first + step, len(X))
-        for at, lag in enumerate(lags):
-            by_lag[first:last, at] = X[first - lag : last - lag]
+class _Embedder:
+    def __init__(self, lags: tuple[int, ...], inputs: int) -> None:
+        self._lags, self._inputs, self._deepest = lags, inputs, max(lags, default=0)
+        self._indexed = min(_SHORT_ROWS, max(1, 2**16 // max(1, len(lags))))
+        self._first_sources = np.subtract.outer(np.arange(self._indexed), lags)
+
+    def run(self, X: Any, out: Array | None = None) -> Array:
+        X = checks.as_floats(X, "X")
+        checks.require_matrix(X, "DelayEmbedding", self._inputs)
+        checks.require_finite(X, "X")
+        shape = len(X), len(self._lags) * X.shape[1]
+        if out is None:
+            require_memory(
+                X.nbytes * len(self._lags), f"An embedding of shape {shape}", "Use fewer lags."
+            )
+            out = np.empty(shape, X.dtype)
+        else:
+            checks.require_out(out, shape, X.dtype)
+            checks.require_apart(out, X)
+        # NumPy is slow on short inner loops, so each row is copied as one opaque item.
+        if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > 20:
+            item = f"V{X.shape[1] * X.itemsize}"
+            self._embed(np.ascontiguousarray(X).view(item), out.view(item))
+        else:
+            self._embed(X, out)
+        return out
+
+    def _embed(self, X: Array, out: Array) -> None:
+        by_lag = out.reshape(len(X), len(self._lags), X.shape[1])
+        # Indexing pads the first rows, and on short input it beats one copy per lag.
+        head = len(X) if len(X) < _SHORT_ROWS else min(len(X), self._deepest)
+        for first in range(0, head, self._indexed):
+            sources = self._first_sources[: head - first]
+            part = by_lag[first : first + len(sources)]
+            X.take(sources + first if first else sources, 0, part, "clip")
+        step = max(256, 2**18 // (out.shape[1] * out.itemsize))
+        for first in range(head, len(X), step):
+            last = min(first + step, len(X))
+            for at, lag in enumerate(self._lags):
+                by_lag[first:last, at] = X[first - lag : last - lag]

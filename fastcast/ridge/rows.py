@@ -9,6 +9,8 @@ import numpy as np
 from fastcast.plans.rows import Scaling
 from fastcast.support.checks import Array, require_finite
 
+_FEW_INPUTS = 12
+
 
 class RowBlock(NamedTuple):
     X: Array
@@ -59,14 +61,16 @@ class Moments(NamedTuple):
             origin = reference_row(X, weight)
             weight = np.ones(len(X)) if weight is None else weight
             with np.errstate(invalid="ignore", over="ignore"):
-                deviation = X - origin
-                offset = weight @ deviation / weight.sum()
+                # With few inputs, NumPy's loops are long only if they run down the columns.
+                deviation = np.subtract(X, origin, order="F" if n_inputs < _FEW_INPUTS else "K")
+                offset = weight @ deviation / (total := weight.sum())
                 deviation -= offset
                 squares = weight @ np.square(deviation, out=deviation)
             if not np.isfinite(squares).all():
                 require_finite(X, "X", start)
                 raise ValueError("The variance of X overflows float64. Scale X down.")
-            moments = moments.merged(cls(weight.sum(), origin + offset, squares))
+            block = cls(total, origin + offset, squares)
+            moments = moments.merged(block) if moments.weight else block
         return moments
 
     def merged(self, other: "Moments") -> "Moments":
