@@ -114,11 +114,12 @@ FASTCAST_INLINE void score_lanes(const RowPlan<T>& model, const ScoreSpace<T>& s
   score_polynomial_lanes<Vectors>(model, space.x, space.y, space.scratch);
 }
 
-// `load_lanes` for a whole tile in C order. With few inputs, the general loops would take longer
-// than the score.
+// `load_lanes`, with constant sizes for a whole tile in C order. With few inputs, the general loops
+// would take longer than the score.
 template <int Vectors, class T>
-FASTCAST_INLINE void load_whole_tile(const Scaling<T> s, const Matrix<const T> x, T* to) {
+FASTCAST_INLINE void load_tile(const Scaling<T> s, const Matrix<const T> x, T* to) {
   constexpr Index lanes = kLanes<T>, width = Vectors * lanes;
+  if (x.rows < width || x.column_step != 1 || x.columns == 1) return load_lanes(s, x, to, width);
   const auto load_columns = [&](Index first, Index count) FASTCAST_INLINE_LAMBDA {
     FASTCAST_UNROLL
     for (Index i = 0; i < width; i += lanes) {
@@ -142,11 +143,7 @@ void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index
   if (x.rows < width) {
     for (Index at = 0; at < model.inputs * width; ++at) space.x[at] = 0;
   }
-  if (x.rows == width && x.column_step == 1 && x.columns > 1) {
-    load_whole_tile<Vectors>(model.scaling, x, space.x);
-  } else {
-    load_lanes(model.scaling, x, space.x, width);
-  }
+  load_tile<Vectors>(model.scaling, x, space.x);
   score_lanes<Vectors>(model, space);
   const auto unchanged = [](Index, Index, Vector<T> value) { return value; };
   if (x.rows < width) {
@@ -158,18 +155,49 @@ void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index
   }
 }
 
+// A polynomial of few inputs and one output does so little for a tile that stepping through its
+// stems would take most of the time. It gets a longer tile.
+constexpr int kLongVectors = 2 * kTileVectors;
+constexpr Index kFewInputs = 10;
+
+template <class T>
+FASTCAST_INLINE bool takes_long_tiles(const RowPlan<T>& model, Index rows) {
+  return model.is_polynomial && model.outputs == 1 && !model.has_many_outputs &&
+         model.inputs <= kFewInputs && rows >= kLongVectors * kLanes<T>;
+}
+
+// The rows must fill whole tiles.
+template <class T>
+bool score_long_tiles(const RowPlan<T>& model, Matrix<const T> x, T* out, T* workspace) {
+  constexpr Index width = kLongVectors * kLanes<T>;
+  const ScoreSpace<T> space = score_space(model, width, workspace);
+  FiniteCheck<T> check;
+  for (Index row = 0; row < x.rows; row += width) {
+    prefetch(x, row + 2 * width, width);
+    load_tile<kLongVectors>(model.scaling, row_block(x, row, width), space.x);
+    horner<1, kLongVectors, 1>(
+        model, model.readout, space.scratch, [](const T* at, int) { return Vector<T>(*at); },
+        [&](Index j, int v) { return load(space.x + j * width + v * kLanes<T>); },
+        [&](int, int v, Vector<T> sum) { store(out + row + v * kLanes<T>, check(sum)); });
+  }
+  return check.all_finite();
+}
+
 template <class T>
 Index score_workspace(const RowPlan<T>& model, Index rows) {
-  return score_space<T>(model, rows <= kFewRows ? rows : kPanel<T>, nullptr).size;
+  const Index tile = takes_long_tiles(model, rows) ? kLongVectors * kLanes<T> : kPanel<T>;
+  return score_space<T>(model, rows <= kFewRows ? rows : tile, nullptr).size;
 }
 
 // Every input has a term of degree 1, so a NaN or infinity among them reaches the output, where
 // one check finds both it and any overflow.
 template <class T>
 bool score_rows(const RowPlan<T>& model, Matrix<const T> x, T* out, Index out_step, T* workspace) {
-  bool finite = true;
+  const bool is_long = out_step == 1 && takes_long_tiles(model, x.rows);
+  const Index done = is_long ? x.rows - x.rows % (kLongVectors * kLanes<T>) : 0;
+  bool finite = !done || score_long_tiles(model, row_block(x, 0, done), out, workspace);
   const Index rest = x.rows % kPanel<T>, tiled = rest <= few_rows(model) ? x.rows - rest : x.rows;
-  for (Index row = 0; row < tiled; row += kPanel<T>) {
+  for (Index row = done; row < tiled; row += kPanel<T>) {
     const Matrix<const T> part = row_block(x, row, kPanel<T>);
     const ScoreSpace<T> space = score_space(model, kPanel<T>, workspace);
     prefetch(x, row + 2 * kPanel<T>, kPanel<T>);
