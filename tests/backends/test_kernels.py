@@ -168,6 +168,24 @@ def test_activations_saturate_at_infinity(backend, dtype, name, limits):
     assert result[:, 1].tolist() == limits
 
 
+@pytest.mark.parametrize("inputs, degree", [(1, 3), (6, 2), (10, 3), (19, 2)])
+@pytest.mark.parametrize("interaction_only", [False, True])
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_few_outputs_in_every_kind_of_tile(
+    native, dtype, rng, inputs, degree, interaction_only, outputs
+):
+    plan = random_plan(rng, Polynomial(inputs, degree, interaction_only), outputs)
+    X, evaluator = rng.normal(size=(365, inputs)).astype(dtype), RowEvaluator(plan)
+    result = evaluator.run(X)
+    assert_close(result, reference.evaluate(plan, X), TOLERANCE[dtype])
+    # Threads may cut the rows so that they fall in a tile of another length.
+    pieces = [evaluator.run(X[start : start + 19]) for start in range(0, len(X), 19)]
+    np.testing.assert_array_equal(np.vstack(pieces), result)
+    X[7, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 7"):
+        evaluator.run(np.asfortranarray(X))
+
+
 @pytest.mark.parametrize("rows, inputs", [(30_026, 9), (127, 30)])
 def test_threads_change_no_bit(backend, dtype, rng, rows, inputs):
     X = rng.normal(size=(rows, inputs)).astype(dtype)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import fastcast as fc
-from fastcast.backends import current_backend
+from fastcast.backends import RowEvaluator, current_backend
 from fastcast.backends.reference.rows import evaluate
 from fastcast.plans.rows import Polynomial, RowPlan, Scaling
 from fastcast.ridge import sums
@@ -93,7 +93,8 @@ def test_every_centred_entry_is_accurate(rng, used, kind, standardize, is_used, 
     factor, gram = gram_factor(plan, rows)
     assert used == [is_used]
     weight = np.ones(len(X)) if weight is None else weight
-    Z = np.hstack([evaluate(plan, X), y])
+    # The same features to the last bit, since centring a nearly constant one magnifies that bit.
+    Z = np.hstack([RowEvaluator(plan).run(X), y])
     origin = Z[np.argmax(weight)].copy()
     Z -= origin
     Z -= (offset := np.average(Z, axis=0, weights=weight))
