@@ -110,11 +110,17 @@ py::tuple theta(const WindowKernels& kernels, py::handle from, py::handle window
   const Contiguous<double> alphas(from.attr("alphas"));
   const auto size = [&](const char* name) { return from.attr(name).cast<Index>(); };
   const auto number = [&](const char* name) { return from.attr(name).cast<double>(); };
-  const ThetaPlan plan{size("season"),          size("span"),
-                       size("fewest_averaged"), alphas.data(),
-                       alphas.size(),           number("season_fade"),
-                       number("shrinkage"),     number("drift_share"),
-                       number("variance_fade"), number("multiplicative_share"),
+  const ThetaPlan plan{size("season"),
+                       size("span"),
+                       size("fewest_averaged"),
+                       size("fewest_sloped"),
+                       alphas.data(),
+                       alphas.size(),
+                       number("season_fade"),
+                       number("shrinkage"),
+                       number("drift_share"),
+                       number("variance_fade"),
+                       number("multiplicative_share"),
                        number("least_factor")};
   require(plan.season > 0 && plan.span > 0, "the season must be positive");
   py::array_t<double> mean({w.count(), w.view.horizon}), deviation({w.count(), w.view.horizon});

@@ -16,8 +16,11 @@ from fastcast.support.memory import require_memory
 
 def check_ensemble(ensemble: Ensemble, history: Panel, task: Task) -> None:
     """Trial forecasts put every part against every other, through the checked kernels."""
-    n_targets, rows = history.n_targets, ensemble.lookback + task.horizon
+    n_targets = history.n_targets
     expect(len(ensemble.floor.usual) == n_targets and ensemble.members, "the targets differ")
+    # A member with no weight may read further back than the ensemble does.
+    lookback = max(ensemble.lookback, *(each.model.lookback for each in ensemble.members))
+    rows = lookback + task.horizon
     require_memory(8 * rows * len(history.values), "The model's window", "It is damaged.")
     if ensemble.bands:
         ensemble.bands.check(n_targets, task.horizon)
@@ -32,7 +35,7 @@ def check_ensemble(ensemble: Ensemble, history: Panel, task: Task) -> None:
     blank.values[:] = 1
     for each in ensemble.members:
         for model, panel in _trials(each.model, ensemble.view(each, blank)):
-            shape = model.forecast(panel, np.array([ensemble.lookback]), task).mean.shape
+            shape = model.forecast(panel, np.array([lookback]), task).mean.shape
             expect(shape == (panel.n_targets, 1, task.horizon), "the forecast has the wrong shape")
 
 

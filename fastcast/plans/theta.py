@@ -18,6 +18,7 @@ class ThetaPlan:
         multiplicative_share: A positive window is forecast with both additive and multiplicative
             indices, and the second forecast has this share of their mean.
         least_factor: The smallest multiplicative index.
+        fewest_sloped: A window with fewer values has no drift.
     """
 
     season: int
@@ -30,6 +31,7 @@ class ThetaPlan:
     variance_fade: float = 0.97
     multiplicative_share: float = 0.5
     least_factor: float = 0.01
+    fewest_sloped: int = 2
 
     def __post_init__(self) -> None:
         expect(0 < self.fewest_averaged <= self.season <= self.span < 2**31, "impossible season")

@@ -205,6 +205,12 @@ def test_theta_by_hand(kernels):
     assert_allclose(deviation**2, [[variance, 1.25 * variance]], rtol=1e-14)
 
 
+def test_theta_sees_no_drift_in_too_few_values(kernels):
+    plan, values = ThetaPlan(1, 10, 1, alphas=(1.0,), fewest_sloped=4), [1, 3, 5, 7, 0, 0]
+    assert_allclose(kernels.theta(plan, make_windows(values, 3, horizon=2))[0], [[5, 5]])
+    assert_allclose(kernels.theta(plan, make_windows(values, 4, horizon=2))[0], [[8, 9]])
+
+
 def test_theta_takes_the_rate_with_the_least_error(kernels):
     plan = ThetaPlan(1, 20, 1, alphas=(0.1, 1.0), drift_share=0)
     windows = make_windows([[*range(8), 0], [*[1, -1] * 4, 0]], [8, 8], targets=np.arange(2))

@@ -302,3 +302,20 @@ def test_a_history_shorter_than_the_horizon_gets_a_forecast():
     forecast = fc.Forecaster(24, target="load").fit(table).predict(level=80)
     assert forecast["load"].between(0.8 * table["load"].min(), 1.2 * table["load"].max()).all()
     assert (forecast["load_hi_80"] > forecast["load_lo_80"]).all()
+
+
+def test_a_member_without_weight_may_read_further_back_than_the_ensemble(tmp_path):
+    model = fc.Forecaster(3, target="load", model="linear", lookback=72).fit(load_table(600))
+    ridge, naive = (ensemble := model.fitted_.ensemble).members
+    members = [replace(naive, weight=1.0), replace(ridge, weight=0.0)]
+    model.fitted_ = replace(model.fitted_, ensemble=replace(ensemble, members=members, lookback=24))
+    model.save(tmp_path / "model")
+    pd.testing.assert_frame_equal(fc.load(tmp_path / "model").predict(), model.predict())
+
+
+@pytest.mark.parametrize("rows", [2, 3, 6, 10])
+def test_a_young_series_does_not_take_its_week_for_a_trend(rng, rows):
+    week = 10 + 3 * np.sin(2 * np.pi * np.arange(200) / 7 + np.arange(14)[:, None])
+    table = panel(rng.normal(week, 0.5), "D")
+    model = fc.Forecaster(37, target="y", id="id").fit(table)
+    assert model.predict(table.groupby("id").tail(rows))["y"].between(5, 15).all()

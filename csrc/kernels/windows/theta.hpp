@@ -162,7 +162,8 @@ class ThetaLanes {
       products = xsimd::fma(time, value, products);
     }
     const Doubles result = (n * products - times * values) / (n * squares - times * times);
-    return xsimd::select(n > 1.0, result, Doubles(0.0));
+    return xsimd::select(n >= static_cast<double>(larger(2, plan_.fewest_sloped)), result,
+                         Doubles(0.0));
   }
 
   // Weighted means of each slot's departures from a centred moving average, shrunk by their noise.

@@ -39,7 +39,7 @@ struct OwnScaling {
 };
 
 struct ThetaPlan {
-  Index season, span, fewest_averaged;
+  Index season, span, fewest_averaged, fewest_sloped;
   const double* alphas;
   Index alpha_count;
   double season_fade, shrinkage, drift_share, variance_fade, multiplicative_share, least_factor;

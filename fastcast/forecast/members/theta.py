@@ -16,6 +16,8 @@ from fastcast.support.checks import Array
 # A slope needs hundreds of rows and a seasonal index a dozen seasons. With a long season, three
 # must do, which bounds the time and the memory.
 _ROWS, _SEASONS, _FEWEST_SEASONS, _MOST_ROWS = 600, 14, 3, 4096
+# A line through fewer values than these, or than two seasons, follows the noise or the season.
+_FEWEST_SLOPED = 5
 
 
 @record("theta")
@@ -26,8 +28,10 @@ class Theta:
     def for_season(cls, season: int, lookback: int | None = None) -> Self:
         span = min(max(_ROWS, _SEASONS * season), max(_FEWEST_SEASONS * season, _MOST_ROWS))
         season = season if season <= (lookback or span) else 1
+        span = lookback or span
+        sloped = min(span, max(_FEWEST_SLOPED, 2 * season))
         # A moving average may miss a tenth of its rows.
-        return cls(ThetaPlan(season, lookback or span, season - season // 10))
+        return cls(ThetaPlan(season, span, season - season // 10, fewest_sloped=sloped))
 
     @property
     def lookback(self) -> int:
