@@ -151,5 +151,5 @@ register("S5/integrator", partial(simulated, plants.integrator, 0.01, 3), "full"
 register("S6/lorenz-96", partial(valid_steps, chaos.lorenz96, 60), "full")
 register("S6/mackey-glass", partial(valid_steps, chaos.mackey_glass, 800), "full")
 register("S6/kuramoto-sivashinsky", partial(valid_steps, chaos.kuramoto_sivashinsky, 80), "full")
-register("S7", one_fit, "full")
+register("S7", one_fit, "full", apart=True)
 register("S8", term_race, "full")
