@@ -15,6 +15,7 @@ from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.steps import Step, abrupt_steps, modest_steps, sharp_steps
 from fastcast.series.cleaning.suspects import suspects
+from fastcast.series.cleaning.switches import spare_switch
 from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, TimeAxis
 from fastcast.series.time.calendar import Calendar
@@ -75,7 +76,7 @@ class Cleaner:
     ) -> tuple["Cleaner", Cleaned]:
         """The cleaner for later rows, and this panel as cleaned."""
         axis = None if wall_axis(calendar.axis) == calendar.axis else calendar.axis
-        rules = Rules(doubts_steps=True)
+        rules = Rules(doubts_steps=True, trusts_clear_steps=True, spares_switches=True)
         first = cls(rules, _periods(calendar), np.zeros(len(panel.values)), None, True, (), axis)
         first = replace(first, holidays=Holidays(holidays, calendar.axis) if holidays else None)
         cleaned, tails = first.clean(panel), []
@@ -149,6 +150,8 @@ class Cleaner:
                 continue
             if is_target and self.holidays:
                 pardon(kinds, given[rows], self.holidays.of(panel.select([series])), self.rules)
+            if not is_target and self.rules.spares_switches:
+                kinds = spare_switch(kinds, given[rows], panel.targets[:, rows], context)
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True

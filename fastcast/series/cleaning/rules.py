@@ -69,6 +69,9 @@ class Rules:
         modest_sizes: The least and the largest modest step, over the lower of its levels.
         doubts_steps: Whether a slight step is left alone if its rows repeat the last season, or if
             it is at most a season old and looks like an odd day.
+        trusts_clear_steps: Whether a modest step is followed at any hour, if it is many times the
+            noise and holds its size.
+        spares_switches: Whether a covariate's zeros are kept where they show that it is off.
         range_margin: A covariate is held within this share of its range beyond what the fit saw.
     """
 
@@ -103,6 +106,8 @@ class Rules:
     most_steps: int = 6
     modest_sizes: tuple[float, float] = (0.05, 5.0)
     doubts_steps: bool = False
+    trusts_clear_steps: bool = False
+    spares_switches: bool = False
 
     @cached_property
     def all_codes(self) -> Array:

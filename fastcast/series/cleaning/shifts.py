@@ -31,6 +31,10 @@ _OFFSET_MARGIN = 0.7
 _LEAST_NOISES = 1.25
 # So large a share of it, but for the noise, must be there within a few rows.
 _SUDDEN_SHARE = 0.9
+# A clear step is so many of the misses before it: about four standard deviations.
+_CLEAR_NOISES = 2.5
+# Noise can take so many jitters from the first rows of a clear step, which is as rare.
+_CLEAR_JITTERS = 5
 # A known covariate that moves by so many of its standard deviations explains a modest step.
 _COVARIATE_MOVE = 0.75
 
@@ -94,10 +98,10 @@ def _is_doubtful(change: "_Change | _Jump", shift: Shift, end: int | None) -> bo
     last = doubts.last_rows(values, at, count, period, context)
     if doubts.repeats_the_past(new, last, shift.applied(last), shift.applied(old)):
         return True
-    is_young = isinstance(change, _Change) and not end and rows <= context.season
-    return is_young and (
-        doubts.changes_shape(new, old, shift.applied(old))
-        or doubts.begins_in_a_lull(values, at, context)
+    if not isinstance(change, _Change) or end or rows > context.season:
+        return False
+    return doubts.changes_shape(new, old, shift.applied(old)) or (
+        not change.is_clear and doubts.begins_in_a_lull(values, at, context)
     )
 
 
@@ -127,12 +131,14 @@ class _Change:
     Attributes:
         drift, noise, jitter: Before a modest step, how far the level lay from the usual one, how
             far rows lay from that level, and how much they changed from one to the next.
+        is_clear: Whether `steady_shift` found a step many times that noise, which holds its size.
     """
 
     def __init__(self, values: Array, at: int, is_modest: bool, context: Context) -> None:
         self.values, self.at, self.is_modest, self.context = values, at, is_modest, context
         self.least, self.noise, self.drift, self.jitter = np.fmin.reduce(values[:at]), 0.0, 0.0, 0.0
         self.old = _usual(values, at, np.arange(at, len(values)), context)
+        self.is_clear = False
         if is_modest:
             self._allow_for_drift()
 
@@ -157,9 +163,13 @@ class _Change:
         margin = _OFFSET_MARGIN if self.is_modest else 1
         best = -1 if misses[-1] < margin * misses[0] else 0
         shift = fits[best]
+        noise = self.noise * max(1, shift.gain)  # A gain raises the noise too.
+        has_lasted = end == len(self.values) or end - self.at >= count
+        is_held = has_lasted and misses[best] < _NOISE_FACTOR * noise
+        is_large = abs(np.mean(after - before)) > _CLEAR_NOISES * self.noise
+        self.is_clear = rules.trusts_clear_steps and is_held and is_large
         if self.is_modest and not self._is_telling(shift, size, before, after):
             return None
-        noise = self.noise * max(1, shift.gain)  # A gain raises the noise too.
         if misses[best] >= max(rules.steadiness * size, _NOISE_FACTOR * noise):
             return None
         # A flood holds its level for a while, but its last rows are back at the old one.
@@ -177,7 +187,8 @@ class _Change:
         usual, own = _beside(self.values, self.at, context)
         jump = np.diff((own - usual).reshape(2, -1).mean(axis=1))[0]
         first = before[: context.rules.confirming_rows]
-        if abs(jump) + self.jitter < _SUDDEN_SHARE * abs(np.mean(shift.applied(first) - first)):
+        jitter = self.jitter * (_CLEAR_JITTERS if self.is_clear else 1)
+        if abs(jump) + jitter < _SUDDEN_SHARE * abs(np.mean(shift.applied(first) - first)):
             return False
         return not any(map(self._moves_too, context.known))
 

@@ -75,12 +75,35 @@ def test_a_young_step_that_changes_the_shape_too_is_an_odd_day():
     assert fitted().check(table[: MIDNIGHT + 24]).empty
 
 
-def test_a_step_that_begins_in_the_lull_of_the_night_must_outlast_a_day():
-    table = load(0.6, MIDNIGHT + 6)
+@pytest.mark.parametrize(("factor", "is_clear"), [(0.6, True), (0.85, False)])
+def test_a_step_that_begins_in_the_lull_of_the_night_must_be_clear_or_outlast_a_day(
+    factor, is_clear
+):
+    table = load(factor, MIDNIGHT + 6)
     table["y"] *= np.where(table.index % 24 < 6, 0.1, 1)
+    # The day before was a rough one, so that only a large step stands clear of it.
+    table.loc[MIDNIGHT - 12 : MIDNIGHT - 7, "y"] *= 1 + 0.07 * (-1) ** np.arange(6)
     forecaster = fc.Forecaster(24, target="y")
-    assert forecaster.check(table[: MIDNIGHT + 24]).empty
+    assert forecaster.check(table[: MIDNIGHT + 24])["kind"].tolist() == ["level_shift"] * is_clear
     assert forecaster.check(table[: MIDNIGHT + 36])["kind"].tolist() == ["level_shift"]
+
+
+@pytest.mark.parametrize("factor", [1.25, 0.75])
+@pytest.mark.parametrize("season", [24, 48, 96])
+def test_a_clear_step_is_followed_at_any_hour_and_stays_followed(season, factor):
+    time = pd.date_range("2023-01-02", periods=61 * season, freq=pd.Timedelta(days=1) / season)
+    hour = (time.hour + time.minute / 60).to_numpy()
+    y = 50 + 50 * np.exp(-(((hour - 9) / 2.5) ** 2)) + 70 * np.exp(-(((hour - 18) / 3) ** 2))
+    y *= np.where(time.day_of_week > 4, 0.85, 1) * np.random.default_rng(0).normal(1, 0.02, len(y))
+    forecaster = fc.Forecaster(24, target="y", id="id")
+    for hours in (12, 18, 30, 72):
+        tables = []
+        for at in range(57 * season, 58 * season, season // 24):
+            table = pd.DataFrame({"id": at, "time": time, "y": y})
+            table.loc[at:, "y"] *= factor
+            tables.append(table[: at + hours * season // 24])
+        found = forecaster.check(pd.concat(tables))
+        assert found["series"][found["kind"] == "level_shift"].nunique() == 24
 
 
 @pytest.mark.parametrize(("factor", "day"), [(1.15, 4), (1.15, 5), (0.8, 0), (0.8, 6)])
