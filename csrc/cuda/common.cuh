@@ -4,13 +4,26 @@
 using Real = REAL;
 using Index = long long;
 
-// Every kernel takes the same arguments. Strides count elements. Asking for only one block on a
-// multiprocessor stops the compiler from spilling registers to make room for more.
+// Every kernel takes the same arguments. Strides count elements. The compiler keeps to as many
+// registers as let BLOCKS blocks share a multiprocessor.
 #define KERNEL(name)                                                                        \
-  extern "C" __global__ void __launch_bounds__(THREADS, 1)                                  \
+  extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)                             \
       name(const Real* __restrict__ x, Index x_row, Index x_column, Real* __restrict__ out, \
            Index out_row, Index rows, const Real* __restrict__ scaling,                     \
            const Real* __restrict__ weights, const int* __restrict__ table, int* failed)
+
+extern __shared__ __align__(16) Real shared[];
+
+// The alignment lets one instruction read 16 bytes.
+template <int Size>
+struct alignas(16) Pack {
+  Real at[Size];
+};
+
+template <int Size>
+__device__ inline Pack<Size> load(const Real* from) {
+  return *reinterpret_cast<const Pack<Size>*>(from);
+}
 
 // Loops over the first row of each tile that this block handles.
 #define FOR_EACH_TILE(first) \
@@ -20,25 +33,52 @@ __device__ inline int tile_rows(Index first, Index rows) {
   return rows - first < TILE ? int(rows - first) : TILE;
 }
 
-__device__ inline Real scaled(Real value, const Real* scaling, int j) {
-  return fma(value - scaling[j], scaling[INPUTS + j], scaling[2 * INPUTS + j]);
-}
+// Scales the values of one input.
+struct Scaler {
+  Real center, gain, offset;
+  __device__ Scaler(const Real* scaling, int j)
+      : center(scaling[j]), gain(scaling[INPUTS + j]), offset(scaling[2 * INPUTS + j]) {}
+  __device__ Real operator()(Real value) const { return fma(value - center, gain, offset); }
+};
 
-__device__ inline Real checked(Real value, int* failed) {
-  if (!(value - value == 0)) *failed = 1;
-  return value;
-}
+// Stays zero until it is shown a value that is not finite. That costs one instruction for each.
+struct FiniteCheck {
+  Real sum = 0;
+  __device__ Real operator()(Real value) {
+    sum = fma(value, Real(0), sum);
+    return value;
+  }
+  __device__ void report(int* failed) const {
+    if (sum != 0) *failed = 1;
+  }
+};
 
-// Fills a shared tile with scaled rows, and zeros past the last. Neighbouring threads read
-// neighbouring elements.
+// Fills a shared tile with scaled rows. Past the last row it holds finite values of no meaning.
+// A thread keeps to one input, and asks for a batch of its values before it waits for any.
 template <int RowStep>
 __device__ inline void stage(Real* tile, const Real* x, Index x_row, Index x_column, int count,
                              const Real* scaling) {
+  constexpr int across = INPUTS < THREADS ? INPUTS : THREADS, down = THREADS / across;
+  constexpr int sweeps = (TILE + down - 1) / down, batches = (sweeps + 15) / 16;
+  constexpr int batch = (sweeps + batches - 1) / batches;
   __syncthreads();
-#pragma unroll 4
-  for (int at = threadIdx.x; at < TILE * INPUTS; at += THREADS) {
-    const int i = at / INPUTS, j = at % INPUTS;
-    tile[i * RowStep + j] = i < count ? scaled(x[i * x_row + j * x_column], scaling, j) : Real(0);
+  if (threadIdx.x < across * down) {
+    for (int j = threadIdx.x % across; j < INPUTS; j += across) {
+      const Scaler scale(scaling, j);
+      const Real* from = x + threadIdx.x / across * x_row + j * x_column;
+#pragma unroll 1
+      for (int i = threadIdx.x / across; i < TILE; i += batch * down) {
+        Real values[batch];
+#pragma unroll
+        for (int b = 0; b < batch; ++b, from += down * x_row) {
+          values[b] = i + b * down < count ? *from : scale.center;
+        }
+#pragma unroll
+        for (int b = 0; b < batch; ++b) {
+          if (i + b * down < TILE) tile[(i + b * down) * RowStep + j] = scale(values[b]);
+        }
+      }
+    }
   }
   __syncthreads();
 }

@@ -20,14 +20,15 @@ DeviceKernel = Callable[[Any, Any, Any], None]
 """(X, out, failed) fills out, and sets failed[0] if any of it is not finite."""
 
 _MOST_BLOCKS = 2**16
-# A block of features should stay in the second-level cache between two kernels.
-_BLOCK_BYTES = 2**25
+# The kernels of a block of features should outlast their launches from Python.
+_BLOCK_BYTES = 2**28
 
 
 def device_kernel(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
     if not runs_on_gpu(plan):
         return _through_host(plan, dtype)
-    program = programs.fused(plan, dtype)
+    shared_bytes = cupy.cuda.Device().attributes["MaxSharedMemoryPerBlockOptin"]
+    program = programs.fused(plan, dtype, shared_bytes)
     kernel = _launcher(program) if program else _in_blocks(plan, dtype)
     cupy.cuda.get_current_stream().synchronize()  # the weights may next be read on another stream
     return kernel
@@ -35,6 +36,8 @@ def device_kernel(plan: RowPlan, dtype: np.dtype) -> DeviceKernel:
 
 def _launcher(program: programs.Program) -> DeviceKernel:
     compiled = cupy.RawKernel(program.source, program.name, options=("--std=c++17",))
+    shared_bytes = program.shared * program.scaling.itemsize
+    compiled.max_dynamic_shared_size_bytes = shared_bytes
     constants = [cupy.asarray(each) for each in (program.scaling, program.weights, program.table)]
 
     def launch(X: Any, out: Any, failed: Any) -> None:
@@ -43,7 +46,7 @@ def _launcher(program: programs.Program) -> DeviceKernel:
         )
         blocks = min(-(-len(X) // program.tile), _MOST_BLOCKS)
         arguments = X, x_row, x_column, out, out_row, np.int64(len(X)), *constants, failed
-        compiled((blocks,), (program.threads,), arguments)
+        compiled((blocks,), (program.threads,), arguments, shared_mem=shared_bytes)
 
     return launch
 

@@ -12,31 +12,27 @@ from fastcast.plans import monomials
 from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.support.checks import Array
 
-_SHARED_BYTES, _WARP = 48 * 1024, 32
+_WARP, _FILLING_THREADS, _PACK_BYTES = 32, 256, 16
+# An H100 lets a block have this much shared memory, which is all that its multiprocessor has.
+H100_SHARED_BYTES = 227 * 1024
 # Larger rows spill out of registers, so they go through cuBLAS instead.
-_MOST_FUSED_INPUTS, _MOST_FUSED_OUTPUTS = 44, 16
-_SCORING_THREADS, _FILLING_THREADS = 64, 256
-# Past this, a block's product should take cuBLAS longer than Python takes to launch it.
-_MOST_TILED_INPUTS = 512
-# In an ELM's score, a thread's products fill 64 registers, and each value that it reads from shared
-# memory serves at least four of them. With more bytes of totals in a row, it takes half the rows.
-_LANE_ROWS, _WARP_NODE_BYTES, _TOTAL_BYTES = 4, 64, 32
-# Fewer warps would be slow to fill a tile. With more, an H100's multiprocessor would have registers
-# for only one block, and would idle while that block reads global memory.
-_FEWEST_WARPS, _MOST_WARPS = 4, 6
-# In a polynomial's score, a thread takes as many rows as these bounds on its registers and on the
-# block's shared memory allow, up to _LANE_ROWS.
-_POLYNOMIAL_TOTAL_BYTES, _POLYNOMIAL_TILE_BYTES = 128, 2**15
-_SIZES = "INPUTS", "FEATURES", "DEGREE", "STEMS", "NODES", "OUTPUTS", "ACTIVATION"
+_MOST_POLYNOMIAL_INPUTS, _MOST_ELM_OUTPUTS = 64, 64
+_GROUP, _GROUPS = 8, 8
+_SCORING_THREADS, _ROW_BYTES, _MOST_OWN_ROWS, _MOST_CACHED_BYTES, _SCORING_BLOCKS = 64, 450, 4, 2**15, 1
+_QUAD, _SLICE = 4, 16
+_ELM_WARPS, _SLICE_BYTES, _ELM_BLOCKS, _UNROLL, _FINISH_UNROLL, _ELM_SHARE = 4, 16, 1, 2, 8, 2.02
+_DEFAULTS = {"BLOCKS": 1, "INPUTS": 1, "ACTIVATION": 0}
 
 
 @dataclass(frozen=True)
 class Program:
-    """A kernel specialised to one plan. Each block of `threads` takes `tile` rows at a time."""
+    """A kernel specialised to one plan. Each block of `threads` takes `tile` rows at a time,
+    and has room for `shared` values."""
 
     name: str
     threads: int
     tile: int
+    shared: int
     sizes: dict[str, int]
     scaling: Array
     weights: Array
@@ -45,7 +41,7 @@ class Program:
     @property
     def source(self) -> str:
         real = "float" if self.scaling.dtype == np.float32 else "double"
-        macros = dict.fromkeys(_SIZES, 1) | self.sizes
+        macros = _DEFAULTS | self.sizes
         lines = {"REAL": real, "THREADS": self.threads, "TILE": self.tile, **macros}
         header = "".join(f"#define {name} {value}\n" for name, value in lines.items())
         return header + _read("common.cuh") + _read(f"{self.name}.cu")
@@ -57,94 +53,117 @@ def _read(name: str) -> str:
     return (installed if installed.is_file() else in_checkout).read_text("ascii")
 
 
-def fused(plan: RowPlan, dtype: np.dtype) -> Program | None:
-    """Returns the whole plan as one kernel, or None if cuBLAS should be faster."""
-    expansion, is_narrow = plan.expansion, plan.n_inputs <= _MOST_FUSED_INPUTS
+def fused(plan: RowPlan, dtype: np.dtype, shared_bytes: int = H100_SHARED_BYTES) -> Program | None:
+    """Returns the whole plan as one kernel, or None if it is too large and needs cuBLAS."""
+    expansion = plan.expansion
     if isinstance(expansion, Polynomial) and not plan.readout:
         return polynomial_transform(plan, expansion, dtype)
-    if not expansion.has_kernel or (plan.readout and plan.n_outputs > _MOST_FUSED_OUTPUTS):
+    if not expansion.has_kernel:
         return None
-    if isinstance(expansion, Polynomial):
-        return _polynomial_score(plan, expansion, dtype) if is_narrow else None
-    elm = hidden_layer(expansion)
-    if plan.readout:
-        return _elm_score(plan, elm, dtype) if plan.n_inputs <= _MOST_TILED_INPUTS else None
-    return _elm_transform(plan, elm, dtype) if is_narrow else None
+    room = shared_bytes // dtype.itemsize
+    if isinstance(expansion, Polynomial) and expansion.top_degree > 1:
+        return _polynomial_score(plan, expansion, dtype, room)
+    return _elm(plan, hidden_layer(expansion), dtype, room)
 
 
 def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) -> Program:
     n, width = polynomial.n_inputs, polynomial.n_features
-    tile = min(_SHARED_BYTES // 2 // (dtype.itemsize * (n + 1)), max(2, 2**14 // width))
-    sizes = {"INPUTS": n, "FEATURES": width, "DEGREE": polynomial.top_degree}
-    table = _factors(polynomial).T.copy() if polynomial.degree else np.zeros(1, np.int32)
-    scaling = scaling_rows(plan, dtype)
+    most_rows = max(1, 2**15 // (dtype.itemsize * (n + 1)))
+    group = _GROUP * math.ceil(8 * _FILLING_THREADS / (_GROUP * width))
+    group = max(1, min(group, most_rows // _GROUPS, 2**20 // width))
+    tile = group * min(_GROUPS, most_rows // group)
+    sizes = {"INPUTS": n, "FEATURES": width, "DEGREE": max(1, polynomial.top_degree), "GROUP": group}
+    table = _factors(polynomial).T.copy() if polynomial.degree else np.full(1, n, np.int32)
+    scaling, shared = scaling_rows(plan, dtype), tile * (n + 1) * (tile > 1)
     return Program(
-        "polynomial_transform", _FILLING_THREADS, max(tile, 1), sizes, scaling, scaling, table
+        "polynomial_transform", _FILLING_THREADS, tile, shared, sizes, scaling, scaling, table
     )
 
 
 def bias_activate(bias: Array, activation: str, dtype: np.dtype) -> Program:
     sizes = {"NODES": len(bias), "ACTIVATION": ACTIVATIONS.index(activation)}
-    bias = bias.astype(dtype)
-    return Program("bias_activate", _FILLING_THREADS, max(1, 2**12 // len(bias)), sizes, bias, bias)
+    bias, tile = bias.astype(dtype), max(1, 2**12 // len(bias))
+    return Program("bias_activate", _FILLING_THREADS, tile, 0, sizes, bias, bias)
 
 
-def _polynomial_score(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) -> Program:
-    stems, degree = monomials.stems(polynomial), polynomial.top_degree
-    factors = _factors(Polynomial(polynomial.n_inputs, degree - 1, polynomial.interaction_only))
-    table = np.column_stack([stems[:, 2], factors]).astype(np.int32, order="C")
+def _polynomial_score(
+    plan: RowPlan, polynomial: Polynomial, dtype: np.dtype, room: int
+) -> Program | None:
+    n, degree, distinct = plan.n_inputs, polynomial.top_degree, polynomial.interaction_only
+    if n > _MOST_POLYNOMIAL_INPUTS:
+        return None
+    firsts = monomials.stems(Polynomial(n, degree - 1, distinct))[:, 2]
+    table = np.column_stack([firsts, _factors(Polynomial(n, degree - 2, distinct))])
+    weights = _forms(readout_rows(plan, dtype), firsts, n, int(distinct))
+    own_rows = int(np.clip(_ROW_BYTES // (n * dtype.itemsize), 1, _MOST_OWN_ROWS))
+    tile = _SCORING_THREADS * own_rows
+    shared = tile * ((n + 1) | 1)
+    cached = weights.nbytes <= _MOST_CACHED_BYTES and shared + weights.size <= room
     sizes = {
-        "INPUTS": plan.n_inputs,
+        "BLOCKS": _SCORING_BLOCKS,
+        "INPUTS": n,
         "DEGREE": degree,
-        "STEMS": len(stems),
+        "SKIP": int(distinct),
+        "STEMS": len(firsts),
         "OUTPUTS": plan.n_outputs,
+        "WEIGHTS": weights.size,
+        "CACHED": int(cached),
     }
-    constants = scaling_rows(plan, dtype), readout_rows(plan, dtype), table
-    by_registers = _POLYNOMIAL_TOTAL_BYTES // plan.n_outputs
-    by_tile = _POLYNOMIAL_TILE_BYTES // (_SCORING_THREADS * (plan.n_inputs + 2))
-    tile = _SCORING_THREADS * min(_LANE_ROWS, min(by_registers, by_tile) // dtype.itemsize)
-    return Program("polynomial_score", _SCORING_THREADS, tile, sizes, *constants)
+    constants = scaling_rows(plan, dtype), weights, table.astype(np.int32, order="C")
+    shared += cached * weights.size
+    return Program("polynomial_score", _SCORING_THREADS, tile, shared, sizes, *constants)
 
 
-def _elm_transform(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
-    layer = np.vstack([elm.bias, elm.weights]).astype(dtype, order="C")
-    threads = int(np.clip(-(-len(elm.bias) // _WARP) * _WARP, _WARP, _FILLING_THREADS))
-    return Program("elm_transform", threads, 64, _elm_sizes(elm), scaling_rows(plan, dtype), layer)
+def _forms(terms: Array, firsts: Array, n: int, skip: int) -> Array:
+    """Moves the (terms, outputs) weights to where polynomial_score.cu reads them."""
+
+    def size(lines: Array) -> Array:
+        return 1 + lines * (lines + 3 - 2 * skip) // 2
+
+    def countdown(counts: Array) -> Array:
+        """For each count c in turn: c - 1, ..., 0."""
+        return np.repeat(np.cumsum(counts), counts) - np.arange(counts.sum()) - 1
+
+    pack, lines = _PACK_BYTES // terms.itemsize, n - firsts
+    lengths = -(-size(lines) // pack) * pack
+    constants, line = np.cumsum(lengths) - lengths, countdown(lines)
+    starts = np.repeat(constants, lines) + size(line)
+    products = line + 1 - skip
+    ends = np.repeat(starts + products, products)
+    forms = np.zeros((terms.shape[1], lengths.sum()), terms.dtype)
+    forms[:, np.concatenate([constants, starts, ends - countdown(products)])] = terms.T
+    return forms
 
 
-def _elm_sizes(elm: ELM) -> dict[str, int]:
-    activation = ACTIVATIONS.index(str(elm.activation))
-    return {"INPUTS": elm.n_inputs, "NODES": len(elm.bias), "ACTIVATION": activation}
-
-
-def _elm_score(plan: RowPlan, elm: ELM, dtype: np.dtype) -> Program:
-    n, outputs, nodes = plan.n_inputs, plan.n_outputs, len(elm.bias) + plan.n_outputs
-    warp_nodes = _WARP_NODE_BYTES // dtype.itemsize
-    warps = max(_FEWEST_WARPS, _even_share(-(-nodes // warp_nodes), _MOST_WARPS))
-    lane_rows = _LANE_ROWS if outputs * dtype.itemsize <= _TOTAL_BYTES else _LANE_ROWS // 2
-    tile, width = _WARP * lane_rows, warps * warp_nodes
-    # Shared memory holds `depth` inputs and a pad for each row, and for each node its weights of
-    # those inputs, its bias and its readout.
-    room = _SHARED_BYTES // dtype.itemsize - tile - (1 + outputs) * width
-    depth = _even_share(n, min(_WARP, room // (tile + width)))
-    intercept, linear, readout = np.split(plan.readout_rows(), [1, 1 + n])
-    columns = np.block(
-        [
-            [elm.weights, linear],
-            [np.zeros((-n % depth, nodes))],
-            [elm.bias[None], intercept],
-            [readout.T, np.eye(outputs)],
-        ]
-    )
-    passes = np.pad(columns, [(0, 0), (0, -nodes % width)]).reshape(len(columns), -1, width)
-    weights = passes.swapaxes(0, 1).astype(dtype, order="C")
-    sizes = _elm_sizes(elm) | {"OUTPUTS": outputs, "DEPTH": depth, "WARP_NODES": warp_nodes}
-    return Program("elm_score", _WARP * warps, tile, sizes, scaling_rows(plan, dtype), weights)
-
-
-def _even_share(count: int, most: int) -> int:
-    """The size of the fewest equal parts, none above `most`, that cover `count`."""
-    return math.ceil(count / math.ceil(count / most))
+def _elm(plan: RowPlan, elm: ELM, dtype: np.dtype, room: int) -> Program | None:
+    n, nodes, outputs = plan.n_inputs, len(elm.bias), plan.n_outputs if plan.readout else 0
+    step = _QUAD * (math.ceil(n / _QUAD) | 1)
+    scratch = _ELM_WARPS * _WARP * max(_SLICE + _PACK_BYTES // dtype.itemsize, outputs | 1)
+    tiles = [_WARP * warps for warps in (8, 4, 2, 1) if warps <= _ELM_WARPS]
+    tile = next((each for each in tiles if _ELM_SHARE * (each * step + scratch) <= room), _WARP)
+    if outputs > _MOST_ELM_OUTPUTS or tile * step + scratch > room:
+        return None
+    layer = np.pad(elm.weights, [(0, -n % _QUAD), (0, -nodes % _SLICE)])
+    layer = layer.reshape(len(layer) // _QUAD, _QUAD, -1, _SLICE).transpose(2, 0, 3, 1)
+    parts = [layer, np.pad(elm.bias, (0, -nodes % _SLICE))]
+    if outputs:
+        intercept, *readouts = np.split(plan.readout_rows(), [1, 1 + n])
+        for readout, multiple in zip(readouts, (_QUAD, _SLICE), strict=True):
+            padded = np.pad(readout, [(0, -len(readout) % multiple), (0, 0)])
+            parts.append(padded.reshape(-1, _QUAD, outputs).swapaxes(1, 2))
+        parts.append(intercept)
+    sizes = {
+        "BLOCKS": _ELM_BLOCKS,
+        "INPUTS": n,
+        "NODES": nodes,
+        "OUTPUTS": outputs,
+        "ACTIVATION": ACTIVATIONS.index(str(elm.activation)),
+        "SLICES": _SLICE_BYTES // dtype.itemsize,
+        "UNROLL": f"({_UNROLL})",
+        "FINISH_UNROLL": f"({_FINISH_UNROLL})",
+    }
+    constants = scaling_rows(plan, dtype), np.concatenate(parts, axis=None, dtype=dtype)
+    return Program("elm", _WARP * _ELM_WARPS, tile, tile * step + scratch, sizes, *constants)
 
 
 def _factors(polynomial: Polynomial) -> Array:

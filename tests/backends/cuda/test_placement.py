@@ -116,7 +116,7 @@ def test_only_large_host_arrays_go_to_the_gpu(record, rng):
     on_cuda(lambda: model.fit(X[:500], np.sin(X[:500, :16])).predict(X[:500]))
     assert not record.launches
     assert_close(on_cuda(lambda: model.predict(X)), model.predict(X), 1e-12)
-    assert [name for name, *_ in record.launches] == ["elm_score"]
+    assert [name for name, *_ in record.launches] == ["elm"]
 
 
 def test_a_gram_sum_takes_small_and_large_blocks(record, rng):

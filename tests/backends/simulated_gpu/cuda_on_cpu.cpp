@@ -2,14 +2,16 @@
 #include "cuda_on_cpu.hpp"
 
 #include <barrier>
+#include <deque>
 #include <thread>
 #include <vector>
 
 thread_local Coordinate threadIdx, blockIdx;
 Coordinate gridDim;
-static std::barrier<>* block_barrier;
+static thread_local std::barrier<>*block_barrier, *warp_barrier;
 
 void __syncthreads() { block_barrier->arrive_and_wait(); }
+void __syncwarp() { warp_barrier->arrive_and_wait(); }
 
 // CuPy compiles with -ftz=true, under which subnormal floats, but not doubles, count as zero.
 static void flush_subnormals() {
@@ -24,11 +26,13 @@ static void flush_subnormals() {
 
 void run_grid(unsigned blocks, unsigned threads, bool flushes, void (*kernel)(void*), void* data) {
   std::barrier<> barrier(threads);
-  block_barrier = &barrier;
+  std::deque<std::barrier<>> warps;
+  while (32 * warps.size() < threads) warps.emplace_back(32);
   gridDim.x = blocks;
   std::vector<std::jthread> running;
   for (unsigned thread = 0; thread < threads; ++thread) {
-    running.emplace_back([=] {
+    running.emplace_back([&, thread] {
+      block_barrier = &barrier, warp_barrier = &warps[thread / 32];
       if (flushes) flush_subnormals();
       for (threadIdx.x = thread, blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
         kernel(data);

@@ -1,7 +1,7 @@
 // Just enough of CUDA to compile a kernel for CPU threads. It includes nothing, to compile quickly.
 #define __global__
 #define __device__
-#define __shared__ static
+#define __shared__
 #define __launch_bounds__(...)
 #define __align__(bytes)
 
@@ -25,4 +25,5 @@ extern thread_local Coordinate threadIdx, blockIdx;
 extern Coordinate gridDim;
 
 void __syncthreads();
+void __syncwarp();
 void run_grid(unsigned blocks, unsigned threads, bool flushes, void (*kernel)(void*), void* data);

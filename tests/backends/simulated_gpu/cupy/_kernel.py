@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from cupy._array import read
-from cupy.cuda import get_current_stream, record
+from cupy.cuda import Device, get_current_stream, record
 
 _LAUNCH = """
+alignas(16) Real shared[1 << 16];
 extern "C" void launch(Index blocks, Index threads, Real* x, Index row, Index column, Real* out,
                        Index step, Index rows, Real* scaling, Real* w, int* table, int* failed) {
   auto kernel = [=] { NAME(x, row, column, out, step, rows, scaling, w, table, failed); };
@@ -41,15 +42,18 @@ def _load_threads():
 def _compiled(source, name):
     _load_threads()
     text = source + _LAUNCH.replace("NAME", name)
-    return _library("-include", _HERE / "cuda_on_cpu.hpp", "-xc++", "-", source=text).launch
+    return _library("-include", _HERE / "cuda_on_cpu.hpp", "-xc++", "-", source=text)
 
 
 class RawKernel:
     def __init__(self, code, name, options=()):
         self._code, self._name = code, name
+        self.max_dynamic_shared_size_bytes = 48 * 1024
 
-    def __call__(self, grid, block, arguments):
-        if not (grid[0] > 0 and 0 < block[0] <= 1024):
+    def __call__(self, grid, block, arguments, shared_mem=0):
+        most = Device.attributes["MaxSharedMemoryPerBlockOptin"]
+        fits = shared_mem <= self.max_dynamic_shared_size_bytes <= most
+        if not (fits and grid[0] > 0 and 0 < block[0] <= 1024):
             raise RuntimeError("CUDA_ERROR_INVALID_VALUE: invalid argument")
         x, row, column, out, step, rows, scaling, weights, table, failed = arguments
         assert all(type(each) is np.int64 for each in (row, column, step, rows))
@@ -67,4 +71,8 @@ class RawKernel:
         # Two blocks at most, so that each must stride over several tiles.
         sizes = map(ctypes.c_int64, (min(grid[0], 2), block[0]))
         with _running:
-            _compiled(self._code, self._name)(*sizes, *values)
+            library = _compiled(self._code, self._name)
+            shared = np.frombuffer((ctypes.c_char * 2**18).in_dll(library, "shared"), np.uint8)
+            shared[:] = 255  # NaN, until the kernel writes there
+            library.launch(*sizes, *values)
+            assert shared[shared_mem:].min() == 255, "the kernel wrote past its shared memory"

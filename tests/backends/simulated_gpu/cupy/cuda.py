@@ -2,7 +2,7 @@
 
 import threading
 from itertools import count
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 
 DEVICES = 2
 runtime = SimpleNamespace(getDeviceCount=lambda: DEVICES)
@@ -30,6 +30,7 @@ _current, _pointers, _queues = _Current(), count(100), {}
 
 class Device:
     mem_info = 2**33, 2**33
+    attributes = MappingProxyType({"MaxSharedMemoryPerBlockOptin": 227 * 1024})
 
     def __init__(self, device=None):
         self.id = _current.devices[-1] if device is None else int(device)
