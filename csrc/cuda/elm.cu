@@ -156,12 +156,12 @@ KERNEL(elm) {
     } else {
       // Here a lane has one row.
       Real total[sum_step] = {};
-#pragma unroll 2
+#pragma unroll 1
       for (int q = warp / row_warps; q < quads; q += node_warps) {
         read_out(total, load<4>(inputs + lane * step + 4 * q), weights + readout_at + 4 * OUTPUTS * q);
       }
       project_all(inputs, weights, scratch, [&](int slice) {
-#pragma unroll(FINISH_UNROLL / 4)
+#pragma unroll(OUTPUTS > 4 ? 1 : FINISH_UNROLL / 4)
         for (int q = 0; q < 4; ++q) {
           Pack<4> values = load<4>(scratch + lane * slice_step + 4 * q);
 #pragma unroll

@@ -16,9 +16,15 @@ _WARP, _FILLING_THREADS, _PACK_BYTES = 32, 256, 16
 # An H100 lets a block have this much shared memory, which is all that its multiprocessor has.
 H100_SHARED_BYTES = 227 * 1024
 # Larger rows spill out of registers, so they go through cuBLAS instead.
-_MOST_POLYNOMIAL_INPUTS, _MOST_ELM_OUTPUTS = 64, 64
+_MOST_POLYNOMIAL_INPUTS, _MOST_ELM_OUTPUTS = 44, 32
 _GROUP, _GROUPS = 8, 8
-_SCORING_THREADS, _ROW_BYTES, _MOST_OWN_ROWS, _MOST_CACHED_BYTES, _SCORING_BLOCKS = 64, 450, 4, 2**15, 1
+_SCORING_THREADS, _ROW_BYTES, _MOST_OWN_ROWS, _MOST_CACHED_BYTES, _SCORING_BLOCKS = (
+    64,
+    450,
+    4,
+    2**15,
+    1,
+)
 _QUAD, _SLICE = 4, 16
 _ELM_WARPS, _SLICE_BYTES, _ELM_BLOCKS, _UNROLL, _FINISH_UNROLL, _ELM_SHARE = 4, 16, 1, 2, 8, 2.02
 _DEFAULTS = {"BLOCKS": 1, "INPUTS": 1, "ACTIVATION": 0}
@@ -72,7 +78,12 @@ def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype)
     group = _GROUP * math.ceil(8 * _FILLING_THREADS / (_GROUP * width))
     group = max(1, min(group, most_rows // _GROUPS, 2**20 // width))
     tile = group * min(_GROUPS, most_rows // group)
-    sizes = {"INPUTS": n, "FEATURES": width, "DEGREE": max(1, polynomial.top_degree), "GROUP": group}
+    sizes = {
+        "INPUTS": n,
+        "FEATURES": width,
+        "DEGREE": max(1, polynomial.top_degree),
+        "GROUP": group,
+    }
     table = _factors(polynomial).T.copy() if polynomial.degree else np.full(1, n, np.int32)
     scaling, shared = scaling_rows(plan, dtype), tile * (n + 1) * (tile > 1)
     return Program(

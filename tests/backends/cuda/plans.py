@@ -12,18 +12,18 @@ PLANS = {
     "polynomial score": random_plan(RNG, Polynomial(6, 3, True, False), 3),
     "quintic score": random_plan(RNG, Polynomial(4, 5), 17),
     "G2 score": random_plan(RNG, Polynomial(28, 2), 4),
-    "widest polynomial score": random_plan(RNG, Polynomial(64, 2), 3),
-    "polynomial score by cuBLAS": random_plan(RNG, Polynomial(65, 2), 2),
+    "widest polynomial score": random_plan(RNG, Polynomial(44, 2), 3),
+    "polynomial score by cuBLAS": random_plan(RNG, Polynomial(45, 2), 2),
     "elm": random_plan(RNG, random_elm(RNG, 7, 300, "sigmoid")),
     "deep elm": random_plan(RNG, random_elm(RNG, 301, 77, "sin")),
     "wide elm by cuBLAS": random_plan(RNG, random_elm(RNG, 900, 9, "sin")),
-    "elm score": random_plan(RNG, random_elm(RNG, 44, 33), 64),
-    "elm score by cuBLAS": random_plan(RNG, random_elm(RNG, 45, 9, "relu"), 65),
+    "elm score": random_plan(RNG, random_elm(RNG, 44, 33), 32),
+    "elm score by cuBLAS": random_plan(RNG, random_elm(RNG, 45, 9, "relu"), 33),
     "custom elm score": random_plan(RNG, random_elm(RNG, 45, 9, np.arctan), 2),
     "linear": random_plan(RNG, Linear(7)),
     "linear score": random_plan(RNG, Linear(7), 2),
     "degree 1 score": random_plan(RNG, Polynomial(7, 1), 2),
-    "linear score by cuBLAS": random_plan(RNG, Linear(7), 65),
+    "linear score by cuBLAS": random_plan(RNG, Linear(7), 33),
 }
 _SPARSE = SparsePolynomial(3, np.array([[0, 1], [3, 2]]))
 WITHOUT_KERNELS = {

@@ -9,7 +9,7 @@ import fastcast as fc
 from fastcast.backends import RowEvaluator, current_backend, reference
 from fastcast.backends.protocol import Backend
 from fastcast.backends.selection import cpu_backend
-from tests.backends.cuda.plans import PLANS, WITHOUT_KERNELS
+from tests.backends.cuda.plans import PLANS, WITHOUT_KERNELS, elm_score
 from tests.backends.cuda.stand_in import simulated_tensor
 from tests.support import assert_close, driven_plant, load_table, tiny_transformer
 
@@ -48,6 +48,25 @@ def test_each_device_gets_its_own_weights(simulated, record, rng):
     with simulated.cuda.Device(1), pytest.raises(TypeError, match="same GPU"):
         evaluator.run(given, simulated.empty(result.shape))
     assert [device for _, device, _ in record.launches] == [1, 0]
+
+
+@pytest.mark.parametrize("outputs", [0, 3])
+def test_tensor_cores_give_the_same_digits(simulated, rng, outputs):
+    evaluator, X = RowEvaluator(elm_score(9, 45, outputs, "tanh")), rng.normal(size=(70, 9))
+    with simulated.cuda.Device(1):
+        result = evaluator.run(simulated.asarray(X)).get()
+    assert_close(result, reference.evaluate(evaluator.plan, X), 1e-13)
+    np.testing.assert_array_equal(result, evaluator.run(simulated.asarray(X)).get())
+
+
+def test_a_card_with_less_shared_memory_falls_back_on_cublas(simulated, record, monkeypatch, rng):
+    monkeypatch.setattr(
+        simulated.cuda.Device, "attributes", {"MaxSharedMemoryPerBlockOptin": 2**16}
+    )
+    plan, X = PLANS["deep elm"], rng.normal(size=(40, 301))
+    result = RowEvaluator(plan).run(simulated.asarray(X)).get()
+    assert_close(result, reference.evaluate(plan, X), 1e-13)
+    assert "gemm" in [name for name, *_ in record.launches]
 
 
 def test_a_tensor_is_used_on_its_device_and_stream(record, monkeypatch):
@@ -95,10 +114,10 @@ def test_an_interrupted_call_leaves_nothing_for_the_next(simulated, small_work_t
     evaluator, X, out = RowEvaluator(PLANS["polynomial"]), np.ones((30, 5)), np.zeros((30, 56))
     launch, allowed = simulated.RawKernel.__call__, iter([True, False])
 
-    def interrupted(*arguments):
+    def interrupted(*arguments, **options):
         if not next(allowed, True):
             raise KeyboardInterrupt
-        launch(*arguments)
+        launch(*arguments, **options)
 
     with fc.use_backend("cuda"):
         monkeypatch.setattr("fastcast.backends.cuda.staging._CHUNK_BYTES", 5000)

@@ -1,5 +1,6 @@
 // Runs a kernel on CPU threads, one block at a time.
 #include "cuda_on_cpu.hpp"
+#undef asm
 
 #include <barrier>
 #include <deque>
@@ -12,6 +13,21 @@ static thread_local std::barrier<>*block_barrier, *warp_barrier;
 
 void __syncthreads() { block_barrier->arrive_and_wait(); }
 void __syncwarp() { warp_barrier->arrive_and_wait(); }
+
+// Lane 4g + t holds A[g][t], A[g + 8][t] and B[t][g], and those rows of C at columns 2t and 2t + 1.
+// CUTLASS states the same in MMA_Traits<SM90_16x8x4_F64F64F64F64_TN>.
+void mma_m16n8k4(void* upper_sums, void* lower_sums, double upper, double lower, double right) {
+  static double A[32][16][4], B[32][4][8];
+  const unsigned warp = threadIdx.x / 32, g = threadIdx.x % 32 / 4, t = threadIdx.x % 4;
+  A[warp][g][t] = upper, A[warp][g + 8][t] = lower, B[warp][t][g] = right;
+  __syncwarp();
+  for (int at = 0; at < 16; ++at) {
+    const int half = at / 8, column = at / 4 % 2, k = at % 4;
+    double& sum = static_cast<double*>(half ? lower_sums : upper_sums)[column];
+    sum = fma(A[warp][g + 8 * half][k], B[warp][k][2 * t + column], sum);
+  }
+  __syncwarp();
+}
 
 // CuPy compiles with -ftz=true, under which subnormal floats, but not doubles, count as zero.
 static void flush_subnormals() {

@@ -26,4 +26,7 @@ extern Coordinate gridDim;
 
 void __syncthreads();
 void __syncwarp();
+// The one instruction that a kernel writes out is the product on tensor cores, in elm.cu.
+void mma_m16n8k4(void* upper_sums, void* lower_sums, double upper, double lower, double right);
+#define asm(...) mma_m16n8k4(low, high, low_weight, high_weight, input)
 void run_grid(unsigned blocks, unsigned threads, bool flushes, void (*kernel)(void*), void* data);

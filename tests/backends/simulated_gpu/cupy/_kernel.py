@@ -23,6 +23,8 @@ extern "C" void launch(Index blocks, Index threads, Real* x, Index row, Index co
 """
 # A kernel's shared memory is static, so one launch runs at a time.
 _running = threading.Lock()
+# Only the second device has tensor cores, which are slow to imitate.
+_ARCHITECTURES = 750, 900
 _HERE = Path(__file__).parents[1]
 
 
@@ -39,9 +41,9 @@ def _load_threads():
 
 
 @cache
-def _compiled(source, name):
+def _compiled(source, name, architecture):
     _load_threads()
-    text = source + _LAUNCH.replace("NAME", name)
+    text = f"#define __CUDA_ARCH__ {architecture}\n" + source + _LAUNCH.replace("NAME", name)
     return _library("-include", _HERE / "cuda_on_cpu.hpp", "-xc++", "-", source=text)
 
 
@@ -71,7 +73,7 @@ class RawKernel:
         # Two blocks at most, so that each must stride over several tiles.
         sizes = map(ctypes.c_int64, (min(grid[0], 2), block[0]))
         with _running:
-            library = _compiled(self._code, self._name)
+            library = _compiled(self._code, self._name, _ARCHITECTURES[stream.device_id])
             shared = np.frombuffer((ctypes.c_char * 2**18).in_dll(library, "shared"), np.uint8)
             shared[:] = 255  # NaN, until the kernel writes there
             library.launch(*sizes, *values)
