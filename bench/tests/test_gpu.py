@@ -50,7 +50,7 @@ def test_a_wrong_first_row_is_noticed(as_if_on_a_gpu, monkeypatch):
 
 def test_scratch_memory_tells_a_fused_score_from_a_stored_layer(as_if_on_a_gpu, monkeypatch):
     (fused,) = CASES["G5/memory"].build(FewRows())
-    monkeypatch.setattr("fastcast.backends.cuda.programs._MOST_ELM_OUTPUTS", 0)
+    monkeypatch.setattr("fastcast.backends.cuda.programs._MOST_TOTAL_BYTES", 0)
     (stored,) = CASES["G5/memory"].build(FewRows())
     assert stored.value > fused.value + 1
 

@@ -4,10 +4,10 @@
 using Real = REAL;
 using Index = long long;
 
-// Every kernel takes the same arguments. Strides count elements. The compiler keeps to as many
-// registers as let BLOCKS blocks share a multiprocessor.
+// Every kernel takes the same arguments. Strides count elements. Asking for only one block on a
+// multiprocessor stops the compiler from spilling registers to make room for more.
 #define KERNEL(name)                                                                        \
-  extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)                             \
+  extern "C" __global__ void __launch_bounds__(THREADS, 1)                                  \
       name(const Real* __restrict__ x, Index x_row, Index x_column, Real* __restrict__ out, \
            Index out_row, Index rows, const Real* __restrict__ scaling,                     \
            const Real* __restrict__ weights, const int* __restrict__ table, int* failed)

@@ -23,7 +23,7 @@ constexpr bool on_tensor_cores = false;
 #endif
 
 // Of a warp's products, a lane has every eighth node and two adjoining rows in every eight. Without
-// tensor cores, lanes are ordered so that neighbours share what they read, which halves its cost.
+// tensor cores, lanes are ordered so that neighbours share what they read.
 struct Lane {
   int id = threadIdx.x % 32;
   int node = on_tensor_cores ? id / 4 : id / 8 * 2 + id % 2;
@@ -88,7 +88,8 @@ __device__ inline void project(const Real* inputs, const Real* weights, int slic
     z[at / 8][at % 8] = weights[bias_at + 16 * slice + at / 8 * 8 + lane.node];
   }
   const Real* layer = weights + Index(64) * quads * slice;
-#pragma unroll UNROLL
+  // In float32, unrolling takes the registers of a third block, for which wide rows leave no room.
+#pragma unroll(on_tensor_cores || INPUTS > 64 ? 2 : 1)
   for (int q = 0; q < quads; ++q) multiply(z, inputs + 4 * q, layer + 64 * q);
 #pragma unroll 1
   for (int turn = 0; turn < Count; ++turn) {
@@ -97,7 +98,8 @@ __device__ inline void project(const Real* inputs, const Real* weights, int slic
     for (int n = 0; n < 2 * Count; ++n) {
       if (n / 2 != turn) continue;
 #pragma unroll
-      for (int r = 0; r < 8; ++r) scratch[lane.row(r) * slice_step + n % 2 * 8 + lane.node] = z[n][r];
+      for (int r = 0; r < 8; ++r)
+        scratch[lane.row(r) * slice_step + n % 2 * 8 + lane.node] = z[n][r];
     }
     __syncwarp();
     finish(slice + turn);
@@ -146,7 +148,7 @@ KERNEL(elm) {
       project_all(inputs, weights, scratch, [&](int slice) {
         const int node = 16 * slice + lane % 16, left = node < NODES ? count - own_row : 0;
         Real* to = block + (own_row + lane / 16) * out_row + INPUTS + node;
-#pragma unroll FINISH_UNROLL
+#pragma unroll 8
         for (int half = 0; half < 16; ++half, to += 2 * out_row) {
           const int i = 2 * half + lane / 16;
           const Real value = activate(scratch[i * slice_step + lane % 16]);
@@ -158,10 +160,11 @@ KERNEL(elm) {
       Real total[sum_step] = {};
 #pragma unroll 1
       for (int q = warp / row_warps; q < quads; q += node_warps) {
-        read_out(total, load<4>(inputs + lane * step + 4 * q), weights + readout_at + 4 * OUTPUTS * q);
+        read_out(total, load<4>(inputs + lane * step + 4 * q),
+                 weights + readout_at + 4 * OUTPUTS * q);
       }
       project_all(inputs, weights, scratch, [&](int slice) {
-#pragma unroll(OUTPUTS > 4 ? 1 : FINISH_UNROLL / 4)
+#pragma unroll(OUTPUTS > 4 ? 1 : 2)
         for (int q = 0; q < 4; ++q) {
           Pack<4> values = load<4>(scratch + lane * slice_step + 4 * q);
 #pragma unroll

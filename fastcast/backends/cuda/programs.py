@@ -12,22 +12,23 @@ from fastcast.plans import monomials
 from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.support.checks import Array
 
-_WARP, _FILLING_THREADS, _PACK_BYTES = 32, 256, 16
+_WARP, _FILLING_THREADS, _PACK_BYTES, _QUAD, _SLICE = 32, 256, 16, 4, 16
 # An H100 lets a block have this much shared memory, which is all that its multiprocessor has.
 H100_SHARED_BYTES = 227 * 1024
-# Larger rows spill out of registers, so they go through cuBLAS instead.
-_MOST_POLYNOMIAL_INPUTS, _MOST_ELM_OUTPUTS = 44, 32
-_GROUP, _GROUPS = 8, 8
-_SCORING_THREADS, _ROW_BYTES, _MOST_OWN_ROWS, _MOST_CACHED_BYTES, _SCORING_BLOCKS = (
-    64,
-    450,
-    4,
-    2**15,
-    1,
-)
-_QUAD, _SLICE = 4, 16
-_ELM_WARPS, _SLICE_BYTES, _ELM_BLOCKS, _UNROLL, _FINISH_UNROLL, _ELM_SHARE = 4, 16, 1, 2, 8, 2.02
-_DEFAULTS = {"BLOCKS": 1, "INPUTS": 1, "ACTIVATION": 0}
+# A polynomial's features come in groups of rows that fill whole cache lines, and a thread uses its
+# factors for several groups. Their inputs take at most so many bytes.
+_GROUP, _GROUPS, _STAGED_BYTES = 32, 4, 2**15
+# In a polynomial's score, a thread keeps up to so many rows in so many bytes of registers. Wider
+# rows would spill, and take seconds to compile. Larger weights would crowd other blocks out.
+_MOST_OWN_ROWS, _ROW_BYTES, _MOST_POLYNOMIAL_INPUTS = 4, 450, 44
+_SCORING_THREADS, _MOST_CACHED_BYTES = 64, 2**15
+# An ELM's lane keeps 64 registers of products, or 32 if its row's totals take over so many bytes.
+# Totals beyond the most would spill.
+_ELM_WARPS, _SLICE_BYTES, _TOTAL_BYTES, _MOST_TOTAL_BYTES = 4, 16, 64, 128
+# Two blocks should fit on a multiprocessor, so that one computes while the other reads. Each
+# loses a little to the driver.
+_ELM_SHARE = 2.02
+_DEFAULTS = {"INPUTS": 1, "ACTIVATION": 0}
 
 
 @dataclass(frozen=True)
@@ -74,16 +75,12 @@ def fused(plan: RowPlan, dtype: np.dtype, shared_bytes: int = H100_SHARED_BYTES)
 
 def polynomial_transform(plan: RowPlan, polynomial: Polynomial, dtype: np.dtype) -> Program:
     n, width = polynomial.n_inputs, polynomial.n_features
-    most_rows = max(1, 2**15 // (dtype.itemsize * (n + 1)))
+    most_rows = max(1, _STAGED_BYTES // (dtype.itemsize * (n + 1)))
+    # Narrow rows need a larger group to keep every thread busy, and wide ones a smaller tile.
     group = _GROUP * math.ceil(8 * _FILLING_THREADS / (_GROUP * width))
-    group = max(1, min(group, most_rows // _GROUPS, 2**20 // width))
-    tile = group * min(_GROUPS, most_rows // group)
-    sizes = {
-        "INPUTS": n,
-        "FEATURES": width,
-        "DEGREE": max(1, polynomial.top_degree),
-        "GROUP": group,
-    }
+    group = max(1, min(group, most_rows // _GROUPS, 2**16 // width))
+    tile, degree = group * min(_GROUPS, most_rows // group), max(1, polynomial.top_degree)
+    sizes = {"INPUTS": n, "FEATURES": width, "DEGREE": degree, "GROUP": group}
     table = _factors(polynomial).T.copy() if polynomial.degree else np.full(1, n, np.int32)
     scaling, shared = scaling_rows(plan, dtype), tile * (n + 1) * (tile > 1)
     return Program(
@@ -111,7 +108,6 @@ def _polynomial_score(
     shared = tile * ((n + 1) | 1)
     cached = weights.nbytes <= _MOST_CACHED_BYTES and shared + weights.size <= room
     sizes = {
-        "BLOCKS": _SCORING_BLOCKS,
         "INPUTS": n,
         "DEGREE": degree,
         "SKIP": int(distinct),
@@ -150,9 +146,9 @@ def _elm(plan: RowPlan, elm: ELM, dtype: np.dtype, room: int) -> Program | None:
     n, nodes, outputs = plan.n_inputs, len(elm.bias), plan.n_outputs if plan.readout else 0
     step = _QUAD * (math.ceil(n / _QUAD) | 1)
     scratch = _ELM_WARPS * _WARP * max(_SLICE + _PACK_BYTES // dtype.itemsize, outputs | 1)
-    tiles = [_WARP * warps for warps in (8, 4, 2, 1) if warps <= _ELM_WARPS]
+    tiles = [_WARP * warps for warps in range(_ELM_WARPS, 0, -1) if _ELM_WARPS % warps == 0]
     tile = next((each for each in tiles if _ELM_SHARE * (each * step + scratch) <= room), _WARP)
-    if outputs > _MOST_ELM_OUTPUTS or tile * step + scratch > room:
+    if outputs * dtype.itemsize > _MOST_TOTAL_BYTES or tile * step + scratch > room:
         return None
     layer = np.pad(elm.weights, [(0, -n % _QUAD), (0, -nodes % _SLICE)])
     layer = layer.reshape(len(layer) // _QUAD, _QUAD, -1, _SLICE).transpose(2, 0, 3, 1)
@@ -164,14 +160,11 @@ def _elm(plan: RowPlan, elm: ELM, dtype: np.dtype, room: int) -> Program | None:
             parts.append(padded.reshape(-1, _QUAD, outputs).swapaxes(1, 2))
         parts.append(intercept)
     sizes = {
-        "BLOCKS": _ELM_BLOCKS,
         "INPUTS": n,
         "NODES": nodes,
         "OUTPUTS": outputs,
         "ACTIVATION": ACTIVATIONS.index(str(elm.activation)),
-        "SLICES": _SLICE_BYTES // dtype.itemsize,
-        "UNROLL": f"({_UNROLL})",
-        "FINISH_UNROLL": f"({_FINISH_UNROLL})",
+        "SLICES": _SLICE_BYTES // dtype.itemsize // (1 + (outputs * dtype.itemsize > _TOTAL_BYTES)),
     }
     constants = scaling_rows(plan, dtype), np.concatenate(parts, axis=None, dtype=dtype)
     return Program("elm", _WARP * _ELM_WARPS, tile, tile * step + scratch, sizes, *constants)

@@ -1,4 +1,4 @@
-"""Compiles a kernel for an H100 with CuPy's options. This needs no card."""
+"""Compiles a kernel for an H100, or another card, with CuPy's options. This needs no card."""
 
 import ctypes
 import re
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pytest
 
-_OPTIONS = b"--std=c++17", b"-ftz=true", b"--gpu-architecture=sm_90", b"--ptxas-options=-v"
+_OPTIONS = b"--std=c++17", b"-ftz=true", b"--ptxas-options=-v"
 
 
 class Compiled(NamedTuple):
@@ -27,20 +27,23 @@ class Compiled(NamedTuple):
     def registers(self):
         return int(re.search(r"Used (\d+) registers", self.log)[1])
 
-    def products(self, least):
+    def products(self, least, instruction="fma.rn"):
         """The runs of PTX with no branch in or out that have at least so many multiply-adds."""
-        runs = [each for each in re.split(r"\$L__\w+", self.ptx) if each.count("fma.rn") >= least]
+        runs = [
+            each for each in re.split(r"\$L__\w+", self.ptx) if each.count(instruction) >= least
+        ]
         assert runs
         return runs
 
 
-def compile_with_nvrtc(source):
+def compile_with_nvrtc(source, architecture=90):
     """Raises SyntaxError with the compiler's log."""
     if not (find_spec("nvidia") and (package := find_spec("nvidia.cuda_nvrtc"))):
         assert sys.platform != "linux", "the dev extra installs NVRTC"
         pytest.skip("NVRTC is packaged for Linux only")
     nvrtc = ctypes.CDLL(str(Path(package.submodule_search_locations[0], "lib", "libnvrtc.so.12")))
-    program, options = ctypes.c_void_p(), (ctypes.c_char_p * len(_OPTIONS))(*_OPTIONS)
+    flags = *_OPTIONS, b"--gpu-architecture=sm_%d" % architecture
+    program, options = ctypes.c_void_p(), (ctypes.c_char_p * len(flags))(*flags)
 
     def product(name):
         size = ctypes.c_size_t()

@@ -23,21 +23,31 @@ def test_every_kernel_compiles_and_none_spills(dtype):
 
 
 @pytest.mark.parametrize("shape", ELM_SCORES, ids=str)
-def test_an_elm_score_spills_nothing_and_multiplies_from_shared_memory(dtype, shape):
-    compiled = compile_with_nvrtc(programs.fused(elm_score(*shape), np.dtype(dtype)).source)
-    assert compiled.spilled_bytes == 0
-    assert not any("ld.global" in each for each in compiled.products(16))
+def test_an_elm_score_spills_nothing(dtype, shape):
+    program = programs.fused(elm_score(*shape), np.dtype(dtype))
+    assert compile_with_nvrtc(program.source).spilled_bytes == 0
 
 
 @pytest.mark.parametrize("shape", ELM_SCORES[:2], ids=["G4", "G5"])
-def test_two_blocks_of_an_elm_score_fit_on_a_multiprocessor(dtype, shape):
+def test_an_elm_uses_each_weight_for_many_rows_and_two_of_its_blocks_fit(dtype, shape):
     program = programs.fused(elm_score(*shape), np.dtype(dtype))
-    # Each quarter of it has 512 registers for a lane, and hands them out in eights.
-    warps = 4 * (64 // -(-compile_with_nvrtc(program.source).registers // 8))
-    assert 32 * warps >= 2 * program.threads
+    compiled = compile_with_nvrtc(program.source)
+    instruction, each, least = ("fma.rn", 1, 256) if dtype == np.float32 else ("mma.sync", 16, 8)
+    for loop in compiled.products(least, instruction):
+        assert 32 * loop.count("ld.global") <= each * loop.count(instruction)
+    # Each quarter of a multiprocessor has 512 registers for a lane, and hands them out in eights.
+    assert 32 * 4 * (64 // -(-compiled.registers // 8)) >= 2 * program.threads
+    assert 2 * program.shared * program.scaling.itemsize <= programs.H100_SHARED_BYTES
 
 
-def test_a_polynomial_score_uses_each_weight_that_it_reads_for_several_rows(dtype):
+def test_a_polynomial_score_keeps_its_rows_in_registers(dtype):
     program = programs.fused(PLANS["G2 score"], np.dtype(dtype))
-    for loop in compile_with_nvrtc(program.source).products(32):
-        assert 0 < 4 * loop.count("ld.global") <= loop.count("fma.rn")
+    (loop,) = compile_with_nvrtc(program.source).products(800)
+    assert "ld.global" not in loop
+    assert 2 * loop.count("ld.shared") <= loop.count("fma.rn")
+
+
+@pytest.mark.parametrize("architecture", [75, 80, 120])
+def test_an_elm_compiles_for_other_cards(architecture):
+    source = programs.fused(elm_score(*ELM_SCORES[0]), np.dtype(np.float64)).source
+    assert ("mma.sync" in compile_with_nvrtc(source, architecture).ptx) == (architecture >= 80)

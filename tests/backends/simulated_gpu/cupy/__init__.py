@@ -2,7 +2,7 @@
 
 Its arrays are not NumPy's, and each lies on one of two devices. Work is done at once, but memory
 that one stream wrote cannot be used on another until the first is synchronised. It says nothing of
-speed, of warps, or of the accuracy of CUDA's mathematical functions.
+speed, or of the accuracy of CUDA's mathematical functions.
 """
 
 from types import SimpleNamespace
