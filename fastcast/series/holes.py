@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
+from fastcast.support.indexing import run_edges
 
 # A flag's usual state is the one that it had in most of so many seasons.
 _FLAG_SEASONS = 14
@@ -15,7 +16,7 @@ def count_in_spans(is_set: Array, begin: Array, end: Array) -> Array:
     """How many rows of each span are set. It goes by runs, since holes come in few long ones."""
     if not is_set.any():
         return np.zeros(len(end))
-    edges = np.concatenate([[0], (is_set[1:] != is_set[:-1]).nonzero()[0] + 1, [len(is_set)]])
+    edges = run_edges(is_set)
     before = np.concatenate([[0], ((edges[1:] - edges[:-1]) * is_set[edges[:-1]]).cumsum()])
     return np.interp(end, edges, before) - np.interp(begin, edges, before)
 

@@ -22,6 +22,13 @@ def concatenated_ranges(starts: Array, lengths: Array) -> Array:
     return np.arange(ends[-1] if len(ends) else 0) + np.repeat(starts - ends + lengths, lengths)
 
 
+def run_edges(values: Array) -> Array:
+    """Where each run of equal values begins, and then where the last one ends."""
+    is_edge = np.ones(len(values) + 1, bool)
+    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
+    return is_edge.nonzero()[0]
+
+
 def tabulated(function: Callable[[Array], Array], numbers: Array) -> Array:
     """An element-wise function of whole numbers, from a table if they outnumber their range."""
     if not numbers.size or numbers.size <= int(numbers.max()) - int(low := numbers.min()):

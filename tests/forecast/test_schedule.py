@@ -282,9 +282,11 @@ def test_a_day_whose_midnight_is_skipped_ends_at_the_next_midnight(issue_time):
     assert times.dt.strftime("%d %H").tolist() == [f"08 {hour:02}" for hour in range(1, 24)]
 
 
-def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so():
+def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so(recwarn):
     table = load_table(800, start=SPRING, tz=ZONE)
     model = desk().fit(table[table["time"] < local("2023-03-24")])
+    model.predict()
+    assert not recwarn.list
     history = table[table["time"] <= local("2023-03-24")]
     with pytest.warns(fc.DataWarning, match="This is the forecast of 2023-03-25 10:00") as notes:
         assert model.predict(history)["time"][0] == local("2023-03-26")

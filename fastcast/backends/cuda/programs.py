@@ -11,10 +11,9 @@ from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
 from fastcast.plans import monomials
 from fastcast.plans.rows import ACTIVATIONS, ELM, Polynomial, RowPlan
 from fastcast.support.checks import Array
+from fastcast.support.indexing import concatenated_ranges
 
 _WARP, _FILLING_THREADS, _PACK_BYTES, _QUAD, _SLICE = 32, 256, 16, 4, 16
-# An H100 lets a block have this much shared memory, which is all that its multiprocessor has.
-H100_SHARED_BYTES = 227 * 1024
 # A polynomial's features come in groups of rows that fill whole cache lines, and a thread uses its
 # factors for several groups. Their inputs take at most so many bytes.
 _GROUP, _GROUPS, _STAGED_BYTES = 32, 4, 2**15
@@ -60,7 +59,7 @@ def _read(name: str) -> str:
     return (installed if installed.is_file() else in_checkout).read_text("ascii")
 
 
-def fused(plan: RowPlan, dtype: np.dtype, shared_bytes: int = H100_SHARED_BYTES) -> Program | None:
+def fused(plan: RowPlan, dtype: np.dtype, shared_bytes: int) -> Program | None:
     """Returns the whole plan as one kernel, or None if it is too large and needs cuBLAS."""
     expansion = plan.expansion
     if isinstance(expansion, Polynomial) and not plan.readout:
@@ -127,18 +126,14 @@ def _forms(terms: Array, firsts: Array, n: int, skip: int) -> Array:
     def size(lines: Array) -> Array:
         return 1 + lines * (lines + 3 - 2 * skip) // 2
 
-    def countdown(counts: Array) -> Array:
-        """For each count c in turn: c - 1, ..., 0."""
-        return np.repeat(np.cumsum(counts), counts) - np.arange(counts.sum()) - 1
-
     pack, lines = _PACK_BYTES // terms.itemsize, n - firsts
     lengths = -(-size(lines) // pack) * pack
-    constants, line = np.cumsum(lengths) - lengths, countdown(lines)
+    constants = np.cumsum(lengths) - lengths
+    line = -concatenated_ranges(1 - lines, lines)  # The terms have each form's last line first.
     starts = np.repeat(constants, lines) + size(line)
-    products = line + 1 - skip
-    ends = np.repeat(starts + products, products)
+    products = concatenated_ranges(starts + 1, line + 1 - skip)
     forms = np.zeros((terms.shape[1], lengths.sum()), terms.dtype)
-    forms[:, np.concatenate([constants, starts, ends - countdown(products)])] = terms.T
+    forms[:, np.concatenate([constants, starts, products])] = terms.T
     return forms
 
 

@@ -28,9 +28,10 @@ def _forecast(plan: ThetaPlan, y: Array, horizon: int, multiplicative: bool) -> 
     past, ahead = (index[np.arange(rows) % plan.season] for rows in (len(y), horizon))
     x = y / (1 + past) if multiplicative else y - past
     time = np.where(np.isnan(x), np.nan, np.arange(len(x))[:, None])
-    time -= np.nansum(time, axis=0) / (time == time).sum(axis=0)
+    count = (time == time).sum(axis=0)
+    time -= np.nansum(time, axis=0) / count
     slope = np.nansum(time * x, axis=0) / np.nansum(time * time, axis=0)
-    slope *= (time == time).sum(axis=0) >= plan.fewest_sloped
+    slope *= count >= plan.fewest_sloped
     drift, alphas = plan.drift_share * np.nan_to_num(slope), np.array(plan.alphas)[:, None]
     level, total, recent = np.zeros((3, len(alphas), x.shape[1]))
     seen, recent_count = np.zeros((2, x.shape[1]))

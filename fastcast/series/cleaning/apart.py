@@ -10,9 +10,10 @@ import numpy as np
 
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.jumps import Jumps
-from fastcast.series.cleaning.quick import median, run_edges
+from fastcast.series.cleaning.quick import median
 from fastcast.series.cleaning.rules import Kind
 from fastcast.support.checks import Array
+from fastcast.support.indexing import run_edges
 
 # Garbage lies so many times as far from the median as any other value. Watts among kilowatts do,
 # and a price at its cap does not.

@@ -8,10 +8,10 @@ from fastcast.series.cleaning.apart import kinds_apart, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.dropouts import find_dropouts
 from fastcast.series.cleaning.jumps import are_large, measure_jumps
-from fastcast.series.cleaning.quick import run_edges
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.zeros import zeros_out_of_season
 from fastcast.support.checks import Array
+from fastcast.support.indexing import run_edges
 
 
 class Faults(NamedTuple):

@@ -15,10 +15,3 @@ def median(values: Array) -> float:
 def pick(values: Array, columns: Array) -> Array:
     """These columns of each row, or of the one series."""
     return values[columns] if values.ndim == 1 else values[np.arange(len(values))[:, None], columns]
-
-
-def run_edges(values: Array) -> Array:
-    """Where each run of equal values begins, and then where the last one ends."""
-    is_edge = np.ones(len(values) + 1, bool)
-    np.not_equal(values[1:], values[:-1], out=is_edge[1:-1])
-    return is_edge.nonzero()[0]

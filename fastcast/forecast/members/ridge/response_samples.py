@@ -20,7 +20,7 @@ from fastcast.plans.rows import Expansion, Linear, Readout, RowPlan
 from fastcast.series.assembly import extended
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most, concatenated_ranges
+from fastcast.support.indexing import at_most, concatenated_ranges, run_edges
 
 # With a fifth held back, the held-back rows are the last fold.
 FOLDS = 5
@@ -44,12 +44,14 @@ class ResponseSamples:
     Attributes:
         at: The samples' rows in the `timeline`.
         fold: Of every row of the timeline.
+        farthest: The most deviations that any covariate lies from its mean.
     """
 
     def __init__(self, regressors: Regressors, panel: Panel, targets: Array, task: Task) -> None:
         self.regressors = regressors
         self.timeline, self.shift = shared_timeline(panel)
         self.covariates = regressors.covariates(self.timeline)
+        self.farthest = np.fmax.reduce(np.abs(self.covariates), axis=None, initial=0)
         self.fold = _folds(self.timeline, task.horizon)
         rows, block = _blocks(panel, targets, task)
         self.at = rows + self.shift[panel.series_of(rows)]
@@ -73,10 +75,10 @@ class ResponseSamples:
         their block. The last row holds their plain sums and the count. Products of y with y
         or 1 are left at zero."""
         chosen = np.flatnonzero((self.fold[self.at] == fold) | (fold is None))
-        edges = np.flatnonzero(np.diff(self._block[chosen], prepend=-1, append=-1))
+        edges = run_edges(self._block[chosen])
         expand, n = RowEvaluator(RowPlan(expansion)), expansion.n_features
         width = n + self.inputs(self.at[:1])[1].shape[1]
-        is_wild = expansion.is_unbounded or (np.abs(self.covariates) > _MOST_DEVIATIONS).any()
+        is_wild = expansion.is_unbounded or self.farthest > _MOST_DEVIATIONS
         dtype = np.float64 if is_wild or n <= _MOST_IN_DOUBLE else np.float32
 
         def products(blocks: tuple[int, int]) -> tuple[Array, Array, Array]:
@@ -94,7 +96,7 @@ class ResponseSamples:
 
         gram = np.zeros((width + self._y.shape[1] + 1,) * 2)
         firsts = np.searchsorted(edges, np.arange(0, len(chosen), BLOCK_ROWS))
-        parts = pairwise(np.unique([*firsts, max(0, len(edges) - 1)]))
+        parts = pairwise(np.unique([*firsts, len(edges) - 1]))
         for square, pull, total in on_threads(products, parts):
             gram[:width, :width] += square
             gram[width:, :width] += np.vstack([pull, total])
@@ -128,7 +130,7 @@ def refreshed(response: Response, panel: Panel, fresh: int, transform: str, task
     )
     if not samples.are_enough:
         return response
-    if (np.abs(samples.covariates) > _UNLEARNABLE).any():
+    if samples.farthest > _UNLEARNABLE:
         raise ValueError(
             f"A known covariate lies over {_UNLEARNABLE:,.0f} deviations from the values of the "
             "fit, which is too far to learn from. Empty that cell, or fit with clean=True."
