@@ -102,7 +102,7 @@ def read_request(
         last = whole.ticks_of(whole.ends - 2)
         require_near(schema, last.max() if newest is None else newest, issues.unseen.max())
         panel = windows_of(whole, np.arange(len(last)), issues, span, horizon)
-        is_stale = last + panel.step < issues.unseen
+        is_stale = last + panel.step < schedule.due(schema, issues)
     else:
         panel, writer, strays = read_history(model, history, span, horizon, given)
         last = panel.first + (panel.lengths - horizon - 1) * panel.step

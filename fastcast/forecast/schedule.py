@@ -202,11 +202,19 @@ class Schedule:
         or that day would have no forecast."""
         axis, ticks = schema.axis, np.array([last])
         if self.is_daily:
-            before, stamp = self.moments_after(schema, ticks, 1), moments_of_ticks(axis, ticks)
-            skipped = to_wall(axis, before) - to_wall(axis, stamp) - (before - stamp)
+            before = self.moments_after(schema, ticks, 1)
+            skipped = _clocks_advance(axis, ticks, before)
             if self.issues(schema, before + skipped.clip(0), last).unseen[0] > last:
                 return int(before[0])
         return int(self.moments_after(schema, ticks)[0])
+
+    def due(self, schema: Schema, issues: Issues) -> Array:
+        """The tick before which rows should have arrived. Those that a daily forecast sees only
+        because the clocks went back are not late."""
+        if not self.is_daily:
+            return issues.unseen
+        repeated = -_clocks_advance(schema.axis, issues.unseen, issues.moments)
+        return self.issues(schema, issues.moments - repeated.clip(0), issues.unseen).unseen
 
     def rows_apart(self, axis: TimeAxis) -> int:
         """From one forecast to the next."""
@@ -243,6 +251,12 @@ def require_countable(length: Duration, name: str, axis: TimeAxis) -> None:
 
 def spelled_moment(axis: TimeAxis, moment: int) -> str:
     return str(stamps_of_moments(axis, np.array([moment]))[0])
+
+
+def _clocks_advance(axis: TimeAxis, ticks: Array, moments: Array) -> Array:
+    """How far the clocks are put forward between each tick and its moment."""
+    stamps = moments_of_ticks(axis, ticks)
+    return to_wall(axis, moments) - to_wall(axis, stamps) - (moments - stamps)
 
 
 def _is_resampled(schema: Schema) -> bool:

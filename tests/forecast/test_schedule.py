@@ -297,12 +297,18 @@ def test_a_bid_that_a_few_rows_move_to_the_next_day_says_so(recwarn):
 @pytest.mark.parametrize("delay", ["10h", 10])
 @pytest.mark.parametrize("start, eve", [(SPRING, "2023-03-25"), (AUTUMN, "2023-10-28")])
 def test_no_day_loses_its_bid_when_the_clocks_change(recwarn, start, eve, delay):
-    """Ten hours before 10:00 on the day that they go forward, it is 23:00."""
+    """Ten hours before 10:00 on the day that they go forward, it is 23:00; and 01:00 when they
+    go back."""
     table = load_table(800, start=start, tz=ZONE)
     model = desk(delay=delay).fit(table[:550])
     for today, tomorrow in pairwise(pd.date_range(eve, periods=4, tz=ZONE)):
-        assert model.update(table[table["time"] < today]).predict()["time"][0] == tomorrow
+        bid = model.update(table[table["time"] < today]).predict()
+        assert bid["time"][0] == tomorrow
+        assert set(bid["status"]) == {"ok"}
     assert not any("cannot see" in str(each.message) for each in recwarn)
+    for today in pd.date_range(eve, periods=3, tz=ZONE):
+        late = table[table["time"] < today][:-2]
+        assert set(model.predict(late, at=today.replace(hour=10))["status"]) == {"stale"}
 
 
 @pytest.mark.parametrize("call", [fc.Forecaster.fit, fc.backtest])
