@@ -295,3 +295,14 @@ def test_scattered_holes_cost_only_their_own_steps(rng):
     assert broken["mae"][0] < 1.15 * clean["mae"][0]
     assert broken["mae"][0] < 0.3 * broken["mae"][1]
     assert 72 < broken["coverage_80"][0] < 88
+
+
+def test_a_drizzle_counts_beside_rare_downpours(rng):
+    """Any rain at all halves the rentals."""
+    time = pd.date_range("2024-01-01", periods=3000, freq="h")
+    is_wet = (rng.random(750) < 0.15).repeat(4)
+    rain = is_wet * rng.lognormal(0, 2.5, 3000)
+    usual = 100 + 60 * np.sin(2 * np.pi * time.hour.to_numpy() / 24)
+    rentals = usual * np.where(is_wet, 0.5, 1) + rng.normal(0, 3, 3000)
+    table = pd.DataFrame({"time": time, "rain": rain, "y": rentals})
+    assert against_naive(table, 24, known="rain") < 0.35

@@ -25,6 +25,9 @@ HORIZONS_IN_SEASON = 8
 MOST_IDENTITIES = 16
 # Covariates beyond these get only their value and its contrast, which bounds the inputs.
 MOST_DETAILED = 8
+# Whether it rains matters more than how much, and a drizzle is lost beside a downpour. So a known
+# covariate with this share of zeros also tells where those are: at the step, before it and around.
+INTERMITTENT_SHARE, NEAR_THE_STEP = 0.3, ((0, 1), (-1, 3), (3, 7))
 HARMONICS = {"day": 3, "season": 3, "year": 1}
 
 
@@ -90,6 +93,8 @@ def choose_inputs(panel: Panel, task: Task, lookback: int | None) -> NetworkInpu
         known += [Summary(PRESENT, channel, period=1, offset=0)] * bool(
             np.isnan(panel.values[channel]).any()
         )
+        if at < MOST_DETAILED and _is_intermittent(panel.values[channel]):
+            known += [Summary(ZEROS, channel, 1, offset, count) for offset, count in NEAR_THE_STEP]
     for at, channel in enumerate(range(panel.n_targets, len(panel.values))):
         plain += [over(MEAN, n, channel=channel) for n in (1, block, 8 * block)][
             : 3 if at < MOST_DETAILED else 1
@@ -170,6 +175,13 @@ def _known_covariate(channel: int, periods: list[int], block: int, detailed: boo
         at_step(offset=3, count=7),
         last_block,
     ]
+
+
+def _is_intermittent(values: Array) -> bool:
+    """A switch is not, since its value already says whether it is on."""
+    present = values[~np.isnan(values)]
+    others = present[present != 0]
+    return 0 < len(others) <= (1 - INTERMITTENT_SHARE) * len(present) and bool(np.ptp(others))
 
 
 def _table(summaries: list[Summary]) -> Array:
