@@ -37,7 +37,9 @@ class Grouping:
 
     @classmethod
     def of_runs(cls, name: Any, heads: Array, labels: Array, n_rows: int) -> "Grouping":
-        codes, ids = pd.factorize(labels, sort=True)
+        # Text is slow to sort, and is mostly in order already.
+        is_sorted = pd.Index(labels, labels.dtype).is_monotonic_increasing
+        codes, ids = pd.factorize(labels, sort=not is_sorted)
         if codes.min() < 0:
             row = heads[np.argmin(codes)] + 1
             raise ValueError(f"Row {row} has no {name!r}. Fill it in, or remove the row.")

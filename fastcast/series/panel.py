@@ -83,6 +83,9 @@ class Panel:
         return self.static[self.series_of(rows)]
 
     def series_of(self, rows: Array) -> Array:
+        # A forecast has one origin in each series, which needs no search.
+        if np.shape(rows) == self.ids.shape and ((self.starts <= rows) & (rows < self.ends)).all():
+            return np.arange(len(rows))
         return np.searchsorted(self.starts, rows, "right") - 1
 
     def ticks_of(self, rows: Array) -> Array:
