@@ -27,21 +27,30 @@ _MOST_IN_THE_PAST, _MOST_IN_THE_NEWEST = 1.15, 1.5
 
 
 def addition(add: Callable[[Task], Task], usual: tuple[str, ...], options: Options) -> list[Figure]:
-    """Only the series that the task had are scored. Any change to a table draws other training
-    samples, as another seed does, so the errors are averaged over seeds."""
+    """Only the series that the task had are scored."""
     figures = []
     for task in chosen_tasks(options, usual):
         scores = []
-        for seed in range(1 if options.quick else _SEEDS):
+        for seed in _seeds(options):
             plain = run_fastcast(task, random_state=seed).forecasts
             added = run_fastcast(add(task), random_state=seed).forecasts
             scores.append((score(task, plain), score(task, [x[: len(plain[0])] for x in added])))
         for metric in METRICS:
             before, after = np.array([[each[metric] for each in pair] for pair in scores]).T
-            beside = {"worst seed": max(after / before), "seeds alone": max(before) / min(before)}
             label = f"{task.name}, {metric} over that without"
-            figures.append(Figure(label, after.mean() / before.mean(), 1.01, beside=beside))
+            figures.append(_over_seeds(label, before, after, 1.01))
     return figures
+
+
+def _seeds(options: Options) -> range:
+    return range(1 if options.quick else _SEEDS)
+
+
+def _over_seeds(label: str, before: np.ndarray, after: np.ndarray, most: float) -> Figure:
+    """Any change to a table draws other training samples, as another seed does, so the errors are
+    averaged over seeds."""
+    beside = {"worst seed": max(after / before), "seeds alone": max(before) / min(before)}
+    return Figure(label, after.mean() / before.mean(), most, beside=beside)
 
 
 def cleaning_cost(options: Options) -> list[Figure]:
@@ -50,12 +59,17 @@ def cleaning_cost(options: Options) -> list[Figure]:
         raise Unavailable("needs a Forecaster with the parameter clean")
     for metric in METRICS:
         label = f"{metric} with cleaning over that without"
-        ratios = [errors(task)[metric] / errors(task, clean=False)[metric] for task in tasks]
-        figures += [
-            Figure(f"{task.name}, {label}", ratio, 1.03)
-            for task, ratio in zip(tasks, ratios, strict=True)
-        ]
-        means.append(Figure(f"geometric mean of {label}", gmean(ratios), 1.005))
+        own = []
+        for task in tasks:
+            before, after = (
+                np.array(
+                    [errors(task, random_state=x, clean=clean)[metric] for x in _seeds(options)]
+                )
+                for clean in (False, True)
+            )
+            own.append(_over_seeds(f"{task.name}, {label}", before, after, 1.03))
+        figures += own
+        means.append(Figure(f"geometric mean of {label}", gmean([x.value for x in own]), 1.005))
     return figures + means
 
 

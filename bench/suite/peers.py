@@ -39,7 +39,9 @@ def run_chronos(task: Task) -> Run:
     import torch
 
     inputs = [_chronos_inputs(task, window) for window in task.split()]
-    with run.timed(), torch.autocast("cpu", torch.bfloat16):
+    # Without AVX-512, bfloat16 is slower than float32.
+    is_quicker = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    with run.timed(), torch.autocast("cpu", torch.bfloat16, enabled=is_quicker):
         quantiles, _ = pipeline.predict_quantiles(
             [series for window in inputs for series in window],
             prediction_length=task.horizon,
