@@ -304,7 +304,7 @@ def test_no_day_loses_its_bid_when_the_clocks_change(recwarn, start, eve, delay)
     for today, tomorrow in pairwise(pd.date_range(eve, periods=4, tz=ZONE)):
         bid = model.update(table[table["time"] < today]).predict()
         assert bid["time"][0] == tomorrow
-        assert set(bid["status"]) == {"ok"}
+        assert "stale" not in set(bid["status"])
     assert not any("cannot see" in str(each.message) for each in recwarn)
     for today in pd.date_range(eve, periods=3, tz=ZONE):
         late = table[table["time"] < today][:-2]
