@@ -1,18 +1,15 @@
-"""The dead time of each input, from a long linear autoregression."""
+"""The dead time of each input, from a long autoregression."""
 
 import numpy as np
 
-from fastcast.dynamics.training.segments import Spans
+from fastcast.dynamics.training.hammerstein import LongRegression
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.support.checks import Array
-from fastcast.support.indexing import at_most
 
-# The longest dead time that is looked for, and the lags of the outputs that whiten the errors.
-LONGEST_DELAY, _OUTPUT_LAGS = 100, 12
-# A regression reads no more rows than these, and has this many for each of its columns.
-_MOST_ROWS, _ROWS_PER_COLUMN = 6000, 8
 # Leaving out a column may cost this much in twice the log likelihood. Chance costs 1.
 _COLUMN_PRICE = 3
+# A curve on an input must gain this much. Chance gains about half of it, by picking its best lag.
+_CURVE_PRICE = 50
 # Lags that together explain less than this share of the error are never significant.
 _LEAST_SHARE = 0.004
 
@@ -23,27 +20,22 @@ def dead_times(data: Trajectories) -> Array:
 
     A response that begins gently hides in the noise, so the true lag may be a little shorter.
     """
-    (p, m), typical = data.channels, int(np.median(data.lengths))
-    room = min(len(data.y), _MOST_ROWS) // _ROWS_PER_COLUMN
-    order = max(1, min(_OUTPUT_LAGS, typical // 8, room // (4 * p)))
-    reach = max(1, min(LONGEST_DELAY + order, typical // 4, (room - order * p) // max(m, 1)))
-    rows = at_most(Spans.after(data, max(order, reach)).rows(), _MOST_ROWS)
-    if len(rows) < 2 * (order * p + reach * m):
+    (p, m), data = data.channels, data.standardised()
+    if (regression := LongRegression.of(data)) is None:
         return np.zeros(m, np.int64)
-    data = data.standardised()
-    y, u = data.filled_y, data.u
-    lagged = Trajectories(y, u, data.lengths).delayed(
-        rows, tuple(range(1, order + 1)), tuple(range(reach))
-    )
-    columns = np.hstack([np.ones((len(rows), 1)), lagged, y[rows]])
-    gram = columns.T @ columns + 1e-10 * len(rows) * np.eye(columns.shape[1])
-    first = 1 + order * p
+    (count, reach), first = regression.taps.shape, regression.past.shape[1]
+    gram, curved = regression.gram(data.u), regression.gram(regression.curved(data.u))
+    if count * (_log_error(gram, p) - _log_error(curved, p)) > _CURVE_PRICE * m:
+        gram = curved
     found = np.array(
-        [_first_lag(gram, first + i + m * np.arange(reach), p, len(rows)) for i in range(m)],
-        np.int64,
+        [_first_lag(gram, first + i + m * np.arange(reach), p, count) for i in range(m)], np.int64
     )
     # Where no input shows, as through two integrators and noise, none is ruled out.
     return found if (found >= 0).any() else 0 * found
+
+
+def _log_error(gram: Array, outputs: int) -> float:
+    return float(2 * np.log(np.linalg.cholesky(gram).diagonal()[-outputs:]).sum())
 
 
 def _first_lag(gram: Array, lags: Array, outputs: int, count: int) -> int:

@@ -86,8 +86,12 @@ class HeldBack:
         return starts[chosen, None] + np.arange(length)
 
     def with_inputs_delayed(self, lags: tuple[int, ...]) -> "HeldBack":
+        return self.with_data(self.data.with_inputs_delayed(lags))
+
+    def with_data(self, data: Trajectories) -> "HeldBack":
+        """The same split of other rows, in trajectories of the same lengths."""
         twin = copy(self)
-        twin.data = self.data.with_inputs_delayed(lags)
+        twin.data = data
         return twin
 
     def with_quarter(self, quarter: int) -> "HeldBack":

@@ -57,8 +57,9 @@ class Lane:
             report(min(trial.spent, self._seconds))
             self._seconds -= trial.spent
             gain = self.best.score - trial.score if np.isfinite(trial.score) else 0
-            # Any gain is welcome from training alone, or from a longer dead time, which is simpler.
-            is_free = at == 0 or sum(trial.lags) > sum(self.best.lags)
+            # Any gain is welcome from training alone, or from a simpler model.
+            is_smaller = trial.latent.structure.states < self.best.latent.structure.states
+            is_free = at == 0 or is_smaller or sum(trial.lags) > sum(self.best.lags)
             if gain > least * (not is_free):
                 self.best = trial
                 # A change gives the first move, which only trains, more to do.

@@ -28,6 +28,8 @@ INTEGRATOR_VARIANCE = 1e4
 POOL_WEIGHTS = 160
 # Over an input of this deviation, a tanh is nearly a line and a cube.
 GENTLE_STEEPNESS = 0.4
+# A pair of nodes this steep, a deviation to each side of an input's mean, can follow a square.
+CURVE_STEEPNESS = 0.6
 # A model is stressed by runs of this many steps, on stretches of the inputs this long, times these
 # gains. Plants are often driven harder than in their logs, but a run lost there counts for little.
 STRESS_STEPS, STRESS_STRETCH, LARGER_ESCAPE = 3072, 192, 0.02
@@ -228,6 +230,21 @@ class Latent:
         new.readout[read] += least_squares(terms[:, read], nodes) @ old.readout[len(layer) :]
         return Latent.of(replace(new, activation=activation), self.fit.segments, self.fit.starts)
 
+    def with_curves_as_nodes(self, activation: str, segments: Segments) -> "Latent":
+        """For a linear model whose inputs are curves of those in `segments`: a pair of nodes on
+        each of these takes its curve's place."""
+        old, u = self.structure, self._inputs(segments)
+        first, inputs = 1 + old.states, u.shape[1]
+        layer = np.zeros((len(old.layer), 2 * inputs))
+        layer[0], layer[first:] = np.tile([-1, 1], inputs), np.eye(inputs).repeat(2, axis=1)
+        layer *= CURVE_STEEPNESS
+        nodes = ACTIVATIONS[activation](layer[0] + u @ layer[first:])
+        terms = np.hstack([np.ones((len(u), 1)), u, nodes])
+        weights = least_squares(terms, self._inputs()) @ old.readout[first:]
+        readout = np.vstack([old.readout[0] + weights[0], old.readout[1:first], weights[1:]])
+        new = replace(old, readout=readout, layer=layer, activation=activation)
+        return Latent.of(new, segments, self.fit.starts)
+
     def _regressors(self) -> Array:
         states = self.states()
         return np.hstack([np.ones((len(states), 1)), states, self._inputs()])
@@ -263,8 +280,8 @@ class Latent:
         is_lost = (valid_steps < u.shape[1]) | (reached > ESCAPE * largest)
         return 1.0 if is_lost[STRESS_GAINS == 1].any() else LARGER_ESCAPE * float(is_lost.sum())
 
-    def _inputs(self) -> Array:
-        segments = self.fit.segments
+    def _inputs(self, segments: Segments | None = None) -> Array:
+        segments = segments or self.fit.segments
         shape = *segments.is_inside.shape, self.fit.plan.u_channels
         return segments.u.reshape(shape)[segments.is_inside]
 

@@ -40,6 +40,9 @@ _ORDER_GAIN = 0.06
 _LOW_ORDER_ERROR = 2.5
 # A start only has to be near its optimum.
 _ROUGH = 3 * TOLERANCE
+# Each row taken off a dead time must gain this many times what chance does. Where a line explains
+# little of a plant, its error hardly depends on the lag.
+_LAG_PRICE = 4
 
 
 class LinearStage:
@@ -129,7 +132,8 @@ class LinearStage:
             while step and best.lags[channel] > shortest:
                 lags = best.with_lag(channel, max(best.lags[channel] - step, shortest))
                 trial = best.latent.on(self._course.training(lags, _ROWS)).trained(STEPS, _ROUGH)
-                if trial.fit.error < best.latent.fit.error * (1 - _ROUGH):
+                least = max(_ROUGH, _LAG_PRICE * step * best.latent.fit.chance_share())
+                if trial.fit.error < best.latent.fit.error * (1 - least):
                     best, step = Entrant(trial, lags), 2 * step
                 else:
                     step //= 2

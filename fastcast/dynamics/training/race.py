@@ -18,6 +18,7 @@ from fastcast.dynamics.training.course import (
     by_score,
     step_seconds,
 )
+from fastcast.dynamics.training.hammerstein import LongRegression
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LinearStage
 from fastcast.dynamics.training.simulation_error import LOST
@@ -27,6 +28,8 @@ from fastcast.dynamics.validation import HeldBack
 # Several outputs count as their square root, since they mostly share their states.
 _SECONDS_PER_VALUE, _LEAST_SECONDS, _MOST_SECONDS = 2.5e-4, 0.8, 32.0
 _LANES = 2
+# A linear model that leaves this share of the variance says little of the poles or the dead time.
+_BLIND = 0.5
 # After this share of the time, a lane this far behind gives the rest to the leader.
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
 # The refit to all rows takes this share of a lane's time, but steps within these limits.
@@ -47,6 +50,8 @@ class Result(NamedTuple):
 def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     """On standardised data. `advance` takes shares of the work."""
     course, longest, starts = LinearStage(split, settings).starts()
+    if starts[0].latent.fit.error > _BLIND:
+        course, longest, starts = _curved_starts(split, settings) or (course, longest, starts)
     advance(0.1)
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
@@ -81,18 +86,41 @@ def _refitted(entrant: Entrant, course: Course) -> Entrant:
     return replace(entrant, latent=latent) if is_sound else entrant
 
 
+def _curved_starts(split: HeldBack, settings: Settings) -> tuple[Course, int, list[Entrant]] | None:
+    """As `LinearStage.starts`, from curves of the inputs. None if those show no more than a line."""
+    data, regression = split.data, LongRegression.of(split.data)
+    if regression is None or (settings.nodes is not None and settings.nodes < 2 * data.channels[1]):
+        return None
+    curved = split.with_data(replace(data, u=regression.curved(data.u)))
+    course, longest, starts = LinearStage(curved, settings).starts()
+    if starts[0].latent.fit.error > _BLIND:
+        return None
+    course = Course(split, course.length)
+
+    def with_nodes(choice: tuple[Entrant, str]) -> Entrant:
+        start, activation = choice
+        latent = start.latent.with_curves_as_nodes(activation, course.training(start.lags))
+        return course.judged(Entrant(latent, start.lags), STEPS)
+
+    starts = on_threads(with_nodes, product(starts, settings.activations))
+    return course, longest, sorted(starts, key=by_score)
+
+
 def _qualified(starts: list[Entrant], course: Course, settings: Settings) -> list[Lane]:
     """Each start gets its first nodes, and the better half goes on, round by round."""
     field = [
         replace(each, latent=each.latent.with_activation(activation))
         for each, activation in product(starts, settings.activations)
         if np.isfinite(each.latent.fit.error)
+        and (not each.latent.structure.nodes or each.latent.structure.activation == activation)
     ]
     if not field:
         raise ValueError("Every linear model of these logs diverges. Check them for wild values.")
     field *= -(-_LANES // len(field))
     generators = np.random.default_rng(settings.seed).spawn(len(field))
     lanes = [Lane(each, course, settings, rng) for each, rng in zip(field, generators, strict=True)]
+    if starts[0].latent.structure.nodes:
+        return lanes[:_LANES]
     while True:
         lanes = sorted(on_threads(Lane.add_nodes, lanes), key=lambda lane: lane.best.score)
         if len(lanes := lanes[: max(_LANES, len(lanes) // 2)]) == _LANES:
