@@ -12,6 +12,8 @@ _COLUMN_PRICE = 3
 _CURVE_PRICE = 50
 # Lags that together explain less than this share of the error are never significant.
 _LEAST_SHARE = 0.004
+# On simulated plants, a dead time was found up to this much too short.
+_MOST_SHORTFALL = 5
 
 
 def dead_times(data: Trajectories) -> Array:
@@ -32,6 +34,12 @@ def dead_times(data: Trajectories) -> Array:
     )
     # Where no input shows, as through two integrators and noise, none is ruled out.
     return found if (found >= 0).any() else 0 * found
+
+
+def longest_lags(delays: Array) -> Array:
+    """What these dead times may really be. With a smooth input, early lags can stand in for a
+    nonlinearity within the plant."""
+    return delays + delays.clip(0, _MOST_SHORTFALL)
 
 
 def _log_error(gram: Array, outputs: int) -> float:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastcast.dynamics.delays import dead_times
+from fastcast.dynamics.delays import dead_times, longest_lags
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.model import column_names, is_flat
 from fastcast.dynamics.narx import MOST_AUTOMATIC_FEATURES, NARX, judge_for
@@ -141,7 +141,7 @@ class _Search:
         return self._held_back.score(early) + min(self._held_back.long_run_penalty(early), 0.1)
 
     def _suits_latent(self) -> bool:
-        depth = max(self._delays.max(initial=0), 1)
+        depth = longest_lags(self._delays).max(initial=1)
         if self._feedback.is_noisy or not is_trainable(self._data, depth):
             return False
         if self._data.channels[1]:

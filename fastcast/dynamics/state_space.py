@@ -7,10 +7,10 @@ import numpy as np
 
 from fastcast.backends import blas_threads
 from fastcast.control.starting import filtering_engine, follow
-from fastcast.dynamics.delays import dead_times
+from fastcast.dynamics.delays import dead_times, longest_lags
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.model import DynamicModel
-from fastcast.dynamics.training.course import Settings
+from fastcast.dynamics.training.course import LagRange, Settings
 from fastcast.dynamics.training.finishing import finished
 from fastcast.dynamics.training.race import race
 from fastcast.dynamics.training.teaching import (
@@ -121,12 +121,11 @@ class StateSpace(DynamicModel):
         """Returns the model of the early rows, whether its errors look like noise alone, and
         whether a committee taught the final one."""
         settings = self._settings(data, feedback, delays)
-        depth = max((0, *(longest for _, longest in settings.lags)))
-        require_trainable(data, depth)
+        require_trainable(data, depth := settings.depth)
         with blas_threads(1), np.errstate(over="ignore", invalid="ignore"):
             taught = data.standardised()
             if feedback.is_noisy:
-                taught = without_feedback(taught, np.array([each for _, each in settings.lags]))
+                taught = without_feedback(taught, np.array(settings.likely_lags))
                 require_trainable(taught, depth)
             split = HeldBack(taught, depth)
             early, final, _ = result = race(split, settings, advance)
@@ -143,7 +142,10 @@ class StateSpace(DynamicModel):
         feedthrough = checks.one_of(self.feedthrough, "feedthrough", ("auto", True, False))
         if checks.is_auto(self.delay, "delay"):
             least = int(feedthrough is False or (feedthrough == "auto" and feedback.is_instant))
-            lags = [(least, max(least, each)) for each in delays.tolist()]
+            lags = [
+                LagRange(least, max(least, likely), max(least, longest))
+                for likely, longest in zip(delays.tolist(), longest_lags(delays).tolist(), strict=True)
+            ]
         else:
             given = [self.delay] * len(delays) if np.ndim(self.delay) == 0 else list(self.delay)
             if len(given) != len(delays):
@@ -154,7 +156,8 @@ class StateSpace(DynamicModel):
                 is_barred = feedback.is_instant and not delay and feedthrough == "auto"
                 is_doubted = feedthrough == "auto" and found > delay
                 first = delay + (feedthrough is False or is_barred)
-                lags.append((first, max(first, delay + bool(is_doubted))))
+                last = max(first, delay + bool(is_doubted))
+                lags.append(LagRange(first, last, last))
         return Settings(
             checks.whole_or_auto(self.states, "states", 1, _MOST_STATES),
             checks.whole_or_auto(self.nodes, "nodes", 0, _MOST_NODES),

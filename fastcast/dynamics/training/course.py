@@ -30,18 +30,30 @@ _RUNS, _LEAD_ROWS = (6, 16), 25
 _ESCAPE_PENALTY = 2.0
 
 
-class Settings(NamedTuple):
-    """None leaves a choice to the search.
+class LagRange(NamedTuple):
+    """The lags that an input may act with, and the one that is tried first."""
 
-    Attributes:
-        lags: For each input, the shortest and the longest lag that it may act with.
-    """
+    shortest: int
+    likely: int
+    longest: int
+
+
+class Settings(NamedTuple):
+    """None leaves a choice to the search."""
 
     states: int | None
     nodes: int | None
     activations: tuple[str, ...]
-    lags: tuple[tuple[int, int], ...]
+    lags: tuple[LagRange, ...]
     seed: int
+
+    @property
+    def likely_lags(self) -> tuple[int, ...]:
+        return tuple(each.likely for each in self.lags)
+
+    @property
+    def depth(self) -> int:
+        return max((0, *(each.longest for each in self.lags)))
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from fastcast.dynamics.training.linear_starts import TIME_CONSTANTS
 _LEAST_GAIN, _LEAST_GAIN_IN_NOISE = 0.02, 0.002
 # While the errors are more than noise, a random change is given up after so many failures in a row.
 _RANDOM_TRIES = 3
+# The most rows of dead time that are tried in place of a state.
+_LAGS_PER_STATE = 3
 
 
 class Lane:
@@ -32,7 +34,8 @@ class Lane:
         ]
         for channel, change in product(range(len(start.lags)), (-1, 1)):
             moves.append((partial(self._other_lag, channel, change), 1))
-        moves += [(partial(self._lag_as_state, at), 1) for at in range(len(start.lags))]
+        for move, channel in product((self._lag_as_state, self._state_as_lag), range(len(start.lags))):
+            moves.append((partial(move, channel), 1))
         self._moves, self._patience = [move for move, _ in moves], [count for _, count in moves]
         self._failures, self._due, self._seconds = np.zeros(len(moves)), np.zeros(len(moves)), 0.0
 
@@ -93,8 +96,7 @@ class Lane:
         return self._course.judged(bounded, 2 * STEPS, self.best)
 
     def _fewer_states(self) -> Entrant | None:
-        structure = self.best.latent.structure
-        if self._settings.states or not structure.plain or structure.states == 1:
+        if not self._may_shrink:
             return None
         smaller = replace(self.best, latent=self.best.latent.without_state())
         return self._course.judged(smaller, STEPS, self.best)
@@ -109,19 +111,36 @@ class Lane:
     def _lag_as_state(self, channel: int) -> Entrant | None:
         """Quick poles that a model lacks look like dead time, which then keeps them from it."""
         lag = self.best.lags[channel] - 1
-        if lag < self._settings.lags[channel][0] or not self._may_grow:
+        if lag < self._settings.lags[channel].shortest or not self._may_grow:
             return None
         lags = self.best.with_lag(channel, lag)
         latent = self.best.latent.with_delay_state(channel, self._course.training(lags))
         return self._course.judged(Entrant(latent, lags), 2 * STEPS, self.best)
+
+    def _state_as_lag(self, channel: int) -> Entrant | None:
+        """A state stands in for a row or two of dead time, or more if the input is smooth."""
+        room = self._settings.lags[channel].longest - self.best.lags[channel]
+        if not (room and self._may_shrink):
+            return None
+        smaller, trials = self.best.latent.without_state(), []
+        for change in range(1, min(room, _LAGS_PER_STATE) + 1):
+            lags = self.best.with_lag(channel, self.best.lags[channel] + change)
+            trials.append(Entrant(smaller.on(self._course.training(lags)).trained(3), lags))
+        best = min(trials, key=lambda each: each.latent.fit.error)
+        return self._course.judged(best, STEPS, self.best)
+
+    @property
+    def _may_shrink(self) -> bool:
+        structure = self.best.latent.structure
+        return not self._settings.states and structure.plain > 0 and structure.states > 1
 
     @property
     def _may_grow(self) -> bool:
         return not self._settings.states and self.best.latent.structure.states < MOST_STATES
 
     def _other_lag(self, channel: int, change: int) -> Entrant | None:
-        lag, (shortest, longest) = self.best.lags[channel] + change, self._settings.lags[channel]
-        if not shortest <= lag <= longest:
+        lag, allowed = self.best.lags[channel] + change, self._settings.lags[channel]
+        if not allowed.shortest <= lag <= allowed.longest:
             return None
         lags = self.best.with_lag(channel, lag)
         moved = Entrant(self.best.latent.on(self._course.training(lags)), lags)

@@ -50,7 +50,7 @@ class LinearStage:
         self._split, self._settings = split, settings
         self._course = Course(split, _SHORTEST_RUN if settings.lags else _AUTONOMOUS_RUN)
         self._outputs = split.data.channels[0]
-        self._lags = tuple(longest for _, longest in settings.lags)
+        self._lags = settings.likely_lags
         self._subspaces = self._subspaces_for(self._lags)
 
     def starts(self) -> tuple[Course, int, list[Entrant]]:
@@ -127,7 +127,7 @@ class LinearStage:
 
     def _with_best_lags(self, best: Entrant) -> Entrant:
         """Shortens each dead time for as long as that helps, in steps that grow and shrink."""
-        for channel, (shortest, _) in enumerate(self._settings.lags):
+        for channel, (shortest, _, _) in enumerate(self._settings.lags):
             step = 1
             while step and best.lags[channel] > shortest:
                 lags = best.with_lag(channel, max(best.lags[channel] - step, shortest))

@@ -68,8 +68,7 @@ def taught_by_committee(
     )
     # Errors keep the units of the log, however far an integrator has drifted.
     both.scalings = data.scalings
-    depth = max(longest for _, longest in settings.lags)
-    course = Course(HeldBack(both, depth), min(first.longest, LONGEST_RACE_RUN))
+    course = Course(HeldBack(both, settings.depth), min(first.longest, LONGEST_RACE_RUN))
     start = replace(nearest, latent=nearest.latent.on(course.training(nearest.lags)))
     student = Lane(course.judged(start, 2 * STEPS), course, settings, rng)
     if not np.isfinite(student.run(budget(split) * 2, lambda _: None).score):
