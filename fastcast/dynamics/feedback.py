@@ -19,13 +19,15 @@ _OUTPUT_LAGS, _INPUT_LAGS = 4, 16
 _MOST_ROWS, _ROWS_PER_COLUMN = 4000, 10
 # The share of an input's surprise that the output must explain: in the same row, and earlier.
 _CLEAR_SHARE, _REACTION = 0.1, 0.01
-# If powers of the inputs leave under this share of the outputs' noise, it was no noise.
+# If curves of the inputs leave under this share of the outputs' noise, it was no noise.
 _CURVED = 0.5
+# An input that strays from the outputs by this many times the median has jumped.
+_JUMP, _FEW_JUMPS = 12, 12
 # In a known loop, a squared correlation only has to exceed this over the count of rows.
 _CHANCE = 10
 # A residual below this share of the surprise means an exact relation.
 _EXACT = 1e-6
-# A gain in negentropy that sampling does not reach, for a thousand rows or more.
+# A gain in negentropy that sampling does not reach, for a thousand rows. Fewer need more.
 _CLEAR_NEGENTROPY = 0.01
 # With less noise than this share of the spread, the set point drives the loop, and free runs of the
 # plant are sound.
@@ -104,10 +106,8 @@ def find_feedback(data: Trajectories) -> Feedback:
     is_instant = any(pair.is_controlled(bool(reacts[pair.input])) for pair in pairs)
     if not (is_instant or reacts.any()):
         return Feedback()
-    # What looks like noise may be the plant's curve, which a controller does not react to.
-    curves = np.hstack([data.u[rows - lag] ** power for lag in (0, 1) for power in (2, 3)])
-    curved = _unexplained(data.y[rows], np.hstack([past, u, curves]))
-    if _variance(curved).sum() < _CURVED * _variance(noise).sum():
+    calm = _without_jumps(_unexplained(surprises[:, p:], surprises[:, :p]))
+    if _is_curved(data, rows[calm], past[calm]):
         return Feedback()
     noise = surprises[:, :p] if is_instant else noise
     return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2))
@@ -121,6 +121,26 @@ def _reacts(surprises: Array, noise: Array) -> Array:
     total = wanted.var(axis=0)
     least = max(_REACTION, _CHANCE * given.shape[1] / len(given))
     return (_variance(_unexplained(wanted, given)) < (1 - least) * total) & (total > _EXACT)
+
+
+def _without_jumps(strays: Array) -> Array:
+    """Which rows are clear of the few jumps of a set point, which a curve could learn by heart."""
+    is_calm = (np.abs(strays) <= _JUMP * np.median(np.abs(strays), axis=0)).all(axis=1)
+    is_calm |= np.count_nonzero(~is_calm) > _FEW_JUMPS
+    return is_calm & np.roll(is_calm, 1)
+
+
+def _is_curved(data: Trajectories, rows: Array, past: Array) -> bool:
+    """What looks like noise may be the plant's curve, which a controller does not react to."""
+    y, straight = data.y[rows], np.hstack([past, data.u[rows]])
+    curved = np.hstack([straight, _curves(data.u[rows]), _curves(data.u[rows - 1])])
+    left, before = (_variance(_unexplained(y, each)).sum() for each in (curved, straight))
+    return bool(left + _EXACT**2 < _CURVED * before)
+
+
+def _curves(u: Array) -> Array:
+    """Powers, a steep saturation, and the product of each input with the next."""
+    return np.hstack([u * u, u**3, np.tanh(4 * u), u[:, 1:] * u[:, :-1]])
 
 
 def _unexplained(wanted: Array, given: Array) -> Array:
@@ -166,7 +186,7 @@ class _Pair(NamedTuple):
         y, u = self.surprises
         forward = _negentropy(y) + _negentropy(u - (y @ u) / (y @ y) * y)
         backward = _negentropy(u) + _negentropy(y - (y @ u) / (u @ u) * u)
-        return forward - backward > _CLEAR_NEGENTROPY
+        return forward - backward > _CLEAR_NEGENTROPY * max(1, 1000 / len(y)) ** 0.5
 
 
 def _usual(surprises: Array) -> Array:
