@@ -38,6 +38,8 @@ ESCAPE_PENALTY = np.log(100)
 _COLLAPSE_PENALTY = np.log(5)
 # A model with more than this share of the mean's error has learned next to nothing.
 _USELESS = 0.9
+# Inputs repeat others if they differ by under this share of their variance.
+_REPEAT = 0.1
 
 
 class HeldBack:
@@ -108,6 +110,17 @@ class HeldBack:
         twin = copy(self)
         twin.early = self.early.cut(max(1, most_rows // 16)).spread(most_rows)
         return twin
+
+    def is_repeat(self) -> bool:
+        """Whether the held-back inputs nearly repeat a stretch of the early ones."""
+        u = self.data.standardised().u
+        early, held = u[self.early.rows()], u[self.held.rows()]
+        spectra = [np.fft.rfft(each, len(early), axis=0) for each in (early, held)]
+        products = np.fft.irfft((spectra[0] * spectra[1].conj()).sum(axis=1), len(early))
+        sums = np.append(0, np.square(early).sum(axis=1).cumsum())
+        squares = sums[len(held) :] - sums[: -len(held)]
+        distances = squares - 2 * products[: len(squares)] + np.square(held).sum()
+        return bool(distances.min(initial=np.inf) < _REPEAT * len(held) * held.var(axis=0).sum())
 
     def score(self, plan: Transition) -> float:
         """The mean log error. Lower is better."""

@@ -341,18 +341,24 @@ class Latent:
             sizes = np.maximum(sizes, 1e-12 * max(sizes[-1], 1e-12))
             basis[:plain, :plain] = (directions * np.sqrt(sizes)).T
         starts = (self.fit.starts - origin) @ np.linalg.inv(basis)
-        structure = structure.in_coordinates(basis, origin)
-        prior = structure.prior(np.ones(structure.readout.shape[1]), False)
+        whitened = Latent.as_given(structure.in_coordinates(basis, origin), self.fit.segments, starts)
+        return whitened if np.isfinite(whitened.fit.error) else replace(self, fit=whitened.fit)
+
+    @classmethod
+    def as_given(cls, structure: Structure, segments: Segments, starts: Array) -> "Latent":
+        """Keeps the states as they are, and measures their gains."""
+        n, gains = structure.states, np.ones(structure.readout.shape[1])
+        prior = structure.prior(gains, False)
         prior = prior._replace(free=np.ones_like(prior.free))
-        fit = Fit.of(structure.plan(), prior, self.fit.segments, starts, self.fit.centres)
+        fit = Fit.of(structure.plan(), prior, segments, starts, np.zeros_like(starts))
         if not np.isfinite(fit.error):
-            return replace(self, fit=fit)
+            return cls(structure, fit, gains)
         # The mean effect of the weights that feed a state. A state that nothing reads gets that
         # of an output.
         effects = fit.equations().gram.diagonal()[:-1].reshape(-1, len(structure.readout))
         gains = effects[:, 1 : len(structure.layer)].mean(axis=1) / fit.segments.count
         gains[:n], gains[n:] = np.clip(np.nan_to_num(gains[:n]), 0.1, 1e12), 1
-        return Latent(structure, replace(fit, prior=structure.prior(gains)), gains)
+        return cls(structure, replace(fit, prior=structure.prior(gains)), gains)
 
 
 def _with_layer(structure: Structure, layer: Array) -> Structure:

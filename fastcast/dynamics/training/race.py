@@ -18,6 +18,7 @@ from fastcast.dynamics.training.course import (
     by_score,
     step_seconds,
 )
+from fastcast.dynamics.training.friction import axis
 from fastcast.dynamics.training.hammerstein import LongRegression
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LinearStage
@@ -30,6 +31,9 @@ _SECONDS_PER_VALUE, _LEAST_SECONDS, _MOST_SECONDS = 2.5e-4, 0.8, 32.0
 _LANES = 2
 # A linear model that leaves this share of the variance says little of the poles or the dead time.
 _BLIND = 0.5
+# Held-back rows that repeat the others cannot show what a model has learned by heart. There a free
+# one must have under a third of the error of an axis with friction.
+_BY_HEART = 2 * np.log(3)
 # After this share of the time, a lane this far behind gives the rest to the leader.
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
 # The refit to all rows takes this share of a lane's time, but steps within these limits.
@@ -55,10 +59,13 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     advance(0.1)
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
-        field = [
-            grown := _grown(_qualified(starts, course, settings), budget(split), advance),
-            *field,
-        ]
+        lanes = _qualified(starts, course, settings)
+        if slide := axis(starts[0], course, settings):
+            lanes = [*lanes, Lane(slide, course, settings, np.random.default_rng(settings.seed))]
+            lanes = sorted(lanes, key=lambda lane: lane.best.score)[:_LANES]
+        field = [grown := _grown(lanes, budget(split), advance), *field]
+        if slide:
+            field.append(replace(slide, score=slide.score - _BY_HEART * split.is_repeat()))
         if settings.nodes is None and np.isfinite(grown.score):
             # The nodes may only have led out of a poor valley, and be needless now.
             field.append(
