@@ -9,13 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fastcast.backends import on_threads
 from fastcast.dynamics.training.course import STEPS, Course, Entrant, Settings, by_score
 from fastcast.dynamics.training.latent import Latent, Structure
+from fastcast.dynamics.training.segments import Segments
 
 # The steepness of dry friction at rest, for a speed whose usual size is 1. Training changes it only
-# slowly, so each of these is tried.
-_STEEPNESSES = (10, 40, 160)
+# slowly, so it is raised through these.
+_STEEPNESSES = (4, 12, 40, 130)
+# The poles of the speed that training starts from.
+_POLES = (0.8, 0.98, 0.998)
+# The steps before friction joins in. With more, the pole drifts to 1 to make up for it.
+_DRIVE_STEPS = 3
 # The bias and the steepness of the curve's other nodes, which stay as they are: a drag for each
 # direction, and a dip after breaking away.
 _BENDS = ((1, 1), (-1, 1), (0, 3))
@@ -36,29 +40,35 @@ def axis(linear: Entrant, course: Course, settings: Settings) -> Entrant | None:
     if structure.nodes or np.abs(structure.poles() - 1).min() > 1 / _SLOW:
         return None
 
-    def trained(steepness: float) -> Entrant:
-        latent = _at_rest(linear.latent, steepness)
-        terms = len(latent.structure.layer)
-        for nodes in (0, 1):
-            latent = _trainable(latent, terms + nodes).trained(STEPS)
-        return course.judged(Entrant(_trainable(latent, None), linear.lags), 2 * STEPS)
-
-    best = min(on_threads(trained, _STEEPNESSES), key=by_score)
+    # The speed and the position each take a row to pass an input on.
+    pairs = zip(linear.lags, settings.lags, strict=True)
+    lags = tuple(max(lag - 2, allowed.shortest) for lag, allowed in pairs)
+    fits = [_at_rest(linear.latent, pole, course.training(lags)) for pole in _POLES]
+    for nodes, steps in ((0, _DRIVE_STEPS), (1, STEPS)):
+        fits = [_trainable(each, len(each.structure.layer) + nodes).trained(steps) for each in fits]
+    latent, field = min(fits, key=lambda each: each.fit.error), []
+    for steepness in _STEEPNESSES:
+        layer = latent.structure.layer.copy()
+        layer[1 + _SPEED, 0] = steepness
+        steeper = replace(latent.structure, layer=layer)
+        latent = Latent.as_given(steeper, latent.fit.segments, latent.fit.starts)
+        field.append(course.judged(Entrant(_trainable(latent, None), lags), 2 * STEPS))
+        latent = field[-1].latent
+    best = min(field, key=by_score)
     return best if np.isfinite(best.score) else None
 
 
-def _at_rest(linear: Latent, steepness: float) -> Latent:
-    """With the linear model's second pole and usual speed, but no drive and no friction yet."""
+def _at_rest(linear: Latent, pole: float, segments: Segments) -> Latent:
+    """With the linear model's usual speed, but no drive and no friction yet."""
     fit, old = linear.fit, linear.structure
     runs = fit.runs.rows.reshape(len(fit.starts), -1, fit.plan.width)[:, 1:, -1]
     layer = np.zeros((len(old.layer) - old.states + 2, 1 + len(_BENDS)))
-    layer[:2] = np.transpose([(0, steepness), *_BENDS])
+    layer[:2] = np.transpose([(0, _STEEPNESSES[0]), *_BENDS])
     readout = np.zeros((sum(layer.shape), 3))
-    readout[1 + _SPEED, _SPEED] = np.sort(np.append(np.abs(old.poles()), 0.5).clip(0, 1))[-2]
-    readout[1 + _SPEED, _POSITION] = np.sqrt(np.square(np.diff(runs)).mean())
+    readout[1 + _SPEED, :_OUTPUT] = pole, np.sqrt(np.square(np.diff(runs)).mean())
     readout[1 + _POSITION, _POSITION:] = 1
     starts = np.column_stack([np.zeros(len(runs)), runs[:, 0]])
-    return Latent.as_given(Structure(readout, layer, 2, "tanh", 1), fit.segments, starts)
+    return Latent.as_given(Structure(readout, layer, 2, "tanh", 1), segments, starts)
 
 
 def _trainable(latent: Latent, terms: int | None) -> Latent:
