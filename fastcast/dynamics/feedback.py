@@ -109,7 +109,9 @@ def find_feedback(data: Trajectories) -> Feedback:
     calm = _without_jumps(_unexplained(surprises[:, p:], surprises[:, :p]))
     if _is_curved(data, rows[calm], past[calm]):
         return Feedback()
-    noise = surprises[:, :p] if is_instant else noise
+    # Nor is a curve within the plant noise.
+    known = [past, _curves(data.y[rows - 1]), *([] if is_instant else [u])]
+    noise = _unexplained(data.y[rows], np.hstack(known))
     return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2))
 
 
