@@ -10,10 +10,10 @@
 namespace fastcast {
 namespace {
 
-// Sensitivities decay in a stable system, and arithmetic on subnormal numbers is slow.
-constexpr double kNegligible = 1e-100;
-// A start that moves the outputs less than this is no longer followed.
-constexpr double kForgottenStart = 1e-12;
+// Sensitivities decay in a stable system, and arithmetic on subnormal numbers is slow. So the
+// negligible ones are cleared, every so many steps.
+constexpr double kNegligible = 1e-80;
+constexpr Index kClearingSteps = 16;
 
 struct SensitivitySpace {
   Index columns;  // of a sensitivity, in whole panels
@@ -67,8 +67,11 @@ inline void propagate(const Transition& d, const double* slopes, const double* d
   using V = Vector<double>;
   constexpr Index lanes = kLanes<double>;
   const Index width = d.model.outputs, columns = space.columns;
-  const auto earlier = [&](Index tap) {
-    return space.ring + (head + tap + (head + tap < 0 ? rows : 0)) * columns;
+  double *const ring = space.ring, *const now = ring + head * columns;
+  const Index *const taps = d.y_taps, tap_count = d.y_tap_count, padded = d.padded;
+  const bool difference = d.difference;
+  const auto earlier = [=](Index tap) {
+    return ring + (head + tap + (head + tap < 0 ? rows : 0)) * columns;
   };
   for (Index first = 0; first < width; first += kTileRows) {
     with_constant<kTileRows>(width - first, [&](auto height) {
@@ -84,23 +87,26 @@ inline void propagate(const Transition& d, const double* slopes, const double* d
           }
         };
         each([&](int k, int v, Index at) { sum[k][v] = load(direct + at); });
-        if (d.difference) {
+        if (difference) {
           const double* last = earlier(-width);
           each([&](int k, int v, Index at) { sum[k][v] += load(last + at); });
         }
-        for (Index i = 0; i < d.y_tap_count; ++i) {
-          const double *from = earlier(d.y_taps[i]) + column, *by = slopes + i * d.padded + first;
+        for (Index i = 0; i < tap_count; ++i) {
+          const double *from = earlier(taps[i]) + column, *by = slopes + i * padded + first;
           each([&](int k, int v, Index) {
             sum[k][v] = xsimd::fma(V(by[k]), load(from + v * lanes), sum[k][v]);
           });
         }
-        each([&](int k, int v, Index at) {
-          store(space.ring + head * columns + at,
-                xsimd::select(xsimd::abs(sum[k][v]) < V(kNegligible), V(0), sum[k][v]));
-        });
+        each([&](int k, int v, Index at) { store(now + at, sum[k][v]); });
       }
     });
   }
+}
+
+inline void clear_negligible(double* values, Index count) {
+  using V = Vector<double>;
+  for (double* at = values; at < values + count; at += kLanes<double>)
+    store(at, xsimd::select(xsimd::abs(load(at)) < V(kNegligible), V(0), load(at)));
 }
 
 // Gathers the rows of the Jacobian in the layout of the Gram kernel, which it calls when full.
@@ -110,37 +116,42 @@ class JacobianRows {
       : space_(space), out_(out) {}
 
   void add(const double* sensitivity, double gain, double error) {
-    using V = Vector<double>;
     const Index columns = space_.columns;
     for (Index j = 0; j < columns; j += panel) {
       FASTCAST_UNROLL
       for (Index v = 0; v < panel; v += lanes)
-        store(place(j) + v, load(sensitivity + j + v) * gain);
+        store(place(j, held_) + v, load(sensitivity + j + v) * gain);
     }
-    *place(out_.weights) = error * gain;
-    for (Index s = 0; s < out_.starts; ++s) {
-      const double by = sensitivity[out_.weights + 1 + s] * gain;
-      if (std::abs(by) < kForgottenStart) continue;
-      double* sums = space_.by_start + s * columns;
-      for (Index j = 0; j < columns; j += panel) {
-        FASTCAST_UNROLL
-        for (Index v = 0; v < panel; v += lanes)
-          store(sums + j + v, xsimd::fma(V(by), load(place(j) + v), load(sums + j + v)));
-      }
-    }
+    *place(out_.weights, held_) = error * gain;
     if (++held_ == kGramSlice) flush();
   }
 
+  // Adds the products with the start's columns, for the rows held since the last such call.
+  void sum_by_start() {
+    const Index columns = space_.columns, first = out_.weights + 1, last = first + out_.starts;
+    for (Index at = first, height; at < last; at += height) {
+      height = smaller(last - at, panel - at % panel);
+      double* sums = space_.by_start + (at - first) * columns;
+      for (Index j = 0; j < columns; j += panel) {
+        multiply_add<double>(
+            {place(at, summed_), 1, panel, place(j, summed_), panel, held_ - summed_}, height,
+            kTileVectors, sums + j, columns, sums + j, columns);
+      }
+    }
+    summed_ = held_;
+  }
+
   void flush() {
+    sum_by_start();
     for (; held_ < kGramSlice; ++held_) {
-      for (Index j = 0; j < space_.columns; j += lanes) store(place(j), Vector<double>(0));
+      for (Index j = 0; j < space_.columns; j += lanes) store(place(j, held_), Vector<double>(0));
     }
     const Index columns = out_.weights + 1;
     for (Index which = 0; which * panel < columns; ++which) {
       add_gram_panel(space_.packed, kGramSlice, columns, which,
                      space_.sums + which * space_.columns * panel);
     }
-    held_ = 0;
+    held_ = summed_ = 0;
   }
 
   void write_gram() {
@@ -156,13 +167,13 @@ class JacobianRows {
  private:
   static constexpr Index lanes = kLanes<double>, panel = kPanel<double>;
 
-  double* place(Index column) const {
-    return space_.packed + (column / panel * kGramSlice + held_) * panel + column % panel;
+  double* place(Index column, Index row) const {
+    return space_.packed + (column / panel * kGramSlice + row) * panel + column % panel;
   }
 
   const SensitivitySpace& space_;
   const NormalEquations& out_;
-  Index held_ = 0;
+  Index held_ = 0, summed_ = 0;
 };
 
 // The workspace must be zero.
@@ -192,6 +203,7 @@ inline void normal_equations(const Transition& d, const ErrorRuns& runs, const N
       }
       if (t < 0) continue;
       propagate(d, linearised(t).slopes, direct(t), space, head, rows);
+      if (t % kClearingSteps == 0) clear_negligible(space.ring, rows * columns);
       for (Index k = 0; k < measured; ++k) {
         const double error = errors[t * measured + k];
         if (error == error)
@@ -199,6 +211,7 @@ inline void normal_equations(const Transition& d, const ErrorRuns& runs, const N
       }
       head = head + width == rows ? 0 : head + width;
     }
+    jacobian.sum_by_start();
     for (Index s = 0; s < out.starts; ++s) {
       double *from = space.by_start + s * columns,
              *to = out.by_start + (run * out.starts + s) * kept;
