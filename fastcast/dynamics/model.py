@@ -1,5 +1,6 @@
 """What NARX and StateSpace share: everything that reads a fitted transition."""
 
+from operator import le
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -219,6 +220,11 @@ class DynamicModel(Formulas):
     def _note_extrapolation(self, y: Array, u: Array) -> None:
         if self._bounds is None or not y.size:
             return
+        if y.shape[:2] == (1, 1):
+            # On a single step, NumPy's calls would take longer than the model does.
+            values = y.ravel().tolist() + u.ravel().tolist()
+            if all(map(le, self._low, values)) and all(map(le, values, self._high)):
+                return
         names = self.output_names_ + self.input_names_
         for runs, first in ((u, y.shape[2]), (y, 0)):
             rows = runs.reshape(runs.shape[0] * runs.shape[1], runs.shape[2])
@@ -268,6 +274,7 @@ class DynamicModel(Formulas):
             low, high = self.range_
             margin = _RANGE_MARGIN * (high - low) + 1e-9 * np.abs(self.range_).max(axis=0)
             self._bounds = np.array([low - margin, high + margin])
+            self._low, self._high = self._bounds.tolist()
         FittedModel.of(self)
 
     def __getstate__(self) -> dict[str, Any]:

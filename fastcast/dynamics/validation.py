@@ -193,9 +193,9 @@ class HeldBack:
                 len(rows), -1
             )
         worst = _WORST_ERROR if self.data.channels[1] else _WORST_AUTONOMOUS_ERROR
-        counts = np.maximum(np.count_nonzero(is_known := ~np.isnan(squares), axis=1), 1)
+        counts = np.maximum((is_known := ~np.isnan(squares)).sum(axis=1), 1)
         errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, worst)
-        return float(np.sqrt(np.average(errors, weights=counts) + 1e-28))
+        return float(np.sqrt(errors @ counts / counts.sum() + 1e-28))
 
     def _start(self, plan: Transition, rows: Array, lead: int = LEAD_ROWS) -> tuple[Array, Array]:
         data = self.data

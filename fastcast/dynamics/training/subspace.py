@@ -30,7 +30,8 @@ class Subspace:
         given = np.hstack([past, _windows(u, rows, window), np.ones((len(rows), 1))])
         future = least_squares(given, _windows(y, rows, window))[: past.shape[1]]
         predicted = past @ future
-        _, sizes, directions = np.linalg.svd(predicted - predicted.mean(axis=0), False)
+        triangle = np.linalg.qr(predicted - predicted.mean(axis=0), "r")
+        _, sizes, directions = np.linalg.svd(triangle, False)
         kept = sizes > 1e-9 * sizes[0]
         to_states = future @ directions[kept].T * (np.sqrt(len(rows)) / sizes[kept])
         self._states, self._next = past @ to_states, later_past @ to_states
@@ -77,7 +78,7 @@ def stabilised(model: Array, states: int) -> Array:
 
 def least_squares(given: Array, wanted: Array) -> Array:
     gram = given.T @ given
-    gram[np.diag_indices_from(gram)] += _JITTER * len(given)
+    gram.flat[:: len(gram) + 1] += _JITTER * len(given)
     return np.linalg.solve(gram, given.T @ wanted)
 
 
