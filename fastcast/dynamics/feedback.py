@@ -110,7 +110,7 @@ def find_feedback(data: Trajectories) -> Feedback:
     if _is_curved(data, rows[calm], past[calm]):
         return Feedback()
     # Nor is a curve within the plant noise.
-    known = [past, _curves(data.y[rows - 1]), *([] if is_instant else [u])]
+    known = [past, *(_curves(data.y[rows - lag]) for lag in (1, 2)), *([] if is_instant else [u])]
     noise = _unexplained(data.y[rows], np.hstack(known))
     return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2))
 

@@ -33,8 +33,8 @@ _SCREENED_ROWS = 12_000
 _GROWTH_GAIN = 0.05
 # Refinement and more features seldom make up more than this much of a log error.
 _WITHIN_REACH = np.log(2)
-# Beside a latent model that leaves only noise, a lagged one with less of a lead than this has more
-# likely learned a periodic input by heart.
+# Beside a latent model that leaves only noise, or on rows that repeat the others, a lagged one with
+# less of a lead than this has more likely learned a periodic input by heart.
 _CLEAR_LEAD = 0.2
 # A committee's model has about half the error of the single one that was validated.
 _COMMITTEE_GAIN = np.log(2)
@@ -122,7 +122,7 @@ class _Search:
             )
             latent_score, reach = (
                 self._score_of(early) - is_taught * _COMMITTEE_GAIN,
-                -_CLEAR_LEAD if is_white else _WITHIN_REACH,
+                -_CLEAR_LEAD if is_white or self._held_back.is_repeat() else _WITHIN_REACH,
             )
         best, best_score = latent, latent_score - TIE
         if min(self._scores.values()) < latent_score + reach:

@@ -144,7 +144,9 @@ class StateSpace(DynamicModel):
             least = int(feedthrough is False or (feedthrough == "auto" and feedback.is_instant))
             lags = [
                 LagRange(least, max(least, likely), max(least, longest))
-                for likely, longest in zip(delays.tolist(), longest_lags(delays).tolist(), strict=True)
+                for likely, longest in zip(
+                    delays.tolist(), longest_lags(delays).tolist(), strict=True
+                )
             ]
         else:
             given = [self.delay] * len(delays) if np.ndim(self.delay) == 0 else list(self.delay)

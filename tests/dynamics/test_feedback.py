@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter
 
 import fastcast as fc
 from fastcast.dynamics.feedback import Feedback, find_feedback
@@ -11,9 +11,11 @@ from tests.support import driven_plant
 STEP_RESPONSE = lfilter([0, 0.1], [1, -0.9], np.ones(6))
 
 
-def closed_loop(gain=2, integral=0.1, moves=1, dither=0, upset=0.05, noise=0, late=0, sign=1):
-    rng, (y, u), level, total = np.random.default_rng(0), np.zeros((2, 4000)), 0.0, 0.0
-    for t, set_point in enumerate(moves * rng.uniform(-1, 1, 20).repeat(200)):
+def closed_loop(
+    gain=2, integral=0.1, moves=1, dither=0, upset=0.05, noise=0, late=0, sign=1, rows=4000, seed=0
+):
+    rng, (y, u), level, total = np.random.default_rng(seed), np.zeros((2, rows)), 0.0, 0.0
+    for t, set_point in enumerate(moves * rng.uniform(-1, 1, 20).repeat(200)[:rows]):
         y[t] = level + noise * rng.normal()
         error = set_point - y[max(t - late, 0)]
         total += integral * error
@@ -81,3 +83,35 @@ def test_open_loop_logs_are_not_suspected(rng):
         (lfilter([0, 0.02], [1, -1.7, 0.72], square) + noise / 50, square),
     ]:
         assert find_feedback(Trajectories.read(*logs)) == Feedback()
+
+
+@pytest.mark.parametrize(
+    "loop", [{}, {"gain": 0.5, "integral": 0.02, "upset": 0.01, "noise": 0.01}]
+)
+def test_one_jump_of_the_set_point_does_not_hide_a_loop(loop):
+    found = [
+        find_feedback(Trajectories.read(*closed_loop(**loop, rows=300, seed=at)))
+        for at in range(10)
+    ]
+    assert sum(each.is_instant for each in found) >= 8
+
+
+def test_short_logs_of_curved_plants_are_seldom_suspected():
+    alarms = 0
+    for seed in range(40):
+        u, v, *noise = np.random.default_rng(seed).uniform(-1, 1, (4, 300))
+        relay = lfilter([0.2], [1, -0.8], np.sign(u)) + noise[0] / 100
+        mixer = lfilter([0.1], [1, -0.9], [u + v, u * v + v]).T + np.transpose(noise) / 200
+        for logs in (relay, u), (mixer, np.column_stack([u, v])):
+            alarms += find_feedback(Trajectories.read(*logs)) != Feedback()
+    assert alarms <= 1
+
+
+def test_a_stiffening_spring_under_a_smooth_input_is_not_suspected(rng):
+    force = lfilter(*butter(6, 0.066), rng.normal(0, 0.2, 30_000))
+    position, speed, run = 0.0, 0.0, []
+    for each in force:
+        speed += 0.072 * (each - position - position**3 - 0.1 * speed)
+        run.append(position := position + 0.072 * speed)
+    logs = (each[::10] + rng.normal(0, 5e-5, 3000) for each in (np.array(run), force))
+    assert find_feedback(Trajectories.read(*logs)) == Feedback()

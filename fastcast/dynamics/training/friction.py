@@ -25,12 +25,15 @@ _DRIVE_STEPS = 3
 _BENDS = ((1, 1), (-1, 1), (0, 3))
 # Friction hides an integrator from a linear model, but leaves it a time constant of this many rows.
 _SLOW = 100
+# Friction must halve the error of the linear model, or the plant is something else.
+_CLEAR_GAIN = 2 * np.log(2)
 # Rows and columns of the readout, whose rows begin with the constant.
 _SPEED, _POSITION, _OUTPUT = 0, 1, 2
 
 
-def axis(linear: Entrant, course: Course, settings: Settings) -> Entrant | None:
-    """The best such model, or None if the settings or the linear model rule it out."""
+def fitted_axis(linear: Entrant, course: Course, settings: Settings) -> Entrant | None:
+    """The best such model, or None if the settings or the linear model rule it out, or if it
+    shows no clear friction."""
     structure = linear.latent.structure
     is_allowed = settings.states in (None, 2) and settings.nodes is None
     if not (is_allowed and "tanh" in settings.activations and settings.lags):
@@ -55,7 +58,9 @@ def axis(linear: Entrant, course: Course, settings: Settings) -> Entrant | None:
         field.append(course.judged(Entrant(_trainable(latent, None), lags), 2 * STEPS))
         latent = field[-1].latent
     best = min(field, key=by_score)
-    return best if np.isfinite(best.score) else None
+    # A gentle curve of the speed more likely stands in for one of the input.
+    is_dry = abs(best.latent.structure.layer[1 + _SPEED, 0]) > _STEEPNESSES[0]
+    return best if is_dry and best.score < linear.score - _CLEAR_GAIN else None
 
 
 def _at_rest(linear: Latent, pole: float, segments: Segments) -> Latent:

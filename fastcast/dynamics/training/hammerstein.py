@@ -52,7 +52,7 @@ class LongRegression(NamedTuple):
 
     def curved(self, u: Array) -> Array:
         """Each input through the curve that suits the regression best."""
-        surprises, bases = self._beyond_past(self.wanted), [_broken_lines(each) for each in u.T]
+        surprises, bases = self._beyond_past(self.wanted), [_curve_basis(each) for each in u.T]
         curved, p = u.copy(), self.wanted.shape[1]
         for i, basis in enumerate(bases):
             # The first curve is that of the one lag which explains the most.
@@ -74,10 +74,10 @@ class LongRegression(NamedTuple):
         return values - self.past @ least_squares(self.past, values)
 
 
-def _broken_lines(values: Array) -> Array:
-    """Orthonormal columns that span the broken lines with corners at a few quantiles."""
+def _curve_basis(values: Array) -> Array:
+    """Orthonormal columns that span a square, and the broken lines with corners at a few quantiles."""
     corners = np.quantile(at_most(values, _MOST_ROWS), np.arange(1, _PIECES) / _PIECES)
-    lines = np.column_stack([values, np.abs(values[:, None] - corners)])
+    lines = np.column_stack([values, values**2, np.abs(values[:, None] - corners)])
     lines -= lines.mean(axis=0)
     sizes, directions = np.linalg.eigh(lines.T @ lines / len(lines))
     return lines @ (directions * (sizes > 1e-9) / np.sqrt(np.maximum(sizes, 1e-9)))

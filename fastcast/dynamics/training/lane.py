@@ -34,7 +34,9 @@ class Lane:
         ]
         for channel, change in product(range(len(start.lags)), (-1, 1)):
             moves.append((partial(self._other_lag, channel, change), 1))
-        for move, channel in product((self._lag_as_state, self._state_as_lag), range(len(start.lags))):
+        for move, channel in product(
+            (self._lag_as_state, self._state_as_lag), range(len(start.lags))
+        ):
             moves.append((partial(move, channel), 1))
         self._moves, self._patience = [move for move, _ in moves], [count for _, count in moves]
         self._failures, self._due, self._seconds = np.zeros(len(moves)), np.zeros(len(moves)), 0.0

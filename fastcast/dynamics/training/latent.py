@@ -341,7 +341,9 @@ class Latent:
             sizes = np.maximum(sizes, 1e-12 * max(sizes[-1], 1e-12))
             basis[:plain, :plain] = (directions * np.sqrt(sizes)).T
         starts = (self.fit.starts - origin) @ np.linalg.inv(basis)
-        whitened = Latent.as_given(structure.in_coordinates(basis, origin), self.fit.segments, starts)
+        whitened = Latent.as_given(
+            structure.in_coordinates(basis, origin), self.fit.segments, starts
+        )
         return whitened if np.isfinite(whitened.fit.error) else replace(self, fit=whitened.fit)
 
     @classmethod

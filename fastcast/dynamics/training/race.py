@@ -18,7 +18,7 @@ from fastcast.dynamics.training.course import (
     by_score,
     step_seconds,
 )
-from fastcast.dynamics.training.friction import axis
+from fastcast.dynamics.training.friction import fitted_axis
 from fastcast.dynamics.training.hammerstein import LongRegression
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LinearStage
@@ -31,6 +31,8 @@ _SECONDS_PER_VALUE, _LEAST_SECONDS, _MOST_SECONDS = 2.5e-4, 0.8, 32.0
 _LANES = 2
 # A linear model that leaves this share of the variance says little of the poles or the dead time.
 _BLIND = 0.5
+# Curves of the inputs take its place if they leave under this share of its error.
+_CURVED_ERROR = 0.8
 # Held-back rows that repeat the others cannot show what a model has learned by heart. There a free
 # one must have under a third of the error of an axis with friction.
 _BY_HEART = 2 * np.log(3)
@@ -54,24 +56,37 @@ class Result(NamedTuple):
 def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     """On standardised data. `advance` takes shares of the work."""
     course, longest, starts = LinearStage(split, settings).starts()
-    if starts[0].latent.fit.error > _BLIND:
-        course, longest, starts = _curved_starts(split, settings) or (course, longest, starts)
+    if (error := starts[0].latent.fit.error) > _BLIND:
+        course, longest, starts = _curved_starts(split, settings, error) or (
+            course,
+            longest,
+            starts,
+        )
     advance(0.1)
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
-        lanes = _qualified(starts, course, settings)
-        if slide := axis(starts[0], course, settings):
-            lanes = [*lanes, Lane(slide, course, settings, np.random.default_rng(settings.seed))]
-            lanes = sorted(lanes, key=lambda lane: lane.best.score)[:_LANES]
-        field = [grown := _grown(lanes, budget(split), advance), *field]
-        if slide:
-            field.append(replace(slide, score=slide.score - _BY_HEART * split.is_repeat()))
-        if settings.nodes is None and np.isfinite(grown.score):
-            # The nodes may only have led out of a poor valley, and be needless now.
-            field.append(
-                course.judged(replace(grown, latent=grown.latent.without_nodes()), 2 * STEPS, grown)
-            )
+        field = [*_nonlinear(starts, course, settings, advance), *field]
     return completed(min(field, key=by_score), course, longest)
+
+
+def _nonlinear(
+    starts: list[Entrant], course: Course, settings: Settings, advance: Advance
+) -> list[Entrant]:
+    """The best model that grows from the starts, and its simpler rivals."""
+    lanes = _qualified(starts, course, settings)
+    if axis := fitted_axis(starts[0], course, settings):
+        lanes.append(Lane(axis, course, settings, np.random.default_rng(settings.seed)))
+        lanes = sorted(lanes, key=lambda lane: lane.best.score)[:_LANES]
+    field = [grown := _grown(lanes, budget(course.split), advance)]
+    if axis:
+        is_doubted = not grown.latent.fit.is_white() and course.split.is_repeat()
+        field.append(replace(axis, score=axis.score - _BY_HEART * is_doubted))
+    if settings.nodes is None and np.isfinite(grown.score):
+        # The nodes may only have led out of a poor valley, and be needless now.
+        field.append(
+            course.judged(replace(grown, latent=grown.latent.without_nodes()), 2 * STEPS, grown)
+        )
+    return field
 
 
 def completed(winner: Entrant, course: Course, longest: int) -> Result:
@@ -93,14 +108,17 @@ def _refitted(entrant: Entrant, course: Course) -> Entrant:
     return replace(entrant, latent=latent) if is_sound else entrant
 
 
-def _curved_starts(split: HeldBack, settings: Settings) -> tuple[Course, int, list[Entrant]] | None:
-    """As `LinearStage.starts`, from curves of the inputs. None if those show no more than a line."""
+def _curved_starts(
+    split: HeldBack, settings: Settings, error: float
+) -> tuple[Course, int, list[Entrant]] | None:
+    """As `LinearStage.starts`, from curves of the inputs. None unless they leave clearly less
+    than this error of a line."""
     data, regression = split.data, LongRegression.of(split.data)
     if regression is None or (settings.nodes is not None and settings.nodes < 2 * data.channels[1]):
         return None
     curved = split.with_data(replace(data, u=regression.curved(data.u)))
     course, longest, starts = LinearStage(curved, settings).starts()
-    if starts[0].latent.fit.error > _BLIND:
+    if starts[0].latent.fit.error > _CURVED_ERROR * error:
         return None
     course = Course(split, course.length)
 
@@ -114,7 +132,8 @@ def _curved_starts(split: HeldBack, settings: Settings) -> tuple[Course, int, li
 
 
 def _qualified(starts: list[Entrant], course: Course, settings: Settings) -> list[Lane]:
-    """Each start gets its first nodes, and the better half goes on, round by round."""
+    """Each start gets its first nodes, and the better half goes on, round by round. Starts that
+    have nodes already keep their activation and their ranks."""
     field = [
         replace(each, latent=each.latent.with_activation(activation))
         for each, activation in product(starts, settings.activations)
