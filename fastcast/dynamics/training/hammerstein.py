@@ -75,7 +75,7 @@ class LongRegression(NamedTuple):
 
 
 def _curve_basis(values: Array) -> Array:
-    """Orthonormal columns that span a square, and the broken lines with corners at a few quantiles."""
+    """Orthonormal columns that span a square, and broken lines with corners at a few quantiles."""
     corners = np.quantile(at_most(values, _MOST_ROWS), np.arange(1, _PIECES) / _PIECES)
     lines = np.column_stack([values, values**2, np.abs(values[:, None] - corners)])
     lines -= lines.mean(axis=0)

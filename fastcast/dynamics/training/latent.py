@@ -333,7 +333,7 @@ class Latent:
 
     def _whitened(self) -> "Latent":
         structure, states = self.structure, self.states()
-        origin, plain, n = states.mean(axis=0), structure.plain, structure.states
+        origin, plain = states.mean(axis=0), structure.plain
         covariance = np.atleast_2d(np.cov(states.T, bias=True))
         basis = np.diag(np.sqrt(np.maximum(covariance.diagonal(), 1e-12)))
         if plain:
