@@ -1,5 +1,6 @@
 """The machine: its description, and the ceilings that it sets."""
 
+import compileall
 import platform
 import subprocess
 import threading
@@ -42,6 +43,13 @@ def describe() -> dict[str, Any]:
         "versions": {"python": platform.python_version(), "fastcast": fc.__version__}
         | {name: _version(name) for name in [*_PACKAGES.split(), *_PEERS.split()]},
     }
+
+
+@cache
+def compile_package() -> None:
+    """Caches fastcast's bytecode, as installing does. In a clone, with PYTHONDONTWRITEBYTECODE set,
+    each command would otherwise compile it anew."""
+    compileall.compile_dir(Path(fc.__file__).parent, quiet=2)
 
 
 def fill_rate(shape: tuple[int, int], dtype: Any, share: float | None = None) -> Ceiling:

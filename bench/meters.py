@@ -35,15 +35,15 @@ def forecaster(horizon: int, model: str):
     return fc.Forecaster(horizon, target="y", time="ds", id="unique_id", lookback=LAGS, model=model)
 
 
-def direct_ridge(lags: int = LAGS, models=None):
+def direct_ridge(lags: int = LAGS, models=None, library: str = "pandas"):
     from mlforecast import MLForecast
 
     warnings.simplefilter("ignore", pd.errors.PerformanceWarning)  # raised inside mlforecast
-    threads = fc.get_num_threads()
-    return MLForecast(models or Ridge(), "h", lags=range(1, lags + 1), num_threads=threads)
+    threads, step = fc.get_num_threads(), "1h" if library == "polars" else "h"
+    return MLForecast(models or Ridge(), step, lags=range(1, lags + 1), num_threads=threads)
 
 
-def tuned_ridge(history: pd.DataFrame, horizon: int):
+def tuned_ridge(history: pd.DataFrame, horizon: int, library: str = "pandas"):
     """An unfitted `direct_ridge` with the best of two lookbacks and three penalties, by one fit of
     each and forecasts of the last rows."""
     trials = []
@@ -54,10 +54,10 @@ def tuned_ridge(history: pd.DataFrame, horizon: int):
         )
         trials += [((held[name] - held["y"]).abs().mean(), lags, float(name)) for name in models]
     _, lags, alpha = min(trials)
-    return direct_ridge(lags, Ridge(alpha))
+    return direct_ridge(lags, Ridge(alpha), library)
 
 
-def as_accurate(peer_forecast: pd.DataFrame, actual, slack: float):
+def as_accurate(peer_forecast: pd.DataFrame, actual, slack: float, column: str = "Ridge"):
     """The two fit differently, so fastcast must be about as accurate rather than equal."""
-    bar = (1 + slack) * np.abs(peer_forecast["Ridge"].to_numpy() - actual).mean()
+    bar = (1 + slack) * np.abs(peer_forecast[column].to_numpy() - actual).mean()
     return lambda table: np.abs(table["y"].to_numpy() - actual).mean() < bar

@@ -1,4 +1,5 @@
-"""A fitted NARX as one would write it in NumPy, which is faster than derrom and reservoirpy."""
+"""A fitted NARX or StateSpace as one would write it in NumPy, which is faster than derrom and
+reservoirpy."""
 
 import numpy as np
 
@@ -10,7 +11,7 @@ class NumpyNARX:
 
     def __init__(self, model) -> None:
         row = model.plan_.row
-        self.lags, self.channels = model.lags, model.plan_.width
+        self.lags, self.channels = model.plan_.y_depth, model.plan_.y_channels
         scaling = row.scaling
         self.mean, self.gain = (scaling.mean, 1 / scaling.scale) if scaling else (None, None)
         self.weights, self.intercept = row.readout.weights, row.readout.intercept
@@ -29,7 +30,7 @@ class NumpyNARX:
     def output(self, taps):
         return self.features(taps) @ self.weights + self.intercept
 
-    def state_after(self, y):
+    def state_after(self, y, u=None):
         return y[: -self.lags - 1 : -1].ravel()
 
     def step(self, state, u):
@@ -83,3 +84,32 @@ class NumpyNARX:
         nudges = nudge * np.eye(len(taps))
         ahead, behind = np.split(self.output(taps + np.vstack([nudges, -nudges])), 2)
         return ((ahead - behind) / (2 * nudge)).T
+
+
+class NumpyStateSpace(NumpyNARX):
+    """For tanh nodes and the current input. A row is the next state, then the outputs."""
+
+    def __init__(self, model) -> None:
+        super().__init__(model)
+        self.states, self.noise = model.states_, model.plan_.noise
+
+    def step(self, state, u):
+        row = self.output(np.concatenate([state, u], axis=-1))
+        return row[..., self.states :], row[..., : self.states]
+
+    def state_after(self, y, u):
+        """By an extended Kalman filter."""
+        n, noise, inputs = self.states, self.noise, self.states + u.shape[1]
+        state, covariance = noise.mean[:n], np.diag(noise.variance[:n])
+        process, sensor = np.diag(noise.process), np.diag(noise.measurement)
+        linear, nonlinear = self.weights[:n], self.weights[inputs:]
+        layer, gain = self.layer.weights[:n], 1 if self.gain is None else self.gain[:n, None]
+        for measured, held in zip(y, u, strict=True):
+            features = self.features(np.concatenate([state, held]))
+            row = features @ self.weights + self.intercept
+            slopes = gain * (linear + layer * (1 - features[inputs:] ** 2) @ nonlinear)
+            joint = slopes.T @ covariance @ slopes + process
+            correction = np.linalg.solve(joint[n:, n:] + sensor, joint[n:, :n])
+            state = row[:n] + (measured - row[n:]) @ correction
+            covariance = joint[:n, :n] - joint[:n, n:] @ correction
+        return state

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 
 import fastcast as fc
 from bench.case import Figure, Options, Race, register
-from bench.machine import peak_memory
+from bench.machine import compile_package, peak_memory
 from bench.meters import as_accurate, direct_ridge, forecaster, meters, split_off
 
 COLUMNS = [f"x{i}" for i in range(8)]
@@ -76,6 +76,7 @@ def run_command(folder: Path, source: Path, *options: str) -> tuple[float, float
 
 
 def file_figures(options: Options) -> list[Figure]:
+    compile_package()
     rows = options.rows(100_000_000)
     X = pd.DataFrame(np.random.default_rng(1).random((500, 8)), columns=COLUMNS)
     with tempfile.TemporaryDirectory() as name:

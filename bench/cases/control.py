@@ -95,7 +95,7 @@ class _Oscillators:
 
 
 @cache
-def _oscillators(states: int, inputs: int) -> Scenario:
+def oscillators(states: int, inputs: int) -> Scenario:
     plant, rng = _Oscillators(states, inputs), np.random.default_rng(0)
     u = rng.uniform(-1.2, 1.2, (300, inputs)).repeat(4, axis=0)
     y = np.array([plant.advance(each) for each in u]) + rng.normal(0, 1e-3, u.shape)
@@ -111,7 +111,7 @@ def growth(options: Options) -> list[Figure]:
     sizes += [(20, states, 1) for states in (2, 8, 16)] + [(20, 4, inputs) for inputs in (2, 4)]
     figures = []
     for horizon, states, inputs in sizes[:2] if options.quick else sizes:
-        scenario = _oscillators(states, inputs)
+        scenario = oscillators(states, inputs)
         scenario = replace(scenario, options=scenario.options | {"horizon": horizon})
         traces = [close_loop(scenario, scenario.controller()) for _ in range(ROUNDS)]
         median, slow = np.percentile(_typical(traces).seconds, [50, 99]) * 1e6

@@ -118,26 +118,32 @@ def one_fit(options: Options) -> list[Figure]:
 
 
 def term_race(options: Options) -> Race:
+    y, u = silverbox_rows(options)[:, 40_650:60_650]
+    return sparse_race(y, u, lags=5, degree=3, count=20, target=5)
+
+
+def sparse_race(y, u, lags: int, degree: int, count: int, target: float) -> Race:
     from fastcan import FastCan
     from sklearn.preprocessing import PolynomialFeatures
 
-    y, u = silverbox_rows(options)[:, 40_650:60_650]
     closed_form = {"alpha": 0, "loss": "one_step", "standardize": False}
-    model = fc.NARX(5, 5, features=fc.PolynomialFeatures(3), terms=20, **closed_form)
+    model = fc.NARX(lags, lags, features=fc.PolynomialFeatures(degree), terms=count, **closed_form)
 
     def peer():
-        lagged = [y[5 - lag : len(y) - lag] for lag in range(1, 6)]
-        lagged += [u[5 - lag : len(u) - lag] for lag in range(5)]
-        terms = PolynomialFeatures(3, include_bias=False).fit_transform(np.column_stack(lagged))
-        chosen = terms[:, FastCan(20, verbose=0).fit(terms, y[5:]).indices_]
+        lagged = [y[lags - lag : len(y) - lag] for lag in range(1, lags + 1)]
+        lagged += [u[lags - lag : len(u) - lag] for lag in range(lags)]
+        expansion = PolynomialFeatures(degree, include_bias=False)
+        terms = expansion.fit_transform(np.column_stack(lagged))
+        chosen = terms[:, FastCan(count, verbose=0).fit(terms, y[lags:]).indices_]
         chosen = np.column_stack([chosen, np.ones(len(chosen))])
-        return chosen, np.linalg.lstsq(chosen, y[5:])[0]
+        return chosen, np.linalg.lstsq(chosen, y[lags:])[0]
 
     def has_its_terms(fitted) -> bool:
         chosen, weights = peer()
-        return np.allclose(fitted.predict(y, u)[5:], chosen @ weights, rtol=0, atol=1e-10)
+        return np.allclose(fitted.predict(y, u)[lags:], chosen @ weights, rtol=0, atol=1e-10)
 
-    return Race(lambda: model.fit(y, u), {"fastcan": peer}, 5, tolerance=None, check=has_its_terms)
+    peers = {"fastcan": peer}
+    return Race(lambda: model.fit(y, u), peers, target, tolerance=None, check=has_its_terms)
 
 
 register("S1", silverbox, "full")

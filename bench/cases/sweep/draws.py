@@ -15,9 +15,10 @@ _FAMILIES: list[Callable[[int], None]] = []
 
 def register_draws(draw: Draw, count: int, apart: bool = False) -> None:
     """`draw(pick)` gives a name and a case, or None for a shape that would not fit in memory."""
+    stream = len(_FAMILIES)  # or else families that draw alike would get the same shapes
 
     def family(seed: int) -> None:
-        rng, cases = np.random.default_rng(seed), {}
+        rng, cases = np.random.default_rng([seed, stream]), {}
         while len(cases) < count:
             if drawn := draw(lambda *choices: choices[rng.integers(len(choices))]):
                 cases.update([drawn])

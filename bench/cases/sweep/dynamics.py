@@ -1,11 +1,11 @@
-"""NARX, its Stepper and its C export."""
+"""NARX and StateSpace, with their Stepper and their C export."""
 
 import ctypes
 import math
 import subprocess
 import tempfile
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
 from itertools import cycle
 from pathlib import Path
 
@@ -14,13 +14,16 @@ from scipy.signal import lfilter
 
 import fastcast as fc
 from bench.case import Options, Race
+from bench.cases.identification import sparse_race
 from bench.cases.sweep.draws import register_draws
 from bench.machine import ROOT
-from bench.numpy_narx import NumpyNARX
+from bench.numpy_narx import NumpyNARX, NumpyStateSpace
 from bench.row_peers import UFUNCS
 from bench.row_races import Shape
 
 ALPHA = 1.0
+# The history that a StateSpace filters before a run.
+HISTORY_ROWS = 50
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,26 @@ class Plant:
         return model.fit(y[:rows], u[:rows])
 
     def rivals(self):
-        """The model, its NumPy twin, and the twin's state at the end of the data."""
+        """The model, its NumPy twin, and the history that runs start from."""
         model = self.fitted()
-        twin = NumpyNARX(model)
-        return model, twin, twin.state_after(self.data[0])
+        return model, NumpyNARX(model), self.last_rows(self.lags)
+
+    def last_rows(self, count: int):
+        return [each[-count:].copy() for each in self.data]
+
+
+class LatentPlant(Plant):
+    """Its model has as many states as `lags`."""
+
+    def rivals(self):
+        model = _state_space(replace(self.shape, rows=0), self.lags)
+        return model, NumpyStateSpace(model), self.last_rows(HISTORY_ROWS)
+
+
+@cache
+def _state_space(shape: Shape, states: int):
+    model = fc.StateSpace(states, shape.nodes, activation="tanh", delay=0, feedthrough=True)
+    return model.fit(*Plant(shape, states).last_rows(300))
 
 
 def fit_race(plant: Plant, options: Options) -> Race:
@@ -64,22 +83,24 @@ def predict_race(plant: Plant, options: Options) -> Race:
 
 
 def simulate_race(plant: Plant, options: Options) -> Race:
-    (model, twin, state), (y, u) = plant.rivals(), plant.data
-    u = u[: options.rows(plant.shape.rows)]
-    return Race(lambda: model.simulate(y, u), {"NumPy": lambda: twin.run(state, u)}, 2)
+    model, twin, (y_past, u_past) = plant.rivals()
+    u = plant.data[1][: options.rows(plant.shape.rows)]
+    peers = {"NumPy": lambda: twin.run(twin.state_after(y_past, u_past), u)}
+    return Race(lambda: model.simulate(y_past, u, u_past=u_past), peers, 2)
 
 
 def rollout_race(plant: Plant, options: Options) -> Race:
     """Of 20 steps, for as many candidates as the shape has rows."""
-    model, twin, state = plant.rivals()
+    model, twin, past = plant.rivals()
+    stepper, state = model.stepper(*past), twin.state_after(*past)
     size = options.rows(plant.shape.rows), 20, plant.shape.inputs
-    stepper, u = model.stepper(plant.data[0]), np.random.default_rng(1).uniform(-1, 1, size)
+    u = np.random.default_rng(1).uniform(-1, 1, size)
     return Race(lambda: stepper.rollout(u), {"NumPy": lambda: twin.run(state, u)}, 2)
 
 
 def step_race(plant: Plant, options: Options) -> Race:
-    (model, twin, state), (y, u) = plant.rivals(), plant.data
-    stepper, held = model.stepper(y), u[0]
+    model, twin, past = plant.rivals()
+    stepper, state, held = model.stepper(*past), twin.state_after(*past), plant.data[1][0]
 
     def peer():
         nonlocal state
@@ -90,8 +111,8 @@ def step_race(plant: Plant, options: Options) -> Race:
 
 
 def jacobian_race(plant: Plant, options: Options) -> Race:
-    (model, twin, state), (y, u) = plant.rivals(), plant.data
-    stepper, held = model.stepper(y), u[0]
+    model, twin, past = plant.rivals()
+    stepper, state, held = model.stepper(*past), twin.state_after(*past), plant.data[1][0]
     expected = twin.slopes(np.append(state, held))
 
     def agrees(slopes):
@@ -130,20 +151,21 @@ def learn_race(plant: Plant, options: Options) -> Race:
 
 def exported_race(plant: Plant, options: Options) -> Race:
     """Per step, compiled with -O2 alone."""
-    (model, twin, state), (y, u) = plant.rivals(), plant.data
-    past, u = y[-plant.lags :].copy(), u[:100]
+    (model, twin, (y_past, u_past)), u = plant.rivals(), plant.data[1][:100]
     with tempfile.TemporaryDirectory() as folder:
         source, library = fc.export_c(model, folder)[1], Path(folder, "model.so")
         flags = ["-O2", "-shared", "-fPIC", "-I", folder, "-o", library]
+        flags += [f"-DHISTORY_ROWS={HISTORY_ROWS}"] * isinstance(plant, LatentPlant)
         subprocess.run(["cc", *flags, source, ROOT / "bench/run_exported.c", "-lm"], check=True)
         run = ctypes.CDLL(library).run
 
     def exported():
-        out = np.empty((len(u), y.shape[1]))
-        assert not run(past.ctypes, u.ctypes, ctypes.c_long(len(u)), out.ctypes)
+        out = np.empty((len(u), y_past.shape[1]))
+        assert not run(y_past.ctypes, u_past.ctypes, u.ctypes, ctypes.c_long(len(u)), out.ctypes)
         return out
 
-    return Race(exported, {"NumPy": lambda: twin.run(state, u)}, 2, per=len(u))
+    peers = {"NumPy": lambda: twin.run(twin.state_after(y_past, u_past), u)}
+    return Race(exported, peers, 2, per=len(u))
 
 
 RACES = {
@@ -174,5 +196,27 @@ def draw_plant(kind: str, pick):
     return name, lambda options: race(Plant(shape, lags), options)
 
 
+def draw_latent_plant(kind: str, pick):
+    race, lengths = RACES[kind]
+    # The sizes come in sets, so that cases share their fits.
+    states, nodes, inputs, outputs = pick((2, 4, 1, 1), (4, 8, 3, 1), (8, 16, 2, 3))
+    shape = Shape(pick(*lengths), inputs, nodes=nodes, outputs=outputs)
+    name = f"state-space-{kind}/{shape}/{outputs}-channels/{states}-states"
+    return name, lambda options: race(LatentPlant(shape, states), options)
+
+
+def draw_terms(pick):
+    rows, lags, degree, terms = pick(300, 20_000), pick(2, 5), pick(2, 3), pick(5, 12)
+
+    def race(options: Options) -> Race:
+        y, u = Plant(Shape(rows, 1, outputs=1), lags).last_rows(options.rows(rows))
+        return sparse_race(y[:, 0], u[:, 0], lags, degree, terms, 2)
+
+    return f"narx-sparse/{rows}-rows/{lags}-lags/degree-{degree}/{terms}-terms", race
+
+
 for _kind in RACES:
-    register_draws(partial(draw_plant, _kind), 5)
+    register_draws(partial(draw_plant, _kind), 3)
+for _kind in ("simulate", "rollout", "step", "c"):
+    register_draws(partial(draw_latent_plant, _kind), 2)
+register_draws(draw_terms, 3)

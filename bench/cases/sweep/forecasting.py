@@ -74,7 +74,7 @@ def backtest_race(count: int, length: int, horizon: int, settings: str, options:
 def draw_meters(kind: str, race, variants: tuple[str, ...], pick):
     count, length = pick(1, 7, 300), pick(500, 3000, 30_000)
     horizon, variant = pick(1, 12, 48), pick(*variants)
-    if count * length > (1e6 if kind == "forecast" else 2e5):
+    if count * length > (1e6 if kind == "forecast" else 4e4):
         return None
     name = f"{kind}/{count}x{length}/horizon-{horizon}/{variant}"
     return name, partial(race, count, length, horizon, variant)
@@ -102,9 +102,9 @@ def reading_race(rows: int, options: Options) -> Race:
     )
 
 
-register_draws(partial(draw_meters, "forecast", predict_race, ("elm", "linear", "polynomial")), 5)
+register_draws(partial(draw_meters, "forecast", predict_race, ("elm", "linear", "polynomial")), 3)
 for _kind, _race in {"forecast-fit": fit_race, "backtest": backtest_race}.items():
     for _settings in PEERS:
-        register_draws(partial(draw_meters, _kind, _race, (_settings,)), 4)
+        register_draws(partial(draw_meters, _kind, _race, (_settings,)), 2)
 for _rows in (300, 10_000, 1_000_000):
     register_swept(f"read-table/{_rows}", partial(reading_race, _rows))

@@ -65,8 +65,8 @@ def draw_delay(pick):
     return f"delay/{rows}x{inputs}/{lags}-lags", partial(delay_race, rows, inputs, lags)
 
 
-COUNTS = {"transform": 24, "score": 30, "fit": 12}
+COUNTS = {"transform": 10, "score": 14, "fit": 6}
 for _kind, _race in RACES.items():
     _apart = "strongest" in _race.keywords
-    register_draws(partial(draw_rows, _kind), COUNTS.get(_kind, 6), _apart)
-register_draws(draw_delay, 5)
+    register_draws(partial(draw_rows, _kind), COUNTS.get(_kind, 3), _apart)
+register_draws(draw_delay, 4)

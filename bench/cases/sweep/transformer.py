@@ -36,4 +36,4 @@ def draw_network(pick):
     return name, partial(scoring_race, batch, steps, channels, width)
 
 
-register_draws(draw_network, 6)
+register_draws(draw_network, 3)
