@@ -45,12 +45,23 @@ def fit_race(count: int, length: int, horizon: int, settings: str, options: Opti
 
 
 def predict_race(count: int, length: int, horizon: int, model: str, options: Options) -> Race:
-    train = meters(min(count, 20), 1000)
-    history, actual = split_off(meters(count, length + horizon), horizon)
-    ours = forecaster(horizon, model).fit(train)
-    peer = partial(direct_ridge().fit(train, max_horizon=horizon).predict, horizon, new_df=history)
-    check = as_accurate(peer(), actual, slack=0.25)
-    return Race(lambda: ours.predict(history), {"mlforecast": peer}, 2, tolerance=None, check=check)
+    train = meters(20, 1000)
+    ours = forecaster(horizon, model).fit(train).predict
+    peer = partial(direct_ridge().fit(train, max_horizon=horizon).predict, horizon)
+    return forecast_race(ours, peer, count, length, horizon)
+
+
+def forecast_race(ours, peer, count: int, length: int, horizon: int, framed=lambda x: x) -> Race:
+    """Accuracy is judged on many series, since a few values could fall either way."""
+    history = framed(split_off(meters(count, length + horizon), horizon)[0])
+
+    def is_accurate(table) -> bool:
+        many, actual = split_off(meters(100, 500), horizon)
+        check = as_accurate(peer(new_df=framed(many)), actual, slack=0.25)
+        return len(table) == count * horizon and check(ours(framed(many)))
+
+    peers = {"mlforecast": partial(peer, new_df=history)}
+    return Race(partial(ours, history), peers, 2, tolerance=None, check=is_accurate)
 
 
 def backtest_race(count: int, length: int, horizon: int, settings: str, options: Options) -> Race:
@@ -74,7 +85,7 @@ def backtest_race(count: int, length: int, horizon: int, settings: str, options:
 def draw_meters(kind: str, race, variants: tuple[str, ...], pick):
     count, length = pick(1, 7, 300), pick(500, 3000, 30_000)
     horizon, variant = pick(1, 12, 48), pick(*variants)
-    if count * length > (1e6 if kind == "forecast" else 4e4):
+    if count * length * (1 if kind == "forecast" else 20 * (4 + horizon)) > 3e6:
         return None
     name = f"{kind}/{count}x{length}/horizon-{horizon}/{variant}"
     return name, partial(race, count, length, horizon, variant)

@@ -9,10 +9,9 @@ import pandas as pd
 import fastcast as fc
 from bench.case import Options, Race
 from bench.cases.sweep.draws import register_draws
+from bench.cases.sweep.forecasting import forecast_race
 from bench.meters import as_accurate, direct_ridge, meters, split_off, tuned_ridge
 from bench.suite.scores import QUANTILES
-
-_TRAINED_SERIES, _TRAINED_ROWS = 5, 1000
 
 
 def default_forecaster(horizon: int, **settings):
@@ -27,14 +26,10 @@ def framed(table: pd.DataFrame, library: str):
 
 def quantile_race(count: int, length: int, horizon: int, library: str) -> Race:
     """The peer gives only points, from one ridge."""
-    train = framed(meters(_TRAINED_SERIES, _TRAINED_ROWS), library)
-    history, actual = split_off(meters(count, length + horizon), horizon)
-    history, model = framed(history, library), default_forecaster(horizon).fit(train)
-    peer = direct_ridge(library=library).fit(train, max_horizon=horizon)
-    peer = partial(peer.predict, horizon, new_df=history)
-    ours = partial(model.predict, history, quantiles=QUANTILES)
-    check = as_accurate(peer(), actual, slack=0.25)
-    return Race(ours, {"mlforecast": peer}, 2, tolerance=None, check=check)
+    train = framed(meters(20, 500), library)
+    ours = partial(default_forecaster(horizon).fit(train).predict, quantiles=QUANTILES)
+    peer = partial(direct_ridge(library=library).fit(train, max_horizon=horizon).predict, horizon)
+    return forecast_race(ours, peer, count, length, horizon, partial(framed, library=library))
 
 
 def update_race(count: int, length: int, horizon: int, library: str) -> Race:
@@ -97,7 +92,7 @@ def check_race(count: int, length: int, horizon: int, library: str) -> Race:
 # Each race, with the most rows that its slower side gets through in about a second.
 RACES = {
     "quantiles": (quantile_race, 1e6),
-    "update": (update_race, 3e4),
+    "update": (update_race, 2.5e4),
     "theta": (theta_race, 4e3),
     "check": (check_race, 1e6),
 }
@@ -105,7 +100,7 @@ RACES = {
 
 def draw_frames(kind: str, library: str, pick):
     race, most_rows = RACES[kind]
-    count, length, horizon = pick(1, 7, 50, 300), pick(500, 3000, 30_000), pick(12, 48)
+    count, length, horizon = pick(1, 7, 50, 300), pick(500, 3000, 30_000), pick(24, 48)
     if count * length > most_rows:
         return None
     name = f"{kind}/{count}x{length}/horizon-{horizon}/{library}"
