@@ -251,3 +251,23 @@ def test_offsets_past_32_bits(rng):
     for evaluator in map(RowEvaluator, four_plans(rng)):
         out = canvas[:, 5 : 5 + evaluator.plan.n_outputs]
         np.testing.assert_array_equal(evaluator.run(X, out), evaluator.run(X.copy()))
+
+
+@pytest.mark.parametrize("outputs", [1, 3, 17])
+def test_each_small_quadratic_is_scored_within_its_rows(native, dtype, outputs):
+    rng = np.random.default_rng(0)
+    for inputs in range(1, 14):
+        X = rng.normal(size=(96 + inputs % 3, inputs))
+        model = fc.FeatureRidge(fc.PolynomialFeatures(2), 1.0)
+        model.fit(X, rng.normal(size=(len(X), outputs)))
+        with fc.use_backend("reference"):
+            expected = model.predict(X)
+        for order, spare in (("C", 0), ("F", 0), ("C", 1)):
+            room = np.full((len(X) + 16, outputs + spare), 7, dtype)
+            rows, out = np.array(X, dtype, order=order), room[: len(X), :outputs]
+            assert_close(model.predict(rows, out), expected, 1e3 * np.finfo(dtype).eps)
+            out[...] = 7
+            assert (room == 7).all()
+            rows[40, -1] = np.nan
+            with pytest.raises(ValueError, match="NaN at row 40"):
+                model.predict(rows)

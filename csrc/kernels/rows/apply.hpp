@@ -4,6 +4,8 @@
 #include "kernels/layout.hpp"
 #include "kernels/rows/elm.hpp"
 #include "kernels/rows/polynomial.hpp"
+#include "kernels/rows/quadratic.hpp"
+#include "kernels/rows/tiles.hpp"
 
 namespace fastcast {
 namespace {
@@ -114,30 +116,8 @@ FASTCAST_INLINE void score_lanes(const RowPlan<T>& model, const ScoreSpace<T>& s
   score_polynomial_lanes<Vectors>(model, space.x, space.y, space.scratch);
 }
 
-// `load_lanes`, with constant sizes for a whole tile in C order. With few inputs, the general loops
-// would take longer than the score.
 template <int Vectors, class T>
-FASTCAST_INLINE void load_tile(const Scaling<T> s, const Matrix<const T> x, T* to) {
-  constexpr Index lanes = kLanes<T>, width = Vectors * lanes;
-  if (x.rows < width || x.column_step != 1 || x.columns == 1) return load_lanes(s, x, to, width);
-  const auto load_columns = [&](Index first, Index count) FASTCAST_INLINE_LAMBDA {
-    FASTCAST_UNROLL
-    for (Index i = 0; i < width; i += lanes) {
-      transpose_block(x.data + i * x.row_step + first, x.row_step, lanes, count,
-                      [&](Index k, Vector<T> value) FASTCAST_INLINE_LAMBDA {
-                        const Index j = first + k;
-                        store(to + j * width + i,
-                              scaled<T>(value, s.center[j], s.gain[j], s.offset[j]));
-                      });
-    }
-  };
-  Index j = 0;
-  for (; j + lanes <= x.columns; j += lanes) load_columns(j, lanes);
-  if (j < x.columns) load_columns(j, x.columns - j);
-}
-
-template <int Vectors, class T>
-void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index out_step,
+bool score_tile(const RowPlan<T>& model, const Matrix<const T>& x, const Matrix<T>& out,
                 const ScoreSpace<T>& space) {
   constexpr Index width = Vectors * kLanes<T>;
   if (x.rows < width) {
@@ -145,14 +125,13 @@ void score_tile(const RowPlan<T>& model, const Matrix<const T>& x, T* out, Index
   }
   load_tile<Vectors>(model.scaling, x, space.x);
   score_lanes<Vectors>(model, space);
-  const auto unchanged = [](Index, Index, Vector<T> value) { return value; };
   if (x.rows < width) {
-    copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out, out_step);
-  } else if (model.outputs == 1 && out_step == 1) {
-    map_block<T>({space.y, 1, width, 0, 1}, out, 0, unchanged);
-  } else {
-    map_block<T>({space.y, width, model.outputs, 1, width}, out, out_step, unchanged);
+    copy_block<T>({space.y, x.rows, model.outputs, 1, width}, out.data, out.row_step);
+    return all_finite(space.y, width, model.outputs, x.rows);
   }
+  FiniteCheck<T> check;
+  store_tile<Vectors>(space.y, out, check);
+  return check.all_finite();
 }
 
 // A polynomial of few inputs and one output does so little for a tile that stepping through its
@@ -193,22 +172,27 @@ Index score_workspace(const RowPlan<T>& model, Index rows) {
 // one check finds both it and any overflow.
 template <class T>
 bool score_rows(const RowPlan<T>& model, Matrix<const T> x, T* out, Index out_step, T* workspace) {
-  const bool is_long = out_step == 1 && takes_long_tiles(model, x.rows);
-  const Index done = is_long ? x.rows - x.rows % (kLongVectors * kLanes<T>) : 0;
-  bool finite = !done || score_long_tiles(model, row_block(x, 0, done), out, workspace);
+  const Matrix<T> y{out, x.rows, model.outputs, out_step, 1};
   const Index rest = x.rows % kPanel<T>, tiled = rest <= few_rows(model) ? x.rows - rest : x.rows;
+  Index done = 0;
+  bool finite = true;
+  if (x.rows > rest && is_small_quadratic(model)) {
+    done = x.rows - rest;
+    with_constant<kMostQuadraticInputs>(model.inputs, [&](auto inputs) {
+      finite = score_quadratic<inputs()>(model, row_block(x, 0, done), y, workspace);
+    });
+  } else if (out_step == 1 && takes_long_tiles(model, x.rows)) {
+    done = x.rows - x.rows % (kLongVectors * kLanes<T>);
+    finite = score_long_tiles(model, row_block(x, 0, done), out, workspace);
+  }
   for (Index row = done; row < tiled; row += kPanel<T>) {
     const Matrix<const T> part = row_block(x, row, kPanel<T>);
+    const Matrix<T> to = row_block(y, row, x.rows);
     const ScoreSpace<T> space = score_space(model, kPanel<T>, workspace);
     prefetch(x, row + 2 * kPanel<T>, kPanel<T>);
-    prefetch<T>({out, x.rows, model.outputs, out_step, 1}, row + 2 * kPanel<T>, kPanel<T>);
-    const bool narrow = part.rows <= kLanes<T>;
-    if (narrow) {
-      score_tile<1>(model, part, out + row * out_step, out_step, space);
-    } else {
-      score_tile<kTileVectors>(model, part, out + row * out_step, out_step, space);
-    }
-    finite &= all_finite(space.y, narrow ? kLanes<T> : kPanel<T>, model.outputs, part.rows);
+    prefetch(y, row + 2 * kPanel<T>, kPanel<T>);
+    finite &= part.rows <= kLanes<T> ? score_tile<1>(model, part, to, space)
+                                     : score_tile<kTileVectors>(model, part, to, space);
   }
   const Index together = model.is_polynomial ? 1 : rest;
   for (Index row = tiled; row < x.rows; row += together) {
