@@ -65,6 +65,12 @@ def fill_rate(shape: tuple[int, int], dtype: Any, share: float | None = None) ->
     return Ceiling("fill", fill, share)
 
 
+def memory_rate(X: np.ndarray, shape: tuple[int, int], share: float | None = None) -> Ceiling:
+    """Reading the input once, then filling the output."""
+    values, fill = np.ravel(X, "K"), fill_rate(shape, X.dtype).run
+    return Ceiling("read and fill", lambda: (values @ values, fill()), share)
+
+
 def product_rate(flops: float, dtype: Any, share: float | None = None) -> Ceiling:
     """So many operations at the rate of a large matrix product."""
     a, b, out = _factors(np.dtype(dtype))

@@ -13,7 +13,7 @@ import fastcast as fc
 import fastcast.derrom
 from bench import row_peers
 from bench.case import Options, Race
-from bench.machine import fill_rate, product_rate
+from bench.machine import fill_rate, memory_rate, product_rate
 from bench.row_peers import UFUNCS
 
 
@@ -113,6 +113,9 @@ def score_race(
         peers |= {"tuned NumPy": row_peers.numpy_score(*given), "JAX": row_peers.jax_score(*given)}
     flops = 2 * len(X) * (shape.inputs * shape.nodes + weights.size)
     ceiling = None if options.quick or flops < 1e7 else product_rate(flops, shape.dtype, share)
+    # A core does some 16 operations in the time that it takes to read one value.
+    if ceiling and flops < 16 * len(X) * (shape.inputs + shape.outputs):
+        ceiling = memory_rate(np.asarray(X), (len(X), shape.outputs), share)
     return Race(lambda: model.predict(X), peers, target, ceiling, shape.tolerance)
 
 
