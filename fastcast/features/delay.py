@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from fastcast.features.base import QuickTransformer
 from fastcast.support import checks
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
 
-_SHORT_ROWS = 200
+_SHORT_ROWS = 500
+# So many evenly spaced lags are copied as windows, whose inner loop runs over the lags.
+_MANY_LAGS = 8
 
 
 class DelayEmbedding(QuickTransformer):
@@ -58,12 +61,16 @@ class _Embedder:
         self._lags, self._inputs, self._deepest = lags, inputs, max(lags, default=0)
         self._indexed = min(_SHORT_ROWS, max(1, 2**16 // max(1, len(lags))))
         self._first_sources = np.subtract.outer(np.arange(self._indexed), lags)
+        gaps = np.unique(np.diff(lags)) if len(lags) >= _MANY_LAGS else ()
+        self._spacing = int(gaps[0]) if len(gaps) == 1 else 0
 
     def run(self, X: Any, out: Array | None = None) -> Array:
         X = checks.as_floats(X, "X")
         checks.require_matrix(X, "DelayEmbedding", self._inputs)
         checks.require_finite(X, "X")
         shape = len(X), len(self._lags) * X.shape[1]
+        if out is None and len(X) <= self._indexed:
+            return X.take(self._first_sources[: len(X)], 0, mode="clip").reshape(shape)
         if out is None:
             require_memory(
                 X.nbytes * len(self._lags), f"An embedding of shape {shape}", "Use fewer lags."
@@ -83,11 +90,16 @@ class _Embedder:
     def _embed(self, X: Array, out: Array) -> None:
         by_lag = out.reshape(len(X), len(self._lags), X.shape[1])
         # Indexing pads the first rows, and on short input it beats one copy per lag.
-        head = len(X) if len(X) < _SHORT_ROWS else min(len(X), self._deepest)
+        head = len(X) if len(X) <= self._indexed else min(len(X), self._deepest)
         for first in range(0, head, self._indexed):
             sources = self._first_sources[: head - first]
             part = by_lag[first : first + len(sources)]
             X.take(sources + first if first else sources, 0, part, "clip")
+        if self._spacing and len(X) > head:
+            row, column = X.strides
+            strides = row, -self._spacing * row, column
+            by_lag[head:] = as_strided(X[head - self._lags[0] :], by_lag[head:].shape, strides)
+            return
         step = max(256, 2**18 // (out.shape[1] * out.itemsize))
         for first in range(head, len(X), step):
             last = min(first + step, len(X))

@@ -90,12 +90,13 @@ def test_delay_embedding(dtype):
 
 @pytest.mark.parametrize("rows, inputs", [(21, 3), (5000, 1), (5000, 7)])
 @pytest.mark.parametrize("order", "CF")
-def test_a_long_delay_embedding(rng, dtype, rows, inputs, order):
-    X, lags = np.asarray(rng.normal(size=(rows, inputs)), dtype, order), [3, 0, 300]
+@pytest.mark.parametrize("lags", [[3, 0, 300], [*range(2, 30, 3)], [*range(8, 0, -1)]])
+def test_a_long_delay_embedding(rng, dtype, rows, inputs, order, lags):
+    X = np.asarray(rng.normal(size=(rows, inputs)), dtype, order)
     expected = np.hstack([X[np.maximum(np.arange(rows) - lag, 0)] for lag in lags])
     embedding = fc.DelayEmbedding(lags).fit(X)
     np.testing.assert_array_equal(embedding.transform(X), expected)
-    out = np.empty((rows, 3 * inputs + 1), dtype, order)[:, 1:]
+    out = np.empty((rows, len(lags) * inputs + 1), dtype, order)[:, 1:]
     embedding.transform(X, out=out)
     np.testing.assert_array_equal(out, expected)
 
