@@ -1,5 +1,6 @@
 """Columns of text. They are Arrow arrays, whose kernels are many times faster than pandas'."""
 
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -48,8 +49,22 @@ def matching(text: Text, pattern: str) -> Array:
 
 
 def without_missing(text: Text, words: tuple[str, ...]) -> Text:
-    is_missing = pc.is_in(pc.ascii_lower(text), pa.array(words, text.type))
+    # Lengths are quick to find, and rule out most columns of dates and of measurements.
+    shortest = pc.min(pc.binary_length(text)).as_py()
+    if shortest is None or shortest > _longest(words):
+        return text
+    is_missing = pc.is_in(pc.ascii_lower(text), options=_lookup(words, text.type))
     return pc.if_else(is_missing, None, text) if flags(is_missing).any() else text
+
+
+@lru_cache
+def _longest(words: tuple[str, ...]) -> int:
+    return max(len(word.encode()) for word in words)
+
+
+@lru_cache
+def _lookup(words: tuple[str, ...], kind: pa.DataType) -> pc.SetLookupOptions:
+    return pc.SetLookupOptions(pa.array(words, kind))
 
 
 def present(text: Text) -> Text:

@@ -60,11 +60,13 @@ FORMS = (
 _NO_TIME = np.datetime64("NaT", "ns")
 _FIRST_YEAR, _END_YEAR = np.datetime64("1678"), np.datetime64("2262")
 _is_stamp = re.compile(_STAMP, re.ASCII).match
+_is_plain_number = re.compile(r"\d+(\.\d+)?").fullmatch
 
 
 def looks_like_date(cell: str) -> bool:
     # Plain numbers such as 2024.5 also fit the patterns.
-    return bool(_is_stamp(re.sub(_ODD_SPACE, " ", cell))) and not re.fullmatch(r"\d+(\.\d+)?", cell)
+    spaced = cell if cell.isascii() else re.sub(_ODD_SPACE, " ", cell)
+    return not _is_plain_number(cell) and bool(_is_stamp(spaced))
 
 
 def holds_dates(text: Text) -> bool:

@@ -200,9 +200,7 @@ def _possible_marks(text: Text, marks: str) -> list[str]:
         if (cell or "").lower() not in MISSING_NUMBER
     ]
     return [
-        mark
-        for mark in marks
-        if all(re.fullmatch(_pattern(mark), cell, re.ASCII) for cell in start)
+        mark for mark in marks if all(map(re.compile(_pattern(mark), re.ASCII).fullmatch, start))
     ]
 
 

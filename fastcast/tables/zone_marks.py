@@ -3,6 +3,7 @@
 Local stamps have no room for them, so a column of such stamps gains a column of its marks.
 """
 
+import re
 from collections.abc import Hashable
 
 import numpy as np
@@ -14,6 +15,7 @@ from fastcast.support.checks import Array
 from fastcast.tables.cells import Text, present
 from fastcast.tables.dates import RANGE_END, ZONE_HOURS
 
+_RANGE_END = f"(?i){RANGE_END}"
 _ZONE_MARK = rf"(?i)(?:^|[^a-z/])(?P<zone>{'|'.join(ZONE_HOURS)})\)?$"
 
 
@@ -23,18 +25,15 @@ def marks_name(time: Hashable) -> str:
 
 def zone_marks(stamps: Text) -> Text:
     """The zone's name on each stamp, or on the start of each range. Null where there is none."""
-
-    def extracted(text: Text) -> Text:
-        starts = pc.replace_substring_regex(text, f"(?i){RANGE_END}", "")
-        return pc.struct_field(pc.extract_regex(starts, _ZONE_MARK), "zone").cast(pa.string())
-
     stamps = stamps.cast(pa.large_string())
     # A mark lengthens its stamp, so one stamp speaks for a column of equal lengths.
     shortest, longest = pc.min_max(pc.binary_length(stamps)).as_py().values()
-    if shortest == longest and not len(present(extracted(present(stamps)[:1]))):
+    first = "".join(present(stamps)[:1].to_pylist())
+    if shortest == longest and not re.search(_ZONE_MARK, re.sub(_RANGE_END, "", first)):
         return pa.nulls(len(stamps), pa.string())
     distinct = stamps.unique()
-    return extracted(distinct).take(pc.index_in(stamps, distinct))
+    found = pc.extract_regex(pc.replace_substring_regex(distinct, _RANGE_END, ""), _ZONE_MARK)
+    return pc.struct_field(found, "zone").cast(pa.string()).take(pc.index_in(stamps, distinct))
 
 
 def with_marks(
