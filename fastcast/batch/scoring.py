@@ -5,7 +5,7 @@ import json
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,16 +16,19 @@ from fastcast.batch.output import Output
 from fastcast.batch.parts import Part
 from fastcast.batch.pipeline import Scorer, score_part
 from fastcast.batch.row_scorer import RowPredictor, RowScorer
-from fastcast.batch.series_scorer import SeriesScorer
 from fastcast.batch.sources import Span, whole_files
-from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.modelfile.file import ModelFile, Saveable, checksum
-from fastcast.series.files import for_schema
 from fastcast.support.atomic import PathLike
 from fastcast.support.notices import note, note_sums, progress
 from fastcast.tables import write_table
 from fastcast.tables.options import ReadOptions
+
+if TYPE_CHECKING:
+    # Forecasting is imported only for a Forecaster, so that rows start to be scored sooner.
+    from fastcast.forecast.fitted import FittedForecaster
+
+Model: TypeAlias = "RowPredictor | FittedForecaster"
 
 
 class Summary(NamedTuple):
@@ -89,7 +92,9 @@ def score_files(
     future, covariates = (Path(each).resolve() if each else None for each in (future, covariates))
     loaded, identity = _adopted(model) if isinstance(model, Saveable) else _opened(model)
     reading = ReadOptions.of(**read_options)
-    if isinstance(loaded, FittedForecaster):
+    if not isinstance(loaded, RowPredictor):
+        from fastcast.series.files import for_schema
+
         reading = for_schema(reading, loaded.schema)
     files, keep = whole_files(source, reading), [keep] if isinstance(keep, str) else list(keep)
     tables = [each for each in (future, covariates) if each]
@@ -110,16 +115,19 @@ def score_files(
         return _finish(target, fingerprints, len(parts) - len(missing), source.is_file())
 
 
-def _opened(path: PathLike) -> tuple[RowPredictor | FittedForecaster, str]:
+def _opened(path: PathLike) -> tuple[Model, str]:
     """What scores, and a text that changes when the model does."""
     file = ModelFile.read(path)
-    if file.kind not in ("FeatureRidge", "Forecaster"):
+    if file.kind == "FeatureRidge":
+        return RowPredictor.read(file), file.checksum
+    if file.kind != "Forecaster":
         raise _not_scorable(file.kind)
-    kind: Any = FittedForecaster if file.kind == "Forecaster" else RowPredictor
-    return kind.read(file), file.checksum
+    from fastcast.forecast.fitted import FittedForecaster
+
+    return FittedForecaster.read(file), file.checksum
 
 
-def _adopted(model: Saveable) -> tuple[RowPredictor | FittedForecaster, str]:
+def _adopted(model: Saveable) -> tuple[Model, str]:
     from fastcast.forecast.forecaster import Forecaster
     from fastcast.ridge import FeatureRidge
 
@@ -144,13 +152,15 @@ def _not_scorable(kind: str) -> TypeError:
 
 
 def _plan(
-    model: RowPredictor | FittedForecaster,
+    model: Model,
     files: list[Span],
     keep: list[str],
     reading: ReadOptions,
     options: dict[str, Any],
 ) -> tuple[Scorer, list[Part]]:
-    if isinstance(model, FittedForecaster):
+    if not isinstance(model, RowPredictor):
+        from fastcast.batch.series_scorer import SeriesScorer
+
         return SeriesScorer.plan(model, files, keep, reading, **options)
     if options["future"] or options["outputs"].probabilities or options["skip_bad"]:
         raise ValueError(

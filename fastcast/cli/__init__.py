@@ -1,5 +1,7 @@
 """The fastcast command. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated, Any, NoReturn
@@ -48,6 +50,8 @@ def main(arguments: list[str] | None = None) -> None:
     def show_note(message: Any, *where: Any, **details: Any) -> None:
         print(f"note: {message}", file=sys.stderr)
 
+    if arguments is None:
+        _collect_less()
     with warnings.catch_warnings():
         warnings.showwarning = show_note
         warnings.simplefilter("always", fastcast.DataWarning)
@@ -59,6 +63,13 @@ def main(arguments: list[str] | None = None) -> None:
             _fail(f"A number is too large ({error}). Check the sizes and steps in the options.")
         except MemoryError:
             _fail("There is not enough memory. Use a smaller table, horizon or model.")
+
+
+def _collect_less() -> None:
+    """Imports make some 100,000 lasting objects. Searching them for garbage, as they load and again
+    at exit, would take a fifth of a short command."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def _fail(message: str) -> NoReturn:
