@@ -12,13 +12,15 @@ import numpy as np
 from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
+from fastcast.backends.numba.transformer import transformer_kernel
 from fastcast.backends.numba.transition import NumbaTransition
 from fastcast.backends.numba.windows import window_statistics
 from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel, TransitionKernels
+from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, TransitionKernels
 from fastcast.backends.reference import ReferenceBackend, ReferenceWindowKernels
 from fastcast.backends.threads import blas_threads, on_threads
-from fastcast.plans.rows import RowPlan
+from fastcast.plans.rows import MONOMIALS, RowPlan
+from fastcast.plans.transformer import TransformerPlan
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
@@ -37,8 +39,6 @@ class _NumbaWindowKernels(ReferenceWindowKernels):
 
 
 class NumbaBackend(ReferenceBackend):
-    """Inherits the NumPy Transformer, since Numba would call the same BLAS for its products."""
-
     name = "numba"
     windows = _NumbaWindowKernels()
 
@@ -51,10 +51,14 @@ class NumbaBackend(ReferenceBackend):
     def transition(self, plan: Transition) -> TransitionKernels:
         return NumbaTransition(plan) if plan.row.expansion.has_kernel else super().transition(plan)
 
+    def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
+        return transformer_kernel(plan)
+
 
 class _ThreadedKernel:
     def __init__(self, plan: RowPlan, dtype: np.dtype) -> None:
         self._serial, self._dtype = _serial_kernel(plan, dtype), dtype
+        self._by_columns = _uses_horner(plan)
         self._n_inputs, self._n_outputs = plan.n_inputs, plan.n_outputs
         width = plan.expansion.n_features
         nodes = len(hidden_layer(plan.expansion).bias)
@@ -80,7 +84,8 @@ class _ThreadedKernel:
         return out if self._serial(X, out) else None
 
     def _task(self, X: Array, out: Array) -> bool:
-        if not X.flags.carray:
+        is_readable = self._by_columns and X.flags.behaved and len(X) >= _FEWEST_HORNER_ROWS
+        if not (X.flags.carray or is_readable):
             X = kernels.in_c_order(X) if abs(X.strides[0]) < abs(X.strides[1]) else X.copy()
         if out.flags.c_contiguous:
             return self._serial(X, out)
@@ -90,8 +95,14 @@ class _ThreadedKernel:
         return finite
 
 
+def _uses_horner(plan: RowPlan) -> bool:
+    is_scored = isinstance(plan.expansion, MONOMIALS) and plan.readout is not None
+    return is_scored and plan.n_outputs <= _MOST_HORNER_OUTPUTS
+
+
 def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], bool]:
-    """The kernel takes only writable arrays in C order, so that Numba compiles it once."""
+    """The kernel takes only writable arrays in C order, so that Numba compiles it once. Horner's
+    rule reads columns, and so is also compiled for other orders."""
     expansion, scaling = plan.expansion, scaling_rows(plan, dtype)
     readout = readout_rows(plan, dtype) if plan.readout else np.empty((0, 0), dtype)
     segments, stems, layer, activation = kernels.expansion_operands(expansion, dtype)
@@ -100,7 +111,7 @@ def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], b
     if not plan.readout:
         return partial(kernels.expand_polynomial, scaling, segments, int(expansion.include_bias))
     by_product = partial(kernels.expand_and_score, scaling, segments, readout)
-    if plan.n_outputs > _MOST_HORNER_OUTPUTS:
+    if not _uses_horner(plan):
         return by_product
     by_horner = partial(kernels.score_polynomial, scaling, stems, readout)
     return lambda X, out: (by_product if len(X) < _FEWEST_HORNER_ROWS else by_horner)(X, out)

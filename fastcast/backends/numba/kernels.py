@@ -81,28 +81,38 @@ def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out
     y, inner = np.empty((n_outputs, lanes), X.dtype), np.empty(lanes, X.dtype)
     values[0] = 1
     for start in range(0, len(X), TILE):
-        rows = min(TILE, len(X) - start)
+        # Unsigned indices spare the inner loops their test for negative ones.
+        rows, at = min(TILE, len(X) - start), np.uint64(start)
         for j in range(n_inputs):
+            center, gain, offset = scaling[0, j], scaling[1, j], scaling[2, j]
             for i in range(rows):
-                x[j, i] = _scaled(scaling, j, X[start + i, j])
+                x[j, i] = fma(X[at + np.uint64(i), j] - center, gain, offset)
         y[:] = 0
         top = len(stems)
         for s in range(len(stems)):
-            parent, factor, first = stems[s]
+            parent, factor, first = stems[s, 0], stems[s, 1], stems[s, 2]
             for i in range(rows if s else 0):
                 values[s, i] = values[parent, i] * x[factor, i]
             for k in range(n_outputs):
                 inner[:] = readout[s, k]
-                for j in range(first, n_inputs):
-                    coefficient = readout[top + j - first, k]
+                # Four inputs at a time share each load and store of the sum.
+                fours = first + (n_inputs - first) % 4
+                for j in range(first, fours):
+                    a = readout[top + j - first, k]
                     for i in range(rows):
-                        inner[i] = fma(coefficient, x[j, i], inner[i])
+                        inner[i] = fma(a, x[j, i], inner[i])
+                for j in range(fours, n_inputs, 4):
+                    t = top + j - first
+                    a, b, c, d = readout[t, k], readout[t + 1, k], readout[t + 2, k], readout[t + 3, k]
+                    for i in range(rows):
+                        two = fma(b, x[j + 1, i], fma(a, x[j, i], inner[i]))
+                        inner[i] = fma(d, x[j + 3, i], fma(c, x[j + 2, i], two))
                 for i in range(rows):
                     y[k, i] = fma(values[s, i], inner[i], y[k, i])
             top += n_inputs - first
-        for i in range(rows):
-            for k in range(n_outputs):
-                out[start + i, k] = y[k, i]
+        for k in range(n_outputs):
+            for i in range(rows):
+                out[at + np.uint64(i), k] = y[k, i]
         finite &= _all_finite(out[start : start + rows])
     return finite
 
@@ -133,9 +143,10 @@ def run_elm(
     for start in range(0, len(X), tile):
         rows = min(tile, len(X) - start)
         x, hidden, result = x_tile[:rows], hidden_tile[:rows], out[start : start + rows]
+        given = X[start : start + rows]
         for i in range(rows):
             for j in range(n_inputs):
-                x[i, j] = _scaled(scaling, j, X[start + i, j])
+                x[i, j] = _scaled(scaling, j, given[i, j])
         if n_nodes:
             _multiply(x, layer[:n_inputs], hidden)
             for i in range(rows):
@@ -163,9 +174,10 @@ def run_elm(
 def in_c_order(X: Array) -> Array:
     """Copies a column-major array to C order, in strips that stay in cache."""
     copy = np.empty(X.shape, X.dtype)
-    for start in range(0, len(X), 16):
+    for start in range(0, len(X), 64):
+        rows = range(np.uint64(start), np.uint64(min(start + 64, len(X))))
         for j in range(X.shape[1]):
-            for i in range(start, min(start + 16, len(X))):
+            for i in rows:
                 copy[i, j] = X[i, j]
     return copy
 

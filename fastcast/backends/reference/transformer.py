@@ -6,35 +6,47 @@ from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import Array
 
 
-def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
-    """Returns (windows, horizon, targets) forecasts in the user's units."""
-    shape, n, weights = plan.architecture, len(past), plan.weights
+class Layers:
+    """The operations of a plan, which a back end may replace with faster ones."""
 
-    def linear(name: str, x: Array) -> Array:
-        return np.tensordot(x, weights[f"{name}.weight"].T, 1) + weights[f"{name}.bias"]
+    dtype: type = np.float64
 
-    def norm(name: str, x: Array) -> Array:
-        unit = (x - x.mean(-1, keepdims=True)) / np.sqrt(
-            x.var(-1, keepdims=True) + shape.norm_epsilon
-        )
-        return unit * weights[f"{name}.weight"] + weights[f"{name}.bias"]
+    def __init__(self, plan: TransformerPlan) -> None:
+        self.shape, self.weights = plan.architecture, plan.weights
+        self.positions = self.shape.positions().astype(self.dtype)
 
-    def attend(q: Array, k: Array, v: Array) -> Array:
-        q, k, v = (np.stack(np.split(each, shape.n_heads, axis=-1)) for each in (q, k, v))
+    def linear(self, name: str, x: Array) -> Array:
+        return np.tensordot(x, self.weights[f"{name}.weight"].T, 1) + self.weights[f"{name}.bias"]
+
+    def norm(self, name: str, x: Array) -> Array:
+        spread = np.sqrt(x.var(-1, keepdims=True) + self.shape.norm_epsilon)
+        unit = (x - x.mean(-1, keepdims=True)) / spread
+        return unit * self.weights[f"{name}.weight"] + self.weights[f"{name}.bias"]
+
+    def attend(self, q: Array, k: Array, v: Array) -> Array:
+        q, k, v = (np.stack(np.split(each, self.shape.n_heads, axis=-1)) for each in (q, k, v))
         logits = q @ k.swapaxes(-1, -2) / np.sqrt(q.shape[-1])
         scores = np.exp(logits - logits.max(-1, keepdims=True))
         return np.concatenate(scores / scores.sum(-1, keepdims=True) @ v, axis=-1)
+
+
+def forward(
+    plan: TransformerPlan, past: Array, future: Array, layers: Layers | None = None
+) -> Array:
+    """Returns (windows, horizon, targets) forecasts in the user's units."""
+    shape, n, layers = plan.architecture, len(past), layers or Layers(plan)
+    linear, norm, attend, width = layers.linear, layers.norm, layers.attend, shape.d_model
+
+    def split(x: Array) -> list[Array]:
+        return [x[..., at : at + width] for at in range(0, x.shape[-1], width)]
 
     def sublayer(block: str, kind: str, x: Array, memory: Array) -> Array:
         if kind == "feedforward":
             return linear(f"{block}.down", np.maximum(linear(f"{block}.up", x), 0))
         if kind == "attention":
-            qkv = np.split(linear(f"{block}.attention.qkv", x), 3, axis=-1)
+            qkv = split(linear(f"{block}.attention.qkv", x))
         else:
-            qkv = [
-                linear(f"{block}.cross.q", x),
-                *np.split(linear(f"{block}.cross.kv", memory), 2, axis=-1),
-            ]
+            qkv = [linear(f"{block}.cross.q", x), *split(linear(f"{block}.cross.kv", memory))]
         return linear(f"{block}.{kind}.out", attend(*qkv))
 
     def stack(name: str, depth: int, steps: Array, positions: Array, memory: Array) -> Array:
@@ -49,8 +61,8 @@ def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
 
     mean, scale, targets = plan.scaling.mean, plan.scaling.scale, slice(shape.n_targets)
     known = slice(shape.n_channels - shape.n_known, None)
-    behind = np.zeros((n, shape.past_tokens * shape.patch, shape.n_channels))
-    ahead = np.zeros((n, shape.future_tokens * shape.patch, shape.n_channels))
+    behind = np.zeros((n, shape.past_tokens * shape.patch, shape.n_channels), layers.dtype)
+    ahead = np.zeros((n, shape.future_tokens * shape.patch, shape.n_channels), layers.dtype)
     behind[:, -shape.lookback :] = (past - mean) / scale
     ahead[:, : shape.horizon, known] = (future - mean[known]) / scale[known]
     baseline = np.zeros(1)
@@ -59,7 +71,7 @@ def forward(plan: TransformerPlan, past: Array, future: Array) -> Array:
         history[:, :-1] -= last
         baseline = last + linear("skip", history.swapaxes(1, 2)).swapaxes(1, 2)
 
-    early, late = np.split(shape.positions(), [shape.past_tokens])
+    early, late = layers.positions[: shape.past_tokens], layers.positions[shape.past_tokens :]
     memory = stack("encoder", shape.encoder_layers, behind, early, behind)
     decoded = stack("decoder", shape.decoder_layers, ahead, late, memory)
     outputs = linear("head", decoded.reshape(n, -1) if shape.flat_head else decoded)
