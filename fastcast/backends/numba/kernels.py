@@ -103,7 +103,12 @@ def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out
                         inner[i] = fma(a, x[j, i], inner[i])
                 for j in range(fours, n_inputs, 4):
                     t = top + j - first
-                    a, b, c, d = readout[t, k], readout[t + 1, k], readout[t + 2, k], readout[t + 3, k]
+                    a, b, c, d = (
+                        readout[t, k],
+                        readout[t + 1, k],
+                        readout[t + 2, k],
+                        readout[t + 3, k],
+                    )
                     for i in range(rows):
                         two = fma(b, x[j + 1, i], fma(a, x[j, i], inner[i]))
                         inner[i] = fma(d, x[j + 3, i], fma(c, x[j + 2, i], two))
