@@ -109,6 +109,11 @@ class Ensemble:
     def as_saved(self, trainable: bool) -> "Ensemble":
         return self if trainable else replace(self, can_update=False)
 
+    def rows_needed(self, task: Task) -> int:
+        """A shorter history is in doubt. One that is shorter than the horizon has never shown how
+        far the series moves in that time."""
+        return max(self.lookback, task.horizon)
+
     def kept_rows(self, panel: Panel, task: Task) -> int:
         """How many last rows of each series a fitted model must keep."""
         replaying = Network | RegressionMember if panel.n_known else Network
@@ -277,8 +282,9 @@ class Ensemble:
         """The held-back errors were made from whole histories. A gap puts each step further from
         the last value, and a short history tells the season less well."""
         ages, season = origins - panel.starts[panel.series_of(origins)], max(task.season, 4)
-        wanted = np.clip(self.lookback, season, _SURE_SEASONS * season)
-        doubt = np.where(ages < self.lookback, wanted / np.maximum(ages, 1), 0)[:, None]
+        needed = self.rows_needed(task)
+        wanted = np.clip(needed, season, _SURE_SEASONS * season)
+        doubt = np.where(ages < needed, wanted / np.maximum(ages, 1), 0)[:, None]
         if self.most_widening == 1 or not (gaps.any() or doubt.any()):
             return self.stretch
         doubt = doubt + np.maximum(gaps, 0)[..., None] / (

@@ -244,7 +244,9 @@ class FittedForecaster:
         for channel, rows in seen_only_together(panel, self.ensemble.events, task.horizon):
             findings = findings.with_rows(channel, rows, Kind.unseen_combination)
         findings = recent_findings(findings, self.schema, panel, origins, *sizes)
-        return cleaned, findings, statuses(panel, cleaned.panel, origins, findings, *sizes)
+        needed = self.ensemble.rows_needed(task)
+        status = statuses(panel, cleaned.panel, origins, findings, needed, task.season)
+        return cleaned, findings, status
 
 
 def key_columns(writer: FrameWriter, panel: Panel, origins: Array, steps: Steps) -> Columns:

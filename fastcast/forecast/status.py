@@ -36,8 +36,8 @@ _NOTES = {
     Status.no_data: "There is no value in {:,} series, whose forecasts are therefore missing.",
     Status.stale: "The values end early in {:,} series. Each is forecast from its own last row.",
     Status.short_history: (
-        "The history is shorter than the model's lookback in {:,} series. Their forecasts come "
-        "from fewer members, with wider bands."
+        "The history is shorter than the model's lookback, or than the horizon, in {:,} series. "
+        "Their forecasts come from fewer members, with wider bands."
     ),
 }
 _TIMED_NOTES = {
@@ -61,9 +61,10 @@ def recent_findings(
 
 
 def statuses(
-    raw: Panel, cleaned: Panel, origins: Array, findings: Findings, lookback: int, season: int
+    raw: Panel, cleaned: Panel, origins: Array, findings: Findings, needed: int, season: int
 ) -> Array:
-    """For a panel with one origin in each series, and its `recent_findings`."""
+    """For a panel with one origin in each series, and its `recent_findings`. A history of fewer
+    rows than `needed` is short."""
     status, gaps = np.full(len(origins), Status.ok, np.int8), gaps_before(raw, origins)
     status[raw.series_of(findings.begin)] = Status.repaired
     status[raw.series_of(findings.begin[np.isin(findings.kind, _UNSEEN)])] = Status.out_of_range
@@ -72,7 +73,7 @@ def statuses(
         ages[series] -= (
             np.isnan(cleaned.targets[:, raw.starts[series] : origins[series]]).argmin(axis=1).max()
         )
-    status[ages < lookback] = Status.short_history
+    status[ages < needed] = Status.short_history
     unusable = gaps_before(cleaned, origins)
     status[gaps.max(axis=0) > longest_fill(season)] = Status.stale
     status[unusable.max(axis=0) > _DEAD_SEASONS * max(season, longest_fill(season))] = Status.stale

@@ -165,3 +165,11 @@ def test_a_morning_peak_keeps_its_local_time_when_the_clocks_change(model, chang
     assert (result.forecasts["y"] - result.forecasts["y_actual"]).abs().max() < 5
     assert (result.metrics["mae"] < 0.7).all()
     assert set(result.forecasts["status"]) == {"ok"}
+
+
+@pytest.mark.filterwarnings("ignore::fastcast.DataWarning")
+def test_a_history_shorter_than_the_horizon_is_short(rng):
+    table = pd.DataFrame({"time": pd.date_range("2024", periods=12), "y": rng.normal(50, 3, 12)})
+    forecaster = fc.Forecaster(30, target="y").fit(table)
+    assert forecaster.lookback_ <= len(table)
+    assert set(forecaster.predict()["status"]) == {"short_history"}

@@ -38,13 +38,13 @@ def kinds_apart(values: Array, context: Context) -> Array:
     present = values[rows]
     excess = present - median(present)
     is_odd = (present < context.normal[0]) | (present > context.normal[1])
-    for is_far, shortest, most in _ways_apart(np.abs(excess), context):
+    for is_far, shortest, outer, most in _ways_apart(np.abs(excess), context):
         if not np.count_nonzero(is_far := is_far & is_odd):
             continue
         (begins, lengths), far = stretches(is_far), rows[is_far]
         # A long stretch at either end is another level, which is followed.
         is_outer = (begins == 0) | (begins + lengths == len(rows))
-        is_fault = (lengths >= shortest) & (~is_outer | (lengths < context.longest_spike))
+        is_fault = (lengths >= shortest) & (~is_outer | (lengths < outer))
         if is_fault.any() and len(begins) <= most:
             rest = values.copy()
             rest[far] = np.nan
@@ -55,8 +55,9 @@ def kinds_apart(values: Array, context: Context) -> Array:
     return kinds
 
 
-def _ways_apart(distances: Array, context: Context) -> Iterator[tuple[Array, int, float]]:
-    """Which rows lie apart; how short their stretches may be; and how many."""
+def _ways_apart(distances: Array, context: Context) -> Iterator[tuple[Array, int, int, float]]:
+    """Which rows lie apart; how short their stretches may be; how long one at an end must be to be
+    a level; and how many there may be."""
     rules, count = context.rules, len(distances)
     upper = np.sort(distances)[int(LEAST_REST * count) :]
 
@@ -64,9 +65,9 @@ def _ways_apart(distances: Array, context: Context) -> Iterator[tuple[Array, int
         is_gap = (upper[1:] > gap * upper[:-1]) & (upper[:-1] > 0)
         return distances > upper[np.argmax(is_gap) if is_gap.any() else -1]
 
-    yield beyond(_GAP), 1, MOST_STRETCHES * count
+    yield beyond(_GAP), 1, context.longest_spike, MOST_STRETCHES * count
     # A few stretches need no wider gap than a few spikes do.
-    yield beyond(rules.jump_factor), rules.longest_spike, rules.rank // 2
+    yield beyond(rules.jump_factor), rules.longest_spike, 0, rules.rank // 2
 
 
 def stretches(is_far: Array) -> tuple[Array, Array]:

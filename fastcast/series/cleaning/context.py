@@ -49,6 +49,12 @@ class Context(NamedTuple):
         """The week, if the season is a day and so many rows hold a few weeks; else the season."""
         return self.season * (1 + 6 * (self.has_days & (rows >= 3 * 7 * self.season)))
 
+    def is_in_range(self, value: float) -> bool:
+        """Whether a covariate may take this value without being bounded."""
+        low, high = self.normal
+        margin = self.rules.range_margin * (high - low)
+        return bool(low - margin <= value <= high + margin)
+
     def has_event(self, row: int, reach: int = 1) -> bool:
         """Whether a known covariate, such as a closure, makes a rare move so near a row."""
         if not len(self.known):

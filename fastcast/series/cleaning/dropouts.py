@@ -55,7 +55,9 @@ def find_dropouts(values: Array, jumps: Jumps, context: Context) -> Array:
     is_short = lengths < rules.shortest_run
     most = _MOST_DROPOUTS if has_course(rest, context) else MOST_STRETCHES
     is_fault = is_short & (len(begins) <= most * len(rows))
-    is_fault &= not are_rare(lengths[is_short].sum(), len(rows), rules)
+    if are_rare(lengths[is_short].sum(), len(rows), rules):
+        # Rare exact zeros are judged by their jumps, and an old rare low may be a holiday.
+        is_fault &= (begins + lengths == len(rows)) & (values[rows[begins]] != 0)
     if np.count_nonzero(~is_short) <= rules.rank // 2:
         # A long stretch at either end is another level, which is followed.
         is_inner = (begins > 0) & (begins + lengths < len(rows)) & ~is_short

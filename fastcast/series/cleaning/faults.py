@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.series.cleaning.apart import kinds_apart, may_lie_apart
 from fastcast.series.cleaning.context import Context
-from fastcast.series.cleaning.dropouts import find_dropouts
-from fastcast.series.cleaning.jumps import are_large, measure_jumps
+from fastcast.series.cleaning.excursions import echoes, mark_excursions
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.zeros import zeros_out_of_season
 from fastcast.support.checks import Array
 from fastcast.support.indexing import run_edges
+
+# A series of nothing but one code above this has never been measured. 999 may be a price.
+_LEAST_LONE_CODE = 999
 
 
 class Faults(NamedTuple):
@@ -33,7 +34,7 @@ def find_faults(values: Array, context: Context, is_erratic: bool = True) -> Fau
     _mark_zeros(rest(), kinds, context)
     if not (is_erratic or np.count_nonzero(kinds)):
         return Faults(kinds, [])
-    return Faults(kinds, _mark_jumps(rest(), kinds, context))
+    return Faults(kinds, mark_excursions(rest(), kinds, context))
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
@@ -60,6 +61,8 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
         gap = np.maximum(rest[0] - listed, listed - rest[-1])
         is_apart = (gap > rules.code_gap * (rest[-1] - rest[0])) & (len(rest) > 2)
         is_code = is_apart | (is_code & (rest[0] >= 0))
+    elif len(ordered) >= rules.fewest_rows:
+        is_code |= listed > _LEAST_LONE_CODE
     found = np.isin(values, listed[is_code]) if is_code.any() else np.zeros(len(values), bool)
     if len(rest) > rules.fewest_rows and rest[0] < 0 <= rest[1]:
         # One negative value that keeps coming back, at no fixed point of the season, is a code too.
@@ -96,13 +99,16 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
     live, block = np.abs(present[~np.repeat(is_long, lengths)]).mean(), max(context.season, 4)
     for head, length in zip(heads[is_long], lengths[is_long], strict=True):
         is_zero, run = present[head] == 0, rows[head : head + length]
-        if run[0] >= len(values) - context.ahead:
-            continue  # No meter has read the future, so this run is a plan or a guess.
+        # No meter has read the future, so a run there is a plan or a guess. But a feed that fails
+        # gives zeros, and no bound would catch them where zero is a usual value.
+        is_lost = is_zero and context.has_days and context.is_in_range(0)
+        if run[0] >= len(values) - context.ahead and not is_lost:
+            continue
         beside = present[max(0, head - block) : head] if head else present[length : length + block]
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
         # What has gone on for most of the history is the series' new nature.
         is_lasting = head and head + length == len(present) and 2 * length > len(present)
-        is_explained = _recurs(values, run[0], run[-1] + 1, 0, context)
+        is_explained = bool(echoes(values, run[0], run[-1] + 1, 0, context))
         is_explained = is_explained or _has_cause(run, is_zero, context)
         if not (has_faded or is_lasting or is_explained):
             # The first value of a stuck run was still measured.
@@ -125,68 +131,3 @@ def _mark_zeros(values: Array, kinds: Array, context: Context) -> None:
         own = rows[heads[rows] == head]
         if not (context.has_event(head) or context.has_event(own[0], context.season)):
             kinds[own] = Kind.dead if len(own) > 1 else Kind.drop
-
-
-def _mark_jumps(values: Array, kinds: Array, context: Context) -> list[int]:
-    rules, jumps = context.rules, measure_jumps(values, context.rules, context.season)
-    if may_lie_apart(jumps) and (apart := kinds_apart(values, context)).any():
-        kinds |= apart
-        values = np.where(apart, np.nan, values)
-        jumps = measure_jumps(values, rules, context.season)
-    if (is_lost := find_dropouts(values, jumps, context)).any():
-        kinds[is_lost] = Kind.drop
-        values = np.where(is_lost, np.nan, values)
-        jumps = measure_jumps(values, rules, context.season)
-    if not len(large := np.flatnonzero(are_large(values, jumps, context))):
-        return []
-    (measure,), (is_spiky,) = jumps.scale(context), jumps.is_spiky(context)
-    rows = np.flatnonzero(~np.isnan(values))
-    present, longest = values[rows], context.longest_spike
-    steps, done = [], -1
-    for at in np.searchsorted(rows, large).tolist():
-        change = jumps.change[rows[at]]
-        if at <= done:
-            continue
-        back = np.abs(present[at:][: longest + 1] - present[at - 1]) < abs(change) / 2
-        is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure
-        # A meter that has lost its signal reads zero, or nearly so.
-        is_garbage |= rules.garbage_factor * abs(present[at]) <= abs(present[at - 1])
-        # Equal readings confirm nothing in a series that seldom repeats itself.
-        is_garbage |= (
-            present[at] == present[-1]
-            and np.ptp(present[at:]) == 0
-            and np.count_nonzero(np.diff(present[:at]) == 0) < rules.most_repeats * at
-        )
-        begin, end = at, at + int(np.argmax(back)) if back.any() else len(rows)
-        if at < rules.confirming_rows and not back.any():
-            begin, end, change = 0, at, -change
-        elif not back.any() and end - at >= (longest if is_garbage else rules.confirming_rows):
-            steps += [int(rows[at])] * (not is_spiky)
-            continue
-        done, episode = end, rows[begin:end]
-        is_normal = (
-            context.normal[0] <= values[episode].min()
-            and values[episode].max() <= context.normal[1]
-        )
-        if not (
-            is_normal
-            or _recurs(values, episode[0], episode[-1] + 1, abs(change) / 3, context)
-            or context.has_event(episode[0], reach=0 if is_garbage else 1)
-        ):
-            kinds[episode] = Kind.spike if change > 0 else Kind.drop
-    return steps
-
-
-def _recurs(values: Array, begin: int, end: int, tolerance: float, context: Context) -> bool:
-    """Whether these rows recur a period earlier or later."""
-    count = end - begin
-    for shift in (sign * period for period in context.periods if period > 1 for sign in (-1, 1)):
-        # The rows whose others lie in the series, and outside these rows.
-        first = max(begin, end - shift if shift > 0 else -shift)
-        last = min(end, len(values) - shift if shift > 0 else begin - shift)
-        # Zeros also match every night of a solar plant, so nearly all rows must agree.
-        if last - first >= (least := 0.8 * count):
-            misses = np.abs(values[first + shift : last + shift] - values[first:last])
-            if np.count_nonzero(misses <= tolerance) >= least:
-                return True
-    return False

@@ -11,7 +11,7 @@ from fastcast.series.cleaning.apart import LEAST_REST, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.dropouts import LOW_SHARE, may_drop_out
 from fastcast.series.cleaning.faults import looks_like_code
-from fastcast.series.cleaning.jumps import are_large, matrices, measure_jumps
+from fastcast.series.cleaning.jumps import FEWEST_MOVES, are_large, matrices, measure_jumps
 from fastcast.series.cleaning.zeros import are_rare
 from fastcast.support.checks import Array
 
@@ -55,7 +55,7 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
     is_odd |= looks_like_code(np.array([p.low, p.high]), rules).any(axis=0)
     is_odd &= p.stretches > 0
     is_jumpy = p.largest * p.moves > rules.least_jump * (p.total - 2 * p.largest)
-    is_jumpy = is_jumpy & (p.moves >= rules.fewest_rows) | is_odd | has_holes | has_zeros & are_few
+    is_jumpy = is_jumpy & (p.moves >= FEWEST_MOVES) | is_odd | has_holes | has_zeros & are_few
     # Many dropouts hide one another's jumps.
     falls = has_zeros | (np.abs(p.low) < LOW_SHARE * p.high) & (2 * p.largest > p.high)
     some = np.flatnonzero(is_jumpy | falls & (p.lowest <= (1 - LEAST_REST) * lengths))
