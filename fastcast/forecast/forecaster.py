@@ -3,7 +3,11 @@
 import datetime
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
+
+from pandas.api.types import is_list_like
+from pandas.tseries.frequencies import to_offset
 
 from fastcast.forecast.explanation.effects import explain
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
@@ -163,8 +167,8 @@ class Forecaster(JointPaths, Estimator):
         if not hasattr(self, "fitted_"):
             schema, _ = infer_schema(table, self._schema_options().without_published(table))
             return list_findings(schema, table, None, self._cleans, self.holidays)
-        cleaner = self.fitted_.cleaner
-        return list_findings(self.fitted_.schema, table, cleaner, cleaner is not None)
+        schema, cleaner = self.fitted_.schema, self.fitted_.cleaner
+        return list_findings(schema, table, cleaner, cleaner is not None, self.holidays)
 
     def make_future(self, history: Any = None, *, at: Any = None) -> Any:
         """The rows whose known covariates `predict` needs, with those left empty to fill in."""
@@ -310,9 +314,11 @@ class Forecaster(JointPaths, Estimator):
 
     def _saved_params(self) -> dict[str, Any]:
         params = super()._saved_params()
-        for key in ("target", "observed", "known", "static"):
-            if hasattr(params[key], "tolist"):  # It is a pandas Index or an array of names.
-                params[key] = params[key].tolist()
+        for key in ("target", "time", "observed", "known", "static", "calendar"):
+            if is_list_like(params[key]) and not isinstance(params[key], tuple):
+                params[key] = list(params[key])
+        if not isinstance(params["freq"], Integral | str | None):
+            params["freq"] = to_offset(params["freq"]).freqstr
         for key in ("horizon", "delay", "issue_time"):
             if not isinstance(params[key], int | str | None):
                 params[key] = self._schedule().describe().get(key)

@@ -272,6 +272,6 @@ def _is_coarser(schema: Schema, keys: Keys) -> bool:
     if not schema.time:
         return False
     rhythm = rhythm_of(axis, keys.grouping.series, moments_of_times(axis, keys.times))
-    step = (axis.open_step or axis.duration) if axis.is_dated else axis.step
+    step = axis.row_span if axis.is_dated else axis.step
     is_single = len(keys.times) == len(keys.grouping.ids)
     return rhythm.is_even and not is_single and rhythm.spacing > _COARSER * step

@@ -132,12 +132,12 @@ class Schedule:
             require_countable(length, name, axis)
             if not self.is_plain and length.rows * axis.step >= 2**61:
                 raise ValueError(f"{name}={length.rows} is longer than any table. Shorten it.")
-        if self.is_daily and not (axis.is_dated and (axis.open_step or axis.duration) <= DAY):
+        if self.is_daily and not (axis.is_dated and axis.row_span <= DAY):
             raise ValueError(
                 "issue_time needs timestamps that are at most a day apart, but the step is "
                 f"{axis}. Leave it out, and pass at= (--at) to say when a forecast is made."
             )
-        if 0 < self.horizon.roughly < (axis.open_step or axis.duration):
+        if 0 < self.horizon.roughly < axis.row_span:
             raise ValueError(
                 f"horizon={self.horizon.spelled()!r} is shorter than the step of {axis}. "
                 "Lengthen it."

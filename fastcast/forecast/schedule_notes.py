@@ -20,7 +20,7 @@ def note_misfits(schema: Schema, schedule: Schedule, ticks: Array) -> None:
             "The times are in UTC, so the issue time and the day that it covers are in UTC too. "
             "Give the local zone with tz= (--tz)."
         )
-    step = axis.open_step or axis.duration
+    step = axis.row_span
     if step == DAY:
         issue = schedule.issues(schema, schedule.moments_after(schema, ends[1:]), ends[1])
         if moments_of_ticks(axis, issue.unseen - axis.step) == midnights(axis, issue.moments, 0):

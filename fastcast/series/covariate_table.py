@@ -20,6 +20,8 @@ ALWAYS = np.iinfo(np.int64).min
 _MOST_STEPS_BRIDGED = 6
 # The rows on either side of a step that a line is drawn between are sought among so many.
 _MOST_NEIGHBOURS = 64
+# Two stray corrections also lie some way apart, so a spacing takes so many gaps to believe.
+_FEWEST_GAPS = 2
 
 
 class _Index(NamedTuple):
@@ -108,7 +110,7 @@ class CovariateTable:
 
     def with_rows_of(self, newer: "CovariateTable") -> "CovariateTable":
         """For a table that `is_like` this one. Its values replace those of the same publication."""
-        channels = sorted({*self.channels, *newer.channels})
+        channels, newer = sorted({*self.channels, *newer.channels}), newer._refined(self.spacing)
         values = np.full((len(channels), len(self.times) + len(newer.times)), np.nan)
         kinds = np.zeros((2, len(channels)), bool)
         for table, rows in (newer, slice(len(self.times), None)), (self, slice(len(self.times))):
@@ -136,6 +138,24 @@ class CovariateTable:
             values,
         ).in_order()
         return table.without_repeats(repeated)
+
+    def _refined(self, spacing: int) -> "CovariateTable":
+        """With rows at this spacing between its own, if those are regularly further apart."""
+        if self.spacing < 2 * spacing:
+            return self
+        own = self.take(np.lexsort((self.times, self.published, self.groups)))
+        is_followed = (np.diff(own.groups) == 0) & (np.diff(own.published) == 0)
+        gaps = np.diff(own.times)
+        # Days and months are of uneven length.
+        is_followed = np.append(is_followed & (2 * gaps < 3 * self.spacing), False)
+        if len(np.unique(own.times[is_followed])) < _FEWEST_GAPS:
+            return self
+        spans = np.where(is_followed, np.append(gaps, 0), self.spacing)
+        rows = np.arange(len(spans)).repeat(counts := np.maximum(spans // spacing, 1))
+        ages = spacing * concatenated_ranges(0 * counts, counts)
+        rises = np.nan_to_num(np.diff(own.values, append=np.nan)) * is_followed
+        values = own.values[:, rows] + (rises * own.is_smooth[:, None] / spans)[:, rows] * ages
+        return replace(own.take(rows), times=own.times[rows] + ages, values=values)
 
     def groups_of(self, keys: dict[Any, Array], n_series: int) -> Array:
         """The group of each series, or -1, from every series' value in each column of `on`."""
@@ -262,4 +282,4 @@ def _spans(axis: TimeAxis, ticks: Array) -> tuple[Array, Array]:
         months = replace(axis, day_of_month=1, time_of_day=0)
         return moments_of_ticks(months, first), moments_of_ticks(months, first + axis.step)
     wall = axis.local(ticks)
-    return from_wall(axis, wall), from_wall(axis, wall + (axis.open_step or axis.duration))
+    return from_wall(axis, wall), from_wall(axis, wall + axis.row_span)

@@ -18,7 +18,7 @@ from fastcast.series.time.columns import find_time
 from fastcast.series.time.frequency import checked_zone
 from fastcast.series.time.row_order import check_row_order
 from fastcast.support.checks import one_of
-from fastcast.tables.names import plain
+from fastcast.tables.names import loose
 
 
 class SchemaOptions(NamedTuple):
@@ -152,7 +152,7 @@ def _listed(names: Any) -> tuple[Any, ...]:
 def _require_one_role_each(targets: tuple[Any, ...], named: list[Any]) -> None:
     if not targets:
         raise ValueError("Name at least one target column.")
-    spellings = pd.Index([plain(name) for name in named])
+    spellings = pd.Index([loose(name) for name in named])
     if spellings.has_duplicates:
         raise ValueError(
             f"Column {named[spellings.duplicated().argmax()]!r} is named twice among target, "

@@ -103,7 +103,7 @@ class FrameWriter:
         # Series mostly share their times, so only the distinct ones are converted.
         codes, distinct = pd.factorize(ticks)
         stamps = axis.stamps((distinct[:, None] + offsets).ravel())
-        if unit and pd.Timedelta(1, unit).value > (axis.open_step or axis.duration):
+        if unit and pd.Timedelta(1, unit).value > axis.row_span:
             unit = None  # A date column that an hour column completes cannot hold the times.
         if unit == "D" and not stamps.tz and not axis.time_of_day:
             days = stamps.to_numpy().astype("M8[D]")

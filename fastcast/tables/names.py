@@ -11,14 +11,18 @@ def plain(name: object) -> str:
     return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
 
 
+def loose(name: object) -> str:
+    return plain(name).replace("_", " ")
+
+
 def same_name(one: object, other: object) -> bool:
-    return _loose(one) == _loose(other)
+    return loose(one) == loose(other)
 
 
 def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the table") -> Hashable:
     """Returns the label that equals `name`, or else differs only in case and spacing."""
     columns = list(columns)
-    for spelling in (lambda label: label, plain, _loose):
+    for spelling in (lambda label: label, plain, loose):
         found = [column for column in columns if spelling(column) == spelling(name)]
         if len(found) > 1:
             raise ValueError(f"Several columns of {where} match {name!r}: {found}. Rename one.")
@@ -34,10 +38,6 @@ def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the t
     raise ValueError(
         f"There is no column {name!r} in {where}. {hint}Its columns are {listed}.{advice}"
     )
-
-
-def _loose(name: object) -> str:
-    return plain(name).replace("_", " ")
 
 
 def _layout_advice(columns: list[Hashable]) -> str:

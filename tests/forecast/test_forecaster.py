@@ -118,7 +118,7 @@ def test_short_series_and_holes_get_a_forecast_and_one_note_of_each_kind():
         forecast = forecaster.predict(table.drop(np.r_[800:1190, 1200:1599]), level=80)
     filled, short = messages(notes)
     assert filled.startswith("Filled 34 missing values")
-    assert "shorter than the model's lookback in 2 series" in short
+    assert "lookback, or than the horizon, in 2 series" in short
     assert "The first is column 'load' in series 'm002'" in short
     assert list(forecast["status"]) == ["repaired"] * 8 + ["short_history"] * 8
     assert forecast.notna().all(axis=None)
@@ -208,3 +208,34 @@ def test_a_fit_takes_any_number_of_rows():
         forecast = fc.Forecaster(12, target="load", freq="YS").fit(table[:rows]).predict(level=80)
         assert (forecast["load"] / table["load"][:rows].mean()).between(0.7, 1.3).all()
         assert (forecast["load_hi_80"] > forecast["load_lo_80"]).all()
+
+
+def test_a_target_is_no_covariate_under_another_spelling():
+    table = load_table(100).rename(columns={"load": "net load"})
+    with pytest.raises(ValueError, match="named twice"):
+        fc.Forecaster(4, target="net load", known="net_load").fit(table)
+
+
+def test_an_hour_column_is_found_under_another_spelling():
+    table = load_table(96)
+    table = table.assign(day=table["time"].dt.normalize(), hour_of_day=table["time"].dt.hour)
+    forecaster = fc.Forecaster(4, target="load", time=["day", "hour of day"], model="linear")
+    assert forecaster.fit(table.drop(columns="time")).season_ == 24
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"freq": pd.Timedelta("1h")},
+        {"freq": pd.offsets.Hour()},
+        {"time": pd.Index(["time"])},
+        {"known": {"temperature"}},
+        {"calendar": {"day"}},
+    ],
+)
+def test_whatever_a_fit_accepts_can_be_saved(options, tmp_path):
+    table = load_table(120)
+    forecaster = fc.Forecaster(4, target="load", model="linear", **options).fit(table[:-4])
+    forecaster.save(tmp_path / "model")
+    again = fc.load(tmp_path / "model").fit(table[:-4])
+    pd.testing.assert_frame_equal(*(x.predict(future=table[-4:]) for x in (forecaster, again)))

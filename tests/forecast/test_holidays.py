@@ -1,5 +1,7 @@
 """Holidays by code: their days, their effects, and what the other stages make of them."""
 
+from dataclasses import replace
+
 import holidays as library
 import numpy as np
 import pandas as pd
@@ -7,8 +9,8 @@ import pytest
 from scipy.signal import lfilter
 
 import fastcast as fc
-from fastcast.forecast.holidays.weeks import contrasts
-from fastcast.series.time.holidays import DayKind
+from fastcast.forecast.holidays.weeks import RowDays, contrasts, ordinary_weeks, slots_in_day
+from fastcast.series.time.holidays import DayKind, HolidayCalendar
 from tests.support import run_python
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -225,3 +227,16 @@ def test_a_spell_of_weather_is_not_the_effect_of_the_holidays_in_it():
     table["load"] *= np.exp(drift) * (1 - 0.15 * is_mild)
     night = fitted(table, "2025", model="theta").explain()["holidays"][:6]
     assert abs(night.mean()) < 5
+
+
+@pytest.mark.parametrize("freq", ["B", "5min"])
+def test_noise_is_no_weekly_pattern_on_any_axis(freq, rng):
+    time = pd.date_range("2023-02-06", periods=20 if freq == "B" else 288 * 28, freq=freq)
+    table = pd.DataFrame({"time": time, "y": rng.normal(100, 10, len(time))})
+    fitted = fc.Forecaster(1, target="y", model="seasonal_naive", clean=False).fit(table).fitted_
+    axis, panel = fitted.schema.axis, fitted.history
+    panel = replace(panel, values=table["y"].to_numpy()[None], lengths=np.array([len(table)]))
+    rows = RowDays.of(panel, axis, HolidayCalendar.of("DE", axis, panel))
+    weeks = ordinary_weeks(panel.targets, rows, 1, slots_in_day(axis))[0, 0, :5]
+    raw = table["y"].groupby([rows.days % 7, rows.slots]).mean().unstack().std().mean()
+    assert weeks.std(axis=0, ddof=1).mean() < 0.7 * raw

@@ -298,3 +298,17 @@ def test_runs_with_one_time_of_publication_are_told_to_differ(tables):
     load, weather = tables
     with pytest.raises(ValueError, match="its own time in the column 'run'"):
         desk().fit(load, weather.assign(run=weather["run"].dt.normalize()))
+
+
+@pytest.mark.parametrize(("hours", "by_update"), [(12, False), (24, False), (24, True)])
+def test_later_covariates_may_be_coarser_than_those_of_the_fit(hours, by_update):
+    table = load_table(600)
+    model = plain(72, known="temperature").fit(table[["time", "load"]], table.drop(columns="load"))
+    times = pd.date_range(table["time"].iloc[-1].ceil("D"), periods=7, freq=f"{hours}h")
+    later = pd.DataFrame({"time": times, "temperature": 10.0 + np.arange(7)})
+    given = {} if by_update else {"covariates": later}
+    model = model.update(covariates=later) if by_update else model
+    steps = np.arange(72) / hours
+    expected = 10 + (np.floor(steps) if hours == 24 else steps)
+    np.testing.assert_allclose(known_ahead(model, **given), expected)
+    assert set(model.predict(**given)["status"]) <= {"ok", "out_of_range"}

@@ -111,7 +111,7 @@ def _results(model: Forecaster, made: Replayed, outputs: Outputs, first: int) ->
             low, high = outputs.bounds(level)
             errors[f"coverage_{level:g}"] = coverage(actual, quantile[low], quantile[high])
         scores.append(Score(made.label, name, errors))
-        if model.model != NAIVE:
+        if made.label != NAIVE:
             scores.append(Score(NAIVE, name, point_errors(actual, naive[target], scales[target])))
         if zeros := np.count_nonzero(actual == 0):
             note(f"MAPE is undefined for {name!r}: {zeros:,} actual values are 0. Use MAE or MASE.")

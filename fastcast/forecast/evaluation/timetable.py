@@ -118,7 +118,7 @@ def _every(axis: TimeAxis, length: Duration, first: int, last: int) -> Array:
     """Moments that far apart on the local clock, so that they do not slip when it changes. Steps of
     up to an hour cannot slip, and go through both passes of a repeated hour."""
     if length.roughly <= HOUR:
-        return np.arange(first, last + 1, max(length.nanoseconds, axis.open_step or axis.duration))
+        return np.arange(first, last + 1, max(length.nanoseconds, axis.row_span))
     wall = to_wall(axis, np.array([first]))
     shortest = length.roughly - 3 * DAY * length.months
     counts = np.arange((last - first + HOUR) // shortest + 1)

@@ -35,7 +35,7 @@ class RowDays(NamedTuple):
 
 
 def slots_in_day(axis: TimeAxis) -> int:
-    return min(MOST_SLOTS, max(1, DAY // (axis.open_step or axis.duration)))
+    return min(MOST_SLOTS, max(1, DAY // axis.row_span))
 
 
 def means_by(keys: Array, values: Array, size: int) -> tuple[Array, Array]:
@@ -52,13 +52,12 @@ def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -
     own, size = np.flatnonzero(rows.kinds == 0), n_series * 7 * n_slots
     rows, weeks = rows.take(own), []
     keys = (rows.series * 7 + weekdays(rows.days)) * n_slots + rows.slots
+    earlier, later = _weeks_apart(keys, rows.days)
     for values in targets[:, own]:
         mean, counts = means_by(keys, values, size)
         # A trend is no noise, so the noise is taken from the changes over a week.
-        lag = 7 * n_slots
-        same = np.flatnonzero(keys[lag:] == keys[:-lag])
-        changes = np.square(values[same + lag] - values[same]) / 2
-        noise = np.nan_to_num(means_by(rows.series[same], changes, n_series)[0])
+        changes = np.square(values[later] - values[earlier]) / 2
+        noise = np.nan_to_num(means_by(rows.series[later], changes, n_series)[0])
         mean, counts = (each.reshape(n_series, 7, n_slots) for each in (mean, counts))
         middle = np.count_nonzero(counts, axis=1, keepdims=True) // 2
         day = np.take_along_axis(np.sort(mean, axis=1), middle, axis=1)
@@ -66,6 +65,13 @@ def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -
         apart = mean_present(np.square(mean - day), 2)
         weeks.append(day + (mean - day) * (1 - luck / np.fmax(apart, luck + 1e-300)))
     return np.array(weeks)
+
+
+def _weeks_apart(keys: Array, days: Array) -> tuple[Array, Array]:
+    """Pairs of rows with one key, each on the next such day after the other."""
+    order = np.argsort(keys, kind="stable")
+    is_pair = (np.diff(keys[order]) == 0) & (np.diff(days[order]) > 0)
+    return order[:-1][is_pair], order[1:][is_pair]
 
 
 def sizes(weeks: Array, in_ratio: Array) -> Array:

@@ -54,7 +54,7 @@ def checked_period(per: Any, axis: TimeAxis) -> int | pd.DateOffset:
         )
     if not axis.is_dated:
         raise ValueError(f"per={per!r} needs dates as times. Give a number of rows instead.")
-    if span < (axis.open_step or axis.duration):
+    if span < axis.row_span:
         raise ValueError(f"per={per!r} is shorter than a row of {axis}. Use a longer period.")
     return offset
 

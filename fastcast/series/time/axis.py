@@ -64,6 +64,11 @@ class TimeAxis:
         return WEEK // len(self.open_week) if self.unit == "open" else self.step * _SPANS[self.unit]
 
     @property
+    def row_span(self) -> int:
+        """Roughly, the nanoseconds that a row stands for, leaving out closed hours."""
+        return self.open_step or self.duration
+
+    @property
     def open_rows_by_day(self) -> Array:
         """How many rows each day of the week has, of those that are open."""
         return np.unique(self.open_week // DAY, return_counts=True)[1]

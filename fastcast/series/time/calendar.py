@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fastcast.modelfile.registry import record
 from fastcast.series.panel import Panel
@@ -79,7 +80,7 @@ class Calendar:
     @classmethod
     def choose(cls, wanted: Any, panel: Panel, axis: TimeAxis, season: int) -> "Calendar":
         """A cycle that the history does not cover would be mistaken for a trend."""
-        if not isinstance(wanted, list | tuple) and wanted not in _PERIODS:
+        if not pd.api.types.is_list_like(wanted) and wanted not in _PERIODS:
             switches = "auto", "none", True, False, None
             one_of(wanted, "calendar, if not a list of cycles,", switches)
             if wanted not in ("auto", True):
@@ -89,7 +90,7 @@ class Calendar:
             covered = panel.lengths.max() * axis.duration
             fits = (name for name, p in _PERIODS.items() if 2 * axis.duration <= p <= covered / 1.4)
             return cls(axis, season, tuple(fits))
-        wanted = [wanted] if isinstance(wanted, str) else wanted
+        wanted = [wanted] if isinstance(wanted, str) else list(wanted)
         if wanted and not axis.is_dated:
             raise ValueError("Calendar cycles need a time column of dates.")
         wanted = [one_of(cycle, "A calendar cycle", _PERIODS) for cycle in wanted]

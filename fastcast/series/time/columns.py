@@ -14,7 +14,7 @@ from fastcast.support.checks import Array
 from fastcast.support.notices import note
 from fastcast.tables.cells import as_text, matching
 from fastcast.tables.dates import FORMS, ends_in_zone, holds_dates, parse_clocks, parse_dates
-from fastcast.tables.names import plain
+from fastcast.tables.names import loose
 from fastcast.tables.numbers import looks_numeric
 from fastcast.tables.serial_dates import in_serial_range, serial_dates
 from fastcast.tables.zone_marks import marked_offsets, marks_name
@@ -63,8 +63,8 @@ def find_time(table: Table, taken: list[Hashable]) -> tuple[Hashable, ...]:
 
 def free_columns(table: Table, taken: list[Hashable]) -> list[tuple[Hashable, pd.Series]]:
     """The first rows of each column that has no role."""
-    used = {plain(name) for name in taken}
-    return table.head([name for name in table.names if plain(name) not in used], _SAMPLE_ROWS)
+    used = {loose(name) for name in taken}
+    return table.head([name for name in table.names if loose(name) not in used], _SAMPLE_ROWS)
 
 
 def _is_dated(values: pd.Series) -> bool:
@@ -136,7 +136,7 @@ def read_times(
     index, name = table.time_index, names[0]
     if name is None and index is None:
         name = "time" if "time" in table.names else (*find_time(table, []), "time")[0]
-    elif index is not None and index.name is None and not _has_column(table, name):
+    elif index is not None and index.name is None and not table.has(name):
         name = None
     values = pd.Series(index) if name is None else table.column(name)
     times = _as_times(values, is_dated, needs_dates=len(names) == 2 or bool(zone))
@@ -166,14 +166,10 @@ def read_times(
 def read_offsets(table: Table, names: tuple[Hashable, ...]) -> Array | None:
     """The offsets from UTC that zone marks give to local stamps, with NaT for unmarked ones."""
     for name in (*map(marks_name, names), *names):
-        is_text = _has_column(table, name) and (values := table.column(name)).dtype.kind in "OU"
+        is_text = table.has(name) and (values := table.column(name)).dtype.kind in "OU"
         if is_text and (offsets := marked_offsets(as_text(values))) is not None:
             return offsets
     return None
-
-
-def _has_column(table: Table, name: Hashable) -> bool:
-    return plain(name) in map(plain, table.names)
 
 
 def _has_clock(table: Table, names: tuple[Hashable, ...], times: pd.Index) -> bool:
@@ -182,7 +178,7 @@ def _has_clock(table: Table, names: tuple[Hashable, ...], times: pd.Index) -> bo
         raise ValueError(
             f"With two time columns, the first must hold dates: {names[0]!r} does not."
         )
-    return not _has_column(table, names[1]) or bool((times > times.normalize()).any())
+    return not table.has(names[1]) or bool((times > times.normalize()).any())
 
 
 def _as_times(values: pd.Series, is_dated: bool | None, needs_dates: bool) -> pd.Index:

@@ -125,7 +125,7 @@ def _first_and_last(axis: TimeAxis, panel: Panel) -> list[int]:
 def _require_days(axis: TimeAxis) -> None:
     if not axis.is_dated:
         raise ValueError("holidays= (--holidays) needs a time column of dates.")
-    if (axis.open_step or axis.duration) > DAY:
+    if axis.row_span > DAY:
         raise ValueError(
             f"holidays= (--holidays) needs rows that are at most a day apart, not {axis}. Leave "
             "it out, and give the number of holidays in each row as a known covariate."

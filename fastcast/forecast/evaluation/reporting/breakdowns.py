@@ -33,7 +33,7 @@ def error_plots(standing: Standing, layout: Layout) -> list[Plot]:
 
     plots, axis = [], layout.axis
     if axis.is_dated:
-        if (axis.open_step or axis.duration) < DAY:
+        if axis.row_span < DAY:
             plots.append(plot("hour", "By the local clock.", layout.calendar("hour")))
         months = clock(axis, layout.ticks).astype("M8[M]").view(np.int64)
         if len(span := np.arange(months.min(), months.max() + 1)) <= _MOST_MONTHS:
