@@ -51,7 +51,7 @@ class ZeroFloor:
         return np.where(self._of_series(panel)[:, series] & (lately == 0), 0, -np.inf)[..., None]
 
     def _of_series(self, panel: Panel) -> Array:
-        which = match_ids(self.ids, panel.ids) if len(self.ids) else np.full(len(panel.ids), -1)
+        which = match_ids(self.ids, panel.ids)
         return np.column_stack([self.own, self.usual])[:, which]
 
 

@@ -141,7 +141,7 @@ class FittedForecaster:
             "series": len(history.ids),
             "step": str(schema.axis),
             "tz": schema.axis.zone,
-            "fitted_to": str(schema.axis.stamp(history.ticks_of(history.ends - 1).max())),
+            "fitted_to": str(schema.axis.stamp(history.last_tick)),
             "season": self.task.season,
             "calendar": list(self.task.calendar.cycles),
             "lookback": self.ensemble.lookback,
@@ -275,9 +275,5 @@ def for_models(schema: Schema, panel: Panel, task: Task) -> Panel:
 def filled_columns(schema: Schema) -> list[list[int]]:
     """The channels of each known covariate, but for those that were gappy in the fit: their holes
     may mean something."""
-    firsts = ((each, schema.channel_names.index(each.name)) for each in schema.known if each.width)
-    return [
-        list(range(first, first + each.width))
-        for each, first in firsts
-        if each.name not in schema.incomplete
-    ]
+    complete = (each for each in schema.known if each.name not in schema.incomplete)
+    return [schema.channels_of(each) for each in complete if each.width]

@@ -29,6 +29,10 @@ LEAST_SHARE = 0.005
 KNOWN_LAGS, OBSERVED_LAGS = 8, 48
 # So few series and targets may each answer a covariate in a way of their own.
 MOST_GROUPS = 16
+# The shifts, as shares of a series. Steps of the golden ratio spread them, and none is near zero.
+_SHIFT_SHARES = np.arange(1, SHIFTS + 1) * 0.382 % 0.8 + 0.1
+# With fewer seasons, shifts by whole ones would be too alike.
+_SHIFTED_SEASONS = 10
 
 
 def useful_channels(panel: Panel, task: Task) -> tuple[int, ...]:
@@ -119,9 +123,9 @@ class _Test:
         starts, lengths = panel.starts[self.series, None], panel.lengths[self.series, None]
         count = len(panel.ids) * panel.n_targets
         groups = self.groups[:, None] == np.arange(count * (1 < count <= MOST_GROUPS))
-        for share in (0, *(np.arange(1, SHIFTS + 1) * 0.382 % 0.8 + 0.1)):
-            # Whole seasons keep a shifted copy in step with the calendar, as the real one is.
-            whole = np.where(lengths >= 10 * m, m, 1) if self.task.calendar.cycles else 1
+        # Whole seasons keep a shifted copy in step with the calendar, as the real one is.
+        whole = np.where(lengths >= _SHIFTED_SEASONS * m, m, 1) if self.task.calendar.cycles else 1
+        for share in (0, *_SHIFT_SHARES):
             shift = (share * lengths).astype(np.int64) // whole * whole
             columns = x[starts + (self.rows[:, None] - starts + shift + offsets) % lengths]
             change = columns[:, :1] - columns[:, 1:2] if len(offsets) > 1 else columns

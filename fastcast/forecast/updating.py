@@ -95,7 +95,7 @@ def with_strays_of(
 
 def _with_covariates(model: FittedForecaster, table: Table, panel: Panel) -> FittedForecaster:
     schema, stored = model.schema, model.covariates
-    now = model.timing.now(schema, panel.ticks_of(panel.ends - 1).max()) if schema.time else None
+    now = model.timing.now(schema, panel.last_tick) if schema.time else None
     newer = read_covariates(schema, table, schema.covariate_names, now)
     if stored and not stored.is_like(newer):
         wanted = [*stored.on, *([schema.available_at] if stored.has_publications else [])]

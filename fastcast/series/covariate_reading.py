@@ -150,10 +150,10 @@ def _encoded(
     axis, channels, values, kinds = schema.axis, list[int](), [], []
     spacing = rhythm_of(axis, keys.groups[judged], keys.times[judged]).spacing
     for each in (each for each in (*schema.observed, *schema.known) if each.name in names):
-        own, first = each.encode(table), schema.channel_names.index(each.name)
+        own = each.encode(table)
         if schema.drops_codes and each.levels is None:
             own = [_without_codes(own[0], judged, each.name, table.where)]
-        channels += range(first, first + each.width)
+        channels += schema.channels_of(each)
         values += own
         # A line to the next value of an observed covariate would read the future, and the value of
         # a day or a month is for all of it.

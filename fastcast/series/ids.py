@@ -83,6 +83,8 @@ class Grouping:
 
 def match_ids(known: Array, asked: Array) -> Array:
     """Where each asked id is among the known ones, or -1. Files do not tell 7 from "7"."""
+    if not len(known):
+        return np.full(len(asked), -1)
     if not are_comparable(known, asked):
         return _match_spellings(known.astype(str), asked.astype(str))
     if np.array_equal(known, asked):

@@ -18,7 +18,7 @@ from fastcast.series.time.columns import find_time
 from fastcast.series.time.frequency import checked_zone
 from fastcast.series.time.row_order import check_row_order
 from fastcast.support.checks import one_of
-from fastcast.tables.names import loose
+from fastcast.tables.names import listed, loose
 
 
 class SchemaOptions(NamedTuple):
@@ -40,7 +40,7 @@ class SchemaOptions(NamedTuple):
         """For a history on its own, without the covariates that it leaves to their table."""
         if self.available_at is None:
             return self
-        observed, known = ([*filter(table.has, _listed(x))] for x in (self.observed, self.known))
+        observed, known = ([*filter(table.has, listed(x))] for x in (self.observed, self.known))
         return self._replace(observed=observed, known=known, available_at=None)
 
 
@@ -57,9 +57,9 @@ def infer_schema(
             a part of the rows that it kept.
         covariates: A table of them. Those that it has are left for `learn_covariates`.
     """
-    targets, observed, known = map(_listed, (options.target, options.observed, options.known))
-    static = _listed(options.static)
-    named = [*targets, *observed, *known, *static, *_listed(options.id)]
+    targets, observed, known = map(listed, (options.target, options.observed, options.known))
+    static = listed(options.static)
+    named = [*targets, *observed, *known, *static, *listed(options.id)]
     _require_one_role_each(targets, named)
     if static and options.id is None:
         raise ValueError("static= (--static) tells series apart, so it needs id= (--id).")
@@ -70,7 +70,7 @@ def infer_schema(
     if like:
         time, keys, grid = like.time, like.keys(table), Grid(like.axis, like.bins, like.filled_rows)
     else:
-        time = find_time(table, named) if options.time is None else _listed(options.time)
+        time = find_time(table, named) if options.time is None else listed(options.time)
         if len(time) > 2 or (not time and (options.tz or options.freq)):
             raise ValueError(
                 "time must be one column, or a date and an hour or period; tz and freq need it."
@@ -141,12 +141,6 @@ def _apart(
             "covariate. Name those to use with known= or observed= (--known, --observed)."
         )
     return apart
-
-
-def _listed(names: Any) -> tuple[Any, ...]:
-    if names is None:
-        return ()
-    return tuple(names) if pd.api.types.is_list_like(names) else (names,)
 
 
 def _require_one_role_each(targets: tuple[Any, ...], named: list[Any]) -> None:

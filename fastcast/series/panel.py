@@ -92,6 +92,11 @@ class Panel:
         series = self.series_of(rows)
         return self.first[series] + (rows - self.starts[series]) * self.step
 
+    @property
+    def last_tick(self) -> int:
+        """That of the newest row of any series."""
+        return int(self.ticks_of(self.ends - 1).max())
+
     def cut(self, series: Any, begin: Array, end: Array) -> "Panel":
         """The rows from `begin` to `end` of each of these series, counted from its start."""
         rows = concatenated_ranges(self.starts[series] + begin, end - begin)

@@ -75,6 +75,10 @@ class Schema:
         covariates = (*self.observed, *self.known)
         return [*self.targets, *(each.name for each in covariates for _ in range(each.width))]
 
+    def channels_of(self, covariate: Covariate) -> list[int]:
+        first = self.channel_names.index(covariate.name) if covariate.width else 0
+        return list(range(first, first + covariate.width))
+
     @property
     def covariate_names(self) -> tuple[Any, ...]:
         return tuple(each.name for each in (*self.observed, *self.known))

@@ -3,6 +3,9 @@
 import unicodedata
 from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
+from typing import Any
+
+from pandas.api.types import is_list_like
 
 _HOURS_IN_A_DAY = 24
 
@@ -13,6 +16,13 @@ def plain(name: object) -> str:
 
 def loose(name: object) -> str:
     return plain(name).replace("_", " ")
+
+
+def listed(names: Any) -> tuple[Any, ...]:
+    """One name, several or None, as a tuple."""
+    if names is None:
+        return ()
+    return tuple(names) if is_list_like(names) else (names,)
 
 
 def same_name(one: object, other: object) -> bool:

@@ -17,6 +17,7 @@ from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.series.frames import Table, open_covariates, open_table
 from fastcast.series.output import require_distinct_names
 from fastcast.support.notices import held_notes, note
+from fastcast.tables.names import listed
 
 # Forecasters that differ in one of these would not forecast the same values.
 _SHARED = ("target", "id", "horizon", "freq", "resample", "tz")
@@ -65,10 +66,10 @@ def backtest(
     table, is_named = open_table(df), isinstance(forecaster, Mapping)
     named = _checked(forecaster if isinstance(forecaster, Mapping) else {"": forecaster})
     first = next(iter(named.values()))
-    columns = references.baseline_columns(baselines, table, references.listed(first.target))
+    columns = references.baseline_columns(baselines, table, listed(first.target))
     if is_named:
         require_distinct_models(list(named), list(columns))
-        require_distinct_names(["model", first.id, *references.listed(first.target)])
+        require_distinct_names(["model", first.id, *listed(first.target)])
     given = _covariates_for(named, open_covariates(covariates))
     options = start, stride, Refit.of(refit), Outputs.of(level, quantiles)
     try:
@@ -101,7 +102,7 @@ def _checked(forecasters: Mapping[str, Forecaster]) -> dict[str, Forecaster]:
     for name, other in others:
         for key in _SHARED:
             ours, theirs = getattr(first, key), getattr(other, key)
-            if list(map(str, references.listed(ours))) != list(map(str, references.listed(theirs))):
+            if list(map(str, listed(ours))) != list(map(str, listed(theirs))):
                 raise ValueError(
                     f"{first_name!r} has {key}={ours!r}, but {name!r} has {key}={theirs!r}. To be "
                     f"compared, forecasters need the same {', '.join(_SHARED)}."
@@ -114,7 +115,6 @@ def _covariates_for(forecasters: dict[str, Forecaster], table: Table | None) -> 
     readers = [
         name
         for name, each in forecasters.items()
-        if table
-        and any(map(table.has, references.listed(each.known) + references.listed(each.observed)))
+        if table and any(map(table.has, listed(each.known) + listed(each.observed)))
     ]
     return {name: table if name in readers or not readers else None for name in forecasters}

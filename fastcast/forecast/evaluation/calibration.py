@@ -23,6 +23,8 @@ RECENT_SEASONS, USUAL_SEASONS, RECENT_ROWS, USUAL_ROWS = 8, 56, 32, 200
 # With fewer held-back horizons than this, skew cannot be told from luck.
 FEWEST_FOR_SKEW = 60
 SLOT_SHARES = (0.0, 0.5, 0.95)
+# No error counts toward the bias as more than so many mean ones, or one outlier would set it.
+_LARGEST_ERROR = 8
 
 
 @record("change_unit")
@@ -188,7 +190,8 @@ def _quantiles(errors: Array, horizons: float) -> Array:
         size = (size + np.maximum.accumulate((size + size.mean()) / 2)) / 2
     shape = (errors / np.where(size > 0, size, np.inf))[errors == errors]
     # A bias on the held-back rows is as likely to turn as to last.
-    mirrored = -shape if horizons < FEWEST_FOR_SKEW else shape - 2 * np.clip(shape, -8, 8).mean()
+    bias = shape.clip(-_LARGEST_ERROR, _LARGEST_ERROR).mean()
+    mirrored = -shape if horizons < FEWEST_FOR_SKEW else shape - 2 * bias
     # At so many levels, np.quantile is quicker on sorted values, the sorting included.
     quantiles = np.quantile(np.sort(np.append(shape, mirrored)), LEVELS)
     return quantiles[:, None] * size * np.sqrt(1 + 2 / horizons)

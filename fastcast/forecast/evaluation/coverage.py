@@ -15,10 +15,9 @@ _MOST_INDEPENDENT_SERIES = 3
 _LEAST_STRETCH, _MOST_STRETCH = 0.5, 2.0
 
 
-def needed_stretches(actual: Array, band: Array | None, floor: Array) -> Array:
+def needed_stretches(actual: Array, band: Array, floor: Array) -> Array:
     """The factor at which the band would just reach each value. Empty if most values or bands lie
     on the floor, as counts do, since any band that reaches the floor covers those."""
-    assert band is not None
     low, high = band
     is_open = (high > low) & ~np.isnan(actual)
     is_free = is_open & (actual > floor) & (low > floor)

@@ -9,7 +9,7 @@ import numpy as np
 from fastcast.series.frames import Table
 from fastcast.series.keys import read_ids
 from fastcast.series.schema import Schema
-from fastcast.series.time.axis import DAY, HOUR, TimeAxis, since_monday
+from fastcast.series.time.axis import DAY, HOUR, TimeAxis, months_of, since_monday
 from fastcast.series.time.columns import read_times
 from fastcast.support.checks import Array
 
@@ -70,7 +70,7 @@ class Layout:
             raise ValueError(f"Metrics by {field} need a time column of dates. Use 'step' instead.")
         local = self.axis.local(self.ticks)
         if field == "month":
-            return local.view("M8[ns]").astype("M8[M]").view(np.int64) % 12 + 1
+            return months_of(local) % 12 + 1
         return local % DAY // HOUR if field == "hour" else since_monday(local) // DAY
 
     def without_overlap(self) -> Array:

@@ -1,11 +1,10 @@
 """What forecasters are compared with: naive forecasts, and columns of forecasts made elsewhere."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from fastcast.forecast.ensemble import NAIVE
 from fastcast.forecast.evaluation.layout import Layout
@@ -22,17 +21,16 @@ from fastcast.series.time.axis import DAY, HOUR, WEEK, TimeAxis
 from fastcast.series.time.calendar import Calendar
 from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes
+from fastcast.tables.names import listed
 
 
-def listed(names: Any) -> list[Hashable]:
-    return list(names) if pd.api.types.is_list_like(names) else [names]
-
-
-def baseline_columns(baselines: Any, table: Table, targets: list[Any]) -> dict[str, list[Any]]:
+def baseline_columns(
+    baselines: Any, table: Table, targets: tuple[Any, ...]
+) -> dict[str, list[Any]]:
     """For each baseline's name, its column for each target."""
     if not isinstance(baselines, Mapping):
-        baselines = {each: each for each in ([] if baselines is None else listed(baselines))}
-    columns = {str(name): listed(each) for name, each in baselines.items()}
+        baselines = {each: each for each in listed(baselines)}
+    columns = {str(name): list(listed(each)) for name, each in baselines.items()}
     for name, own in columns.items():
         if len(own) != len(targets):
             raise ValueError(

@@ -96,7 +96,7 @@ def _usual_covariates(model: FittedForecaster, panel: Panel, origins: Array) -> 
     reads_all = any(isinstance(each.model, CustomMember) for each in ensemble.members)
     past = panel.cut(slice(None), 0 * ages, ages)
     for each in (*schema.observed, *schema.known):
-        channels = schema.channel_names.index(each.name) + np.arange(each.width)
+        channels = np.array(schema.channels_of(each))
         if not (reads_all or read.intersection(channels.tolist())):
             continue
         begin, end = (origins, panel.ends) if each in schema.known else (panel.starts, origins)

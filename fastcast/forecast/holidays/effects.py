@@ -106,7 +106,7 @@ class HolidayEffects:
 
     def knows(self, ids: Array) -> Array:
         """Where each series is among the stored ones, or -1."""
-        return match_ids(self.ids, ids) if len(self.ids) else np.full(len(ids), -1)
+        return match_ids(self.ids, ids)
 
     def of(self, panel: Panel) -> Adjustment:
         every = RowDays.of(panel, self.axis, self.calendar)

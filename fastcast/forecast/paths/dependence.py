@@ -102,7 +102,7 @@ class Dependence:
 
     def rows_of(self, ids: Array) -> Array:
         """Each series' row of the loadings; -1 is the last."""
-        return match_ids(self.ids, ids) if len(self.ids) else np.full(len(ids), -1)
+        return match_ids(self.ids, ids)
 
     def factors(self, n: int, rng: np.random.Generator) -> Array:
         """(targets, horizon, factors, n)"""

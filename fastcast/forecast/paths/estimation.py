@@ -21,8 +21,7 @@ PRIOR_CORRELATION, PRIOR_WINDOWS = 0.5, 2
 PRIOR_SHARED = 4
 # All series may also be off by one level throughout, which few held-back rows cannot show. Its
 # variance is so many times that of the shared errors' mean over those rows. With less, the bands
-# of eleven real portfolios were too narrow on the rows before the suite's test windows. With more,
-# those of independent series are too wide.
+# of real portfolios are too narrow. With more, those of independent series are too wide.
 LEVEL_DOUBT = 7
 # The bias is that of the errors between these quantiles, with the others moved to them.
 BIAS_QUANTILES = (0.002, 0.998)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import pandas as pd
-
 from fastcast.forecast.fitted import FittedForecaster
 from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.forecast.paths.outlook import outlook_of
@@ -13,7 +11,7 @@ from fastcast.forecast.paths.sampling import sample_paths
 from fastcast.forecast.paths.totals import HOWS, aggregate
 from fastcast.support.checks import one_of, whole_number
 from fastcast.support.notices import note
-from fastcast.tables.names import find_column, same_name
+from fastcast.tables.names import find_column, listed, same_name
 
 
 class JointPaths:
@@ -82,7 +80,7 @@ class JointPaths:
 
 
 def _group_names(by: Any, names: list[Hashable]) -> list[Hashable]:
-    asked = list(by) if pd.api.types.is_list_like(by) else [by] * (by is not None)
+    asked = list(listed(by))
     for each in asked:
         if not any(same_name(each, name) for name in names):
             fix = f"Use one of {names}, or leave" if names else "The model has no id column: leave"

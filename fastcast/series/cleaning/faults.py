@@ -13,6 +13,8 @@ from fastcast.support.indexing import run_edges
 
 # A series of nothing but one code above this has never been measured. 999 may be a price.
 _LEAST_LONE_CODE = 999
+# An unlisted negative value must come so often to be a code, and no mere correction.
+FEWEST_CODES = 3
 
 
 class Faults(NamedTuple):
@@ -68,7 +70,7 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
         # One negative value that keeps coming back, at no fixed point of the season, is a code too.
         at = values == rest[0]
         is_seasonal = season > 1 and 2 * np.count_nonzero(at[season:] & at[:-season]) > at.sum()
-        if at.sum() >= 3 and not is_seasonal and rest[1] - rest[0] > np.std(rest[1:]):
+        if at.sum() >= FEWEST_CODES and not is_seasonal and rest[1] - rest[0] > np.std(rest[1:]):
             found |= at
     return found
 

@@ -104,9 +104,8 @@ def _unseen_text(schema: Schema, panel: Panel) -> Iterator[tuple[int, Array]]:
     """The first channel of each column that holds text that the fit never saw, and those rows."""
     for each in (*schema.observed, *schema.known):
         if each.levels and len(each.levels) < MOST_LEVELS:
-            first = schema.channel_names.index(each.name)
-            channels = panel.values[first : first + each.width]
+            channels = panel.values[own := schema.channels_of(each)]
             # Where blank is a level, the first channel tells whether the cell has any text.
             has_text = channels[0] if each.blank_is_level else 1
             if len(rows := np.flatnonzero(channels[each.blank_is_level :].sum(axis=0) < has_text)):
-                yield first, rows
+                yield own[0], rows

@@ -10,7 +10,7 @@ from fastcast.plans.profile import Profiles
 from fastcast.series.cleaning.apart import LEAST_REST, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.dropouts import LOW_SHARE, may_drop_out
-from fastcast.series.cleaning.faults import looks_like_code
+from fastcast.series.cleaning.faults import FEWEST_CODES, looks_like_code
 from fastcast.series.cleaning.jumps import FEWEST_MOVES, are_large, matrices, measure_jumps
 from fastcast.series.cleaning.zeros import are_rare
 from fastcast.support.checks import Array
@@ -50,7 +50,7 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
     has_zeros, are_few = p.low == 0, are_rare(p.lowest, lengths, rules)
     # A value beside a hole has no change to be judged by.
     has_holes = (p.stretches > 1) & (p.moves + p.stretches > rules.fewest_rows)
-    is_odd = (p.low < 0) & (p.lowest >= 3) | (has_holes & has_zeros)
+    is_odd = (p.low < 0) & (p.lowest >= FEWEST_CODES) | (has_holes & has_zeros)
     is_odd |= (p.most_repeats + 1 >= rules.shortest_run) & (p.moves >= rules.fewest_rows - 1)
     is_odd |= looks_like_code(np.array([p.low, p.high]), rules).any(axis=0)
     is_odd &= p.stretches > 0

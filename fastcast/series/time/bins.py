@@ -14,6 +14,7 @@ from fastcast.series.time.axis import (
     MONTH_ENDS,
     WEEK,
     TimeAxis,
+    months_of,
     nanoseconds,
     within_range,
 )
@@ -169,7 +170,7 @@ class Bins:
         if axis.unit != "month":
             start = wall - (wall - self.phase) % axis.duration
             return start, start + axis.duration, start
-        month = _months(wall)
+        month = months_of(wall)
         # A quarter or a year that is stamped at its end begins some months before that.
         earlier = (axis.step - 1) * (axis.day_of_month in MONTH_ENDS)
         month -= (month + earlier - self.phase) % axis.step
@@ -179,7 +180,7 @@ class Bins:
 
 def phase_of(axis: TimeAxis, wall: Array) -> Array:
     """Where each time lies within a step."""
-    return _months(wall) % axis.step if axis.unit == "month" else wall % axis.duration
+    return months_of(wall) % axis.step if axis.unit == "month" else wall % axis.duration
 
 
 def _first_phase(axis: TimeAxis) -> int:
@@ -197,10 +198,6 @@ def _own_phase(axis: TimeAxis, wall: Array) -> int:
     centre = np.angle(np.exp(2j * np.pi * phases / step).mean()) / (2 * np.pi) * step
     grain = DAY // 24 if step >= DAY else step // 12
     return 0 if abs(centre) < 2 * _JITTER * min(step, DAY) else round(centre / grain) * grain % step
-
-
-def _months(wall: Array) -> Array:
-    return wall.view("M8[ns]").astype("M8[M]").view(np.int64)
 
 
 def _as_times(wall: Array) -> pd.DatetimeIndex:

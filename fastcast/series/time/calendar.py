@@ -13,6 +13,17 @@ from fastcast.support.indexing import at_most
 
 _YEAR = 365.2425 * DAY
 _PERIODS = {"day": DAY, "week": WEEK, "year": _YEAR}
+# A cycle is used if the history covers it so many times.
+_LEAST_CYCLES = 1.4
+# A period is sought in a sample of so many rows, series and targets, which needs these rows.
+_MOST_ROWS, _MOST_SERIES, _MOST_TARGETS, _FEWEST_ROWS = 20_000, 100, 8, 12
+# Its correlation must be this high, and so many standard errors.
+_LEAST_CORRELATION, _STANDARD_ERRORS = 0.2, 4
+# Differences remove a trend; differences over longer spans keep a slow cycle above the noise. A
+# longer span must beat the bar by this factor.
+_SPANS, _MARGIN = (1, 4, 16), 1.25
+# Multiples of a period correlate too, so a divisor with this share of the peak is preferred.
+_DIVISOR_SHARE = 0.7
 
 
 def find_season(panel: Panel, axis: TimeAxis) -> int:
@@ -33,14 +44,14 @@ def find_season(panel: Panel, axis: TimeAxis) -> int:
 
 
 def _strongest_period(panel: Panel) -> int:
-    length = min(int(np.median(panel.lengths)), 20_000)
-    series = at_most(np.flatnonzero(panel.lengths >= length), 100)
-    values = panel.targets[:8, panel.ends[series, None] + np.arange(-length, 0)].reshape(-1, length)
-    if length < 12:
+    length = min(int(np.median(panel.lengths)), _MOST_ROWS)
+    series = at_most(np.flatnonzero(panel.lengths >= length), _MOST_SERIES)
+    rows = panel.ends[series, None] + np.arange(-length, 0)
+    values = panel.targets[:_MOST_TARGETS, rows].reshape(-1, length)
+    if length < _FEWEST_ROWS:
         return 1
-    # Differences remove a trend; differences over longer spans keep a slow cycle above the noise.
-    best, period = max(0.2, 4 / np.sqrt(values.size)), 1
-    for span in (span for span in (1, 4, 16) if span < length / 10):
+    best, period = max(_LEAST_CORRELATION, _STANDARD_ERRORS / np.sqrt(values.size)), 1
+    for span in (span for span in _SPANS if span < length / 10):
         changes = np.nan_to_num(values[:, span:] - values[:, :-span])
         changes -= changes.mean(axis=1, keepdims=True)
         power = np.abs(np.fft.rfft(changes, 2 * length)) ** 2
@@ -49,10 +60,10 @@ def _strongest_period(panel: Panel) -> int:
         correlation = (varying / varying[:, :1]).sum(axis=0) / max(1, len(varying))
         inner = correlation[1:-1]
         peaks = 1 + np.flatnonzero((inner > correlation[:-2]) & (inner >= correlation[2:]))
-        peaks = peaks[peaks > max(span, np.argmax(correlation <= 0))]
-        if len(peaks) and (strongest := correlation[peaks].max()) > 1.25 * best:
+        peaks = peaks[peaks > max(span, int(np.argmax(correlation <= 0)))]
+        if len(peaks) and (strongest := correlation[peaks].max()) > _MARGIN * best:
             top = peaks[np.argmax(correlation[peaks])]
-            divisors = peaks[(top % peaks == 0) & (correlation[peaks] > 0.7 * strongest)]
+            divisors = peaks[(top % peaks == 0) & (correlation[peaks] > _DIVISOR_SHARE * strongest)]
             best, period = strongest, int(divisors[0])
     return period
 
@@ -87,8 +98,8 @@ class Calendar:
                 return cls(axis, season, ())
             if not axis.is_dated:
                 return cls(axis, season, ("season",) * (axis.unit == "number" and season > 1))
-            covered = panel.lengths.max() * axis.duration
-            fits = (name for name, p in _PERIODS.items() if 2 * axis.duration <= p <= covered / 1.4)
+            longest = panel.lengths.max() * axis.duration / _LEAST_CYCLES
+            fits = (name for name, p in _PERIODS.items() if 2 * axis.duration <= p <= longest)
             return cls(axis, season, tuple(fits))
         wanted = [wanted] if isinstance(wanted, str) else list(wanted)
         if wanted and not axis.is_dated:

@@ -14,6 +14,10 @@ from fastcast.tables.zones import some_clock_repeats
 
 # A day's last reading comes at least this long after its start.
 _MOST_OF_A_DAY = DAY * 3 // 4
+# The habit shows within so many first rows, if the table has it.
+_SAMPLE_ROWS = 5000
+# It takes this share of rising stamps, and of midnights that close a day, to be no chance.
+_RISING_SHARE, _CLOSING_SHARE = 0.6, 0.9
 
 
 def with_midnights_moved(
@@ -29,7 +33,7 @@ def with_midnights_moved(
     """
     if not isinstance(times, pd.DatetimeIndex) or times.tz:
         return times, False
-    if not (is_habit or _closes_days(nanoseconds(within_range(times[:5000]))).any()):
+    if not (is_habit or _closes_days(nanoseconds(within_range(times[:_SAMPLE_ROWS]))).any()):
         return times, False
     order = np.argsort(grouping.series, kind="stable")
     midnight = _is_midnight(times)
@@ -40,8 +44,8 @@ def with_midnights_moved(
         is_moved = not midnight.all() and not (is_near & (ordered[1:] != ordered[:-1])).any()
     else:
         # In shuffled rows a few midnights fall there by chance; in reversed ones, all of them do.
-        is_rising = bool(np.mean(gaps > 0) >= 0.6)
-        is_moved = is_rising and _closes_days(ticks).sum() >= 0.9 * midnight.sum()
+        is_rising = bool(np.mean(gaps > 0) >= _RISING_SHARE)
+        is_moved = is_rising and _closes_days(ticks).sum() >= _CLOSING_SHARE * midnight.sum()
     if not (is_moved and midnight.any()):
         return times, False
     note(

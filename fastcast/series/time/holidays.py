@@ -118,7 +118,7 @@ def weekdays(days: Array) -> Array:
 
 
 def _first_and_last(axis: TimeAxis, panel: Panel) -> list[int]:
-    ticks = np.array([panel.first.min(), panel.ticks_of(panel.ends - 1).max()])
+    ticks = np.array([panel.first.min(), panel.last_tick])
     return ((axis.local(ticks) - axis.label_shift) // DAY).tolist()
 
 
