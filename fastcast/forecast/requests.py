@@ -200,11 +200,12 @@ def stray_ticks(
     kept: Panel,
     ahead: int = 0,
     after: Panel | None = None,
+    earlier: StrayTicks | None = None,
 ) -> StrayTicks | None:
     if len(rows.ticks) == len(table):
         return None
     with held_notes():  # The table has been read once, with its notes.
-        strays = find_strays(schema, table, after)
+        strays = find_strays(schema, table, after, earlier.ahead if earlier else None)
     last, since = kept.ticks_of(kept.ends - ahead - 1), rows.ticks.min(initial=kept.first.min())
     return StrayTicks.of(strays, schema.axis, kept.ids, last, since)
 

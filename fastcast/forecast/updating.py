@@ -9,7 +9,7 @@ from fastcast.forecast.ensemble_update import updated_ensemble
 from fastcast.forecast.fitted import FittedForecaster, cleaned_by, for_models
 from fastcast.forecast.local_time import to_model_time
 from fastcast.forecast.publications import Archive, with_vintages
-from fastcast.forecast.requests import stray_ticks
+from fastcast.forecast.requests import newest_value, stray_ticks
 from fastcast.series.assembly import extended
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.covariate_reading import read_covariates
@@ -38,7 +38,9 @@ def updated(
     keys = model.schema.keys(table)
     model = replace(model, schema=model.schema.with_static_of(table, keys))
     schema = model.schema.sharing(table, covariates)
-    rows = read_rows(schema, table, keys, after=model.history)
+    rows = read_rows(
+        schema, table, keys, model.history, model.strays.ahead if model.strays else None
+    )
     panel, fresh = merge_rows(schema, model.history, rows)
     newer = model if covariates is None else _with_covariates(model, covariates, panel)
     newer = taught(newer, panel, fresh, *archive_of(newer, panel))
@@ -89,8 +91,13 @@ def with_strays_of(
     model: FittedForecaster, table: Table, rows: Rows, after: Panel | None = None
 ) -> FittedForecaster:
     """Remembers what `read_rows` left out of a table that the model has learned from."""
-    strays = stray_ticks(model.schema, table, rows, model.history, after=after)
-    return replace(model, strays=strays.joined(model.strays)) if strays else model
+    strays = stray_ticks(
+        model.schema, table, rows, model.history, after=after, earlier=model.strays
+    )
+    earlier = model.strays
+    if earlier and after is not None and newest_value(model.history) > newest_value(after):
+        earlier = replace(earlier, ahead=None)
+    return replace(model, strays=strays.joined(earlier) if strays else earlier)
 
 
 def _with_covariates(model: FittedForecaster, table: Table, panel: Panel) -> FittedForecaster:

@@ -20,13 +20,19 @@ from fastcast.support.notices import note
 
 
 def place_rows(
-    schema: Schema, table: Table, keys: Keys, after: Panel | None = None, seek_strays: bool = True
+    schema: Schema,
+    table: Table,
+    keys: Keys,
+    after: Panel | None = None,
+    seek_strays: bool = True,
+    ahead: Array | None = None,
 ) -> tuple[Keys, Strays]:
     """The keys of the rows that count, with the times of their bins; and the strays.
 
     Args:
         keys: As they were read.
         after: The history that the table continues.
+        ahead: As in `StrayTicks`, of that history.
     """
     given, is_stray = keys, np.zeros(len(table), bool)
     axis, bins = schema.axis, schema.bins
@@ -37,7 +43,7 @@ def place_rows(
     if axis.unit == "open":
         keys = _without_closed(schema, table, keys)
     if schema.drops_strays and seek_strays and len(keys.times):
-        own = judge_rows(keys, axis, after)[0]
+        own = judge_rows(keys, axis, after, ahead)[0]
         is_stray[keys.table_rows(own)] = True
         keys = keys.without(own)
     if len((strays := Strays.among(given, is_stray)).rows):

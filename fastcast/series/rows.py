@@ -17,8 +17,10 @@ from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes
 
 
-def read_rows(schema: Schema, table: Table, keys: Keys, after: Panel | None = None) -> Rows:
-    """`after` is the history that the table continues."""
+def read_rows(
+    schema: Schema, table: Table, keys: Keys, after: Panel | None = None, ahead: Array | None = None
+) -> Rows:
+    """`after` is the history that the table continues, and `ahead` is as in `StrayTicks`."""
     channels = [table.numbers(name) for name in schema.targets]
     lacking = schema.lacking(table)
     for each in (*schema.observed, *schema.known):
@@ -28,17 +30,19 @@ def read_rows(schema: Schema, table: Table, keys: Keys, after: Panel | None = No
     if keys.kept is None:
         if (ticks := _tidy_ticks(schema, keys, after)) is not None:
             return Rows(keys.grouping, ticks, channels, is_even=True)
-        keys, _ = place_rows(schema, table, keys, after)
+        keys, _ = place_rows(schema, table, keys, after, ahead=ahead)
     ticks = read_ticks(schema, keys, due_ticks(keys, after))
     rows = Rows(keys.grouping, ticks, [keys.own(channel) for channel in channels])
     return resampled(schema, rows, keys.placement) if keys.placement else rows
 
 
-def find_strays(schema: Schema, table: Table, after: Panel | None = None) -> Strays:
+def find_strays(
+    schema: Schema, table: Table, after: Panel | None = None, ahead: Array | None = None
+) -> Strays:
     """The rows that `read_rows` leaves out for a mistyped time."""
     keys = schema.keys(table)
     with held_notes():  # They are for `read_rows` to give.
-        return place_rows(schema, table, keys, after)[1]
+        return place_rows(schema, table, keys, after, ahead=ahead)[1]
 
 
 def read_ticks(schema: Schema, keys: Keys, due: Array | None = None) -> Array:

@@ -24,6 +24,9 @@ _FEW_SHARE = 0.02
 _FAR_TIME = 90 * DAY
 # The lower bound spares monthly rows, and the upper one serves rows that are a second apart.
 _FAR_STEPS = (40, 100_000)
+# A lone stamp after all others is suspect much sooner, since a mistyped month may land only weeks
+# ahead, and a mistyped year only four quarters.
+_LEAD_TIME, _LEAD_STEPS = 7 * DAY, 3
 # Whole numbers have no calendar to go by.
 _FAR_NUMBERS = 1000
 
@@ -44,10 +47,16 @@ class Strays(NamedTuple):
 
 @record("stray_ticks")
 class StrayTicks:
-    """For each series that lost a row, the latest time at which that row may have belonged."""
+    """For each series that lost a row, the latest time at which that row may have belonged.
+
+    Attributes:
+        ahead: The ticks of the strays after the newest row of any series. If later rows follow on
+            from them, they were no mistakes, and time has moved on.
+    """
 
     ids: Array
     ticks: Array
+    ahead: Array | None = None
 
     def __post_init__(self) -> None:
         expect(self.ids.shape == self.ticks.shape, "mismatched strays")
@@ -61,19 +70,22 @@ class StrayTicks:
         series = match_ids(ids, strays.ids)
         ticks = axis.nearest_ticks(within_range(strays.times))[0][series >= 0]
         series = series[series >= 0]
+        ahead = np.unique(ticks[ticks > last.max()])
         ticks = np.where(ticks < since, last[series], np.minimum(ticks, last[series]))
-        return cls(ids[series], ticks)._latest()
+        return cls(ids[series], ticks, ahead if len(ahead) else None)._latest()
 
     def joined(self, earlier: "StrayTicks | None") -> "StrayTicks":
         if earlier is None:
             return self
         ids = np.append(earlier.ids.astype(self.ids.dtype), self.ids)
-        return StrayTicks(ids, np.append(earlier.ticks, self.ticks))._latest()
+        ahead = [each.ahead for each in (earlier, self) if each.ahead is not None]
+        both = np.unique(np.concatenate(ahead)) if ahead else None
+        return StrayTicks(ids, np.append(earlier.ticks, self.ticks), both)._latest()
 
     def _latest(self) -> "StrayTicks":
         order = np.argsort(self.ticks)[::-1]
         ids, first = np.unique(self.ids[order], return_index=True)
-        return StrayTicks(ids, self.ticks[order[first]])
+        return StrayTicks(ids, self.ticks[order[first]], self.ahead)
 
 
 def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAxis, Array]:
@@ -100,10 +112,12 @@ def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAx
     return infer_axis(times[~is_stray], series[~is_stray], freq, tz), is_stray
 
 
-def judge_rows(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tuple[Array, bool]:
+def judge_rows(
+    keys: Keys, axis: TimeAxis, history: Panel | None = None, ahead: Array | None = None
+) -> tuple[Array, bool]:
     """Which rows are stray, and whether all the others lie on the grid.
 
-    `history` holds the series that the rows continue.
+    `history` holds the series that the rows continue, and `ahead` is as in `StrayTicks`.
     """
     grouping, step = keys.grouping, axis.step
     ticks, is_exact = axis.nearest_ticks(within_range(keys.times))
@@ -137,6 +151,12 @@ def judge_rows(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tupl
             is_off[rows] = is_odd
         else:
             rest_fits = False
+    sound = np.flatnonzero(~(is_stray | is_off))
+    if (end := _end_of_time(ticks[sound] // step, axis, history, ahead)) is not None:
+        series, is_late = grouping.series[sound], ticks[sound] // step > end
+        # A series that has only just begun keeps its rows, or it would have no forecast.
+        is_older = (kept > 0) | (np.bincount(series[~is_late], minlength=len(kept)) > 0)
+        is_stray[sound] = is_late & is_older[series]
     # An update may bring one row for each series, and all of them off the grid.
     if np.count_nonzero(is_off) > max(1, len(ticks) // 2):
         return is_stray, False
@@ -145,6 +165,31 @@ def judge_rows(keys: Keys, axis: TimeAxis, history: Panel | None = None) -> tupl
 
 def _far_steps(axis: TimeAxis) -> float:
     return np.clip(_FAR_TIME / axis.duration, *_FAR_STEPS) if axis.is_dated else _FAR_NUMBERS
+
+
+def _end_of_time(
+    steps: Array, axis: TimeAxis, history: Panel | None, ahead: Array | None
+) -> int | None:
+    """The last step before a few lone ones, if the times of all series together end in such. So a
+    series that resumes beside the others is never in doubt."""
+    far = _far_steps(axis)
+    lead = np.clip(_LEAD_TIME / axis.duration, _LEAD_STEPS, far) if axis.is_dated else far
+    times, newest = pd.unique(steps), -np.inf
+    if history is not None:
+        newest = history.ticks_of(history.ends - 1).max() // axis.step
+        if times.max(initial=newest) - newest <= lead:
+            return None
+        valued = np.flatnonzero(~np.isnan(history.targets).all(axis=0))
+        known = np.concatenate([history.ticks_of(valued), *([] if ahead is None else [ahead])])
+        times = np.concatenate([times, pd.unique(known // axis.step), [newest]])
+    gaps = np.diff(times := np.unique(times))
+    pauses = np.maximum.accumulate(np.append(0, gaps))[:-1]
+    few = max(_few_among(len(times)), _FEW * (history is not None))
+    for cut in np.flatnonzero((gaps > np.maximum(lead, 2 * pauses)) & (times[:-1] >= newest)):
+        n_following = np.count_nonzero(gaps[cut + 1 :] <= (np.median(gaps[:cut]) if cut else 1))
+        if len(gaps) - cut <= few and n_following < (_FEW if gaps[cut] > far else 1):
+            return int(times[cut])
+    return None
 
 
 def _resumes(grouping: Grouping, steps: Array, last: Array, far: float) -> Array:

@@ -111,7 +111,7 @@ def test_a_stray_does_not_decide_the_zone_of_a_file(tmp_path):
     [
         [series(), series(8, start="2025-01-01")],
         [series(8, start="2020-01-01"), series()],
-        [series(), series(1, start="2023-05-01")],
+        [series(), series(2, start="2023-05-01")],
         [series(20, "D", f"{year}-12-01") for year in (2021, 2022)]
         + [series(2, "D", "2023-12-01")],
     ],
@@ -148,10 +148,56 @@ def test_update_judges_rows_against_the_history(stamp, good):
     assert_repaired(fitted.predict(), model().fit(table).predict())
 
 
-@pytest.mark.parametrize("rows", [1, 5, 12])
-def test_update_keeps_the_rows_after_a_long_pause(rows):
-    new = series(rows, start="2024-06-01")
+@pytest.mark.parametrize("start, rows", [("2023-05-01", 2), ("2024-06-01", 6)])
+def test_update_keeps_the_rows_after_a_long_pause(start, rows, tmp_path):
+    new = series(rows, start=start)
     assert model().fit(series()).update(new).info()["fitted_to"] == str(new["time"].max())
+    fitted = model().fit(series())
+    for row in range(rows - 1):
+        with left_out(1, start):
+            fitted.update(new[row : row + 1]).save(tmp_path / "m")
+        fitted = fc.load(tmp_path / "m")
+    assert fitted.update(new[-1:]).info()["fitted_to"] == str(new["time"].max())
+
+
+@pytest.mark.parametrize(
+    "freq, months", [("h", 1), ("D", 1), ("D", 12), ("MS", 12), ("QS", 12), ("h", 120)]
+)
+@pytest.mark.parametrize("ids", ["a", "abc"])
+def test_a_lone_stamp_ahead_of_all_others_moves_no_forecast(freq, months, ids):
+    table = pd.concat([series(100, freq).assign(id=name) for name in ids], ignore_index=True)
+    stamp = table["time"].max() + pd.DateOffset(months=months)
+    clean, dirty = model(id="id").fit(table), with_rows(table, stamp, id="a")
+    expected = clean.predict()
+    expected.loc[expected["id"] == "a", "status"] = "repaired"
+    for forecast in (
+        lambda: model(id="id").fit(dirty).predict(),
+        lambda: clean.predict(dirty),
+        lambda: clean.update(dirty[dirty["time"] == stamp]).predict(),
+    ):
+        with left_out(1, stamp):
+            pd.testing.assert_frame_equal(forecast(), expected)
+
+
+def test_mistakes_between_sound_updates_do_not_confirm_one_another():
+    table, wrong = series(402), series(2, start="2023-04-17")
+    fitted = model().fit(table[:400])
+    for row in range(2):
+        with left_out(1, "2023-04-17"):
+            fitted.update(wrong[row : row + 1])
+        fitted.update(table[400 + row : 401 + row])
+    assert_repaired(fitted.predict(), model().fit(table).predict())
+
+
+@pytest.mark.filterwarnings("ignore:The (history is shorter|values end)")
+def test_one_row_resumes_a_series_beside_the_others():
+    live = series(1200).assign(id="live")
+    table, new = pd.concat([series().assign(id="paused"), live]), live[-1:].assign(id="paused")
+    for fitted in (
+        model(id="id").fit(pd.concat([table, new])),
+        model(id="id").fit(table).update(new),
+    ):
+        assert set(fitted.predict()["time"][::6]) == {new["time"].max() + pd.Timedelta("1h")}
 
 
 @pytest.mark.filterwarnings("ignore:The history is shorter")
@@ -166,10 +212,11 @@ def test_a_series_may_resume_beside_the_others_but_not_far_ahead_of_them():
 
 
 @pytest.mark.parametrize("refit", [False, True, "update"])
-def test_backtest_is_as_without_the_strays(refit):
+@pytest.mark.parametrize("late", ["2203-01-01", "2023-04-09"])
+def test_backtest_is_as_without_the_strays(refit, late):
     table = series(200)
     with left_out(3, "1970") as notes:
-        dirty = with_rows(table, "1970-01-01", "2203-01-01", "2023-03-08 04:10")
+        dirty = with_rows(table, "1970-01-01", late, "2023-03-08 04:10")
         result = fc.backtest(model(), dirty, refit=refit)
     assert len(notes) == 1
     pd.testing.assert_frame_equal(
