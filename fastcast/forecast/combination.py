@@ -16,10 +16,12 @@ from fastcast.forecast.members.custom import CustomMember
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Fit, Member
+from fastcast.forecast.members.regression import RegressionMember
 from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.mixtures import MOST_MIXTURES, leaned, posterior, pruned
 from fastcast.forecast.paths.estimation import learn_dependence
 from fastcast.forecast.quantiles import normal_scores
+from fastcast.forecast.rates import learn_rate_mix
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
@@ -105,6 +107,10 @@ def combine(
         members.append(WeightedMember(NAIVE, naive, 0.0, error=judge.error(validator.naive + skew)))
     used = [each for each in members if each.weight]
     span = max(span, bands.unit.span(task.season), idle.seasons * task.season if idle else 0)
+    floored = np.maximum(mean, floor.of(panel, origins))
+    is_robust = any(isinstance(each.model, RegressionMember | Network) for each in used)
+    rates = learn_rate_mix(validator, floored, lookback) if is_robust else None
+    span = max(span, rates.spans[-1] if rates else 0)
     names = [name for name in fits if any(each.name == name for each in used)]
     label = label if label == "auto" and names != [NAIVE] else "+".join(names)
     lookback = max(each.model.lookback for each in used)
@@ -123,9 +129,8 @@ def combine(
         events=[],
         stretch=stretch,
         disagreement_gain=disagreement_gain,
-        dependence=learn_dependence(
-            validator, np.maximum(mean, floor.of(panel, origins)), spread[-1] - spread[0]
-        ),
+        dependence=learn_dependence(validator, floored, spread[-1] - spread[0]),
+        rates=rates,
     )
 
 

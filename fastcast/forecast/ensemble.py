@@ -26,6 +26,7 @@ from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.paths.dependence import Dependence
 from fastcast.forecast.pieces import even_parts, piece_of
 from fastcast.forecast.quantiles import normal_scores
+from fastcast.forecast.rates import RateMix
 from fastcast.forecast.task import Forecast, Task
 from fastcast.modelfile.registry import record
 from fastcast.plans.blend import Blend
@@ -85,6 +86,7 @@ class Ensemble:
         imputes: Whether a window's newest holes are first filled with forecasts of them.
         dependence: Of the held-back errors, for joint paths. Older files have none.
         holidays: Their effects are treated as those of the events are.
+        rates: Mends the expected value of series that are often zero. The quantiles stay.
     """
 
     label: str
@@ -105,6 +107,7 @@ class Ensemble:
     disagreement_gain: float = 0.0
     dependence: Dependence | None = None
     holidays: HolidayEffects | None = None
+    rates: RateMix | None = None
 
     def as_saved(self, trainable: bool) -> "Ensemble":
         return self if trainable else replace(self, can_update=False)
@@ -219,6 +222,8 @@ class Ensemble:
                 mean[:, open_] = first_present(mean[:, open_], answer)
         floor = self.floor.of(panel, origins)
         np.maximum(mean, floor, out=out[0])
+        if self.rates:
+            self.rates.apply(out[0], panel, origins, task)
         if task.quantiles:
             spreads, bands = self._spreads(forecasts, panel, origins, gaps, task)
             gains = self.disagreement_gain * normal_scores(task.quantiles)
