@@ -1,4 +1,4 @@
-"""Choosing the network's inputs for a panel. Lengths count in blocks: a season, or 4 rows."""
+"""Choosing the network's inputs for a panel. Lengths count in blocks, which are mostly seasons."""
 
 from functools import partial
 
@@ -15,6 +15,28 @@ from fastcast.support.checks import Array
 MEAN, CHANGE, ZEROS, PRESENT, CONTRAST, MEDIAN, LOW, HIGH = Statistic
 # The longest mean, in blocks and in rows, and the spans of the others.
 LONGEST_BLOCKS, LONGEST_ROWS, MEAN_BLOCKS = 56, 200, (1, 2, 4, 7, 14, 28)
+# The fewest rows in a block. Where a season this long is no reference, a block is a horizon.
+LEAST_BLOCK, LONG_SEASON = 4, 60
+# Means of so many rows show the latest turn. The middle ones bridge the way to a much longer block.
+SHORT_MEANS, MIDDLE_MEANS, MUCH_LONGER = (3, 6), (12, 24), 1.5
+# In blocks: a window's level where its last block is missing, and its recent change and covariates.
+FALLBACK_BLOCKS, RECENT_BLOCKS = 4, 8
+# In blocks: zeros and holes lately, and holes over most of what the slots read.
+LATE_BLOCKS, HOLE_BLOCKS = 2, 12
+# A surprise fades over about so many steps, quickly or slowly.
+QUICK_FADE, SLOW_FADE = 2, 8
+# A trend is read from a short mean and a longer one, at these places among the means.
+TREND_MEANS = (1, 4)
+# A period must recur within this share of the history to be learned.
+MOST_PERIOD_SHARE = 0.8
+# Up to so many rows, as with months, each slot of a period is a thing of its own.
+SHORT_PERIOD = 12
+# A week has from five open days to seven. A season of fewer rows is read as a longer cycle is.
+WORKING_DAYS, WEEK_DAYS, YEAR_WEEKS = 5, 7, 52
+# A season of more days than this is a year.
+YEAR_DAYS = 300
+# A centred mean of so many rows smooths a slot or a covariate.
+AROUND = 7
 # The latest values that are read one by one.
 LAGS = 4
 # The same slot is read in so many seasons, and in so many longer cycles.
@@ -35,45 +57,47 @@ def periods_of(panel: Panel, task: Task) -> list[int]:
     """The season, and the week or the year of weeks above it, if the history covers them."""
     season, axis = task.season, task.calendar.axis
     days = round(season * axis.duration / DAY) if axis.is_dated else 0
-    longer = season * (axis.days_in_week if days == 1 else 52 if 5 <= days <= 7 else 0)
-    return [period for period in (season, longer) if 1 < period <= 0.8 * panel.lengths.max()]
+    is_week = WORKING_DAYS <= days <= WEEK_DAYS
+    longer = season * (axis.days_in_week if days == 1 else YEAR_WEEKS * is_week)
+    most = MOST_PERIOD_SHARE * panel.lengths.max()
+    return [period for period in (season, longer) if 1 < period <= most]
 
 
 def choose_inputs(panel: Panel, task: Task, lookback: int | None) -> NetworkInputs:
     horizon, periods = task.horizon, periods_of(panel, task)
     periods = [period for period in periods if period <= (lookback or period)]
     main = _main_period(periods, task)
-    block = max(4, main if main > 1 or task.season < 60 else min(horizon, task.season))
-    longest, lag = max(LONGEST_BLOCKS * block, LONGEST_ROWS), main if main > 1 else block // 4
+    is_far = main == 1 and task.season >= LONG_SEASON
+    block = max(LEAST_BLOCK, min(horizon, task.season) if is_far else main)
+    part, recent, late = block // LEAST_BLOCK, RECENT_BLOCKS * block, LATE_BLOCKS * block
+    longest, lag = max(LONGEST_BLOCKS * block, LONGEST_ROWS), main if main > 1 else part
     over = partial(spread_out, season=task.season)
-    basis = [
-        over(MEAN, rows) for rows in (main if main > 1 else 4 if periods else 1, 4 * block, longest)
-    ]
+    level_rows = main if main > 1 else LEAST_BLOCK if periods else 1
+    basis = [over(MEAN, rows) for rows in (level_rows, FALLBACK_BLOCKS * block, longest)]
     basis += [
-        over(CHANGE, 8 * block, lag=lag),
+        over(CHANGE, recent, lag=lag),
         over(CHANGE, longest, lag=lag),
         over(CHANGE, longest, lag=1),
     ]
     spans = {
-        3,
-        6,
+        *SHORT_MEANS,
         longest,
         *(block * n for n in MEAN_BLOCKS),
-        *(n for n in (12, 24, block // 4) if 6 < n < block / 1.5),
+        *(n for n in (*MIDDLE_MEANS, part) if SHORT_MEANS[-1] < n < block / MUCH_LONGER),
     }
     levels = [Summary(MEAN, offset=-n) for n in range(1, LAGS + 1)] + [
         over(MEAN, n) for n in sorted(spans)
     ]
     spreads = [over(CHANGE, block, lag=lag), basis[4], over(CHANGE, block, lag=1)]
-    spreads += [over(CHANGE, 8 * block, lag=n) for n in (1, max(2, horizon // 2))]
+    spreads += [over(CHANGE, recent, lag=n) for n in (1, max(2, horizon // 2))]
     plain = [
-        over(ZEROS, 2 * block),
+        over(ZEROS, late),
         over(ZEROS, longest),
-        *(over(PRESENT, n) for n in (1, 2 * block, 12 * block)),
+        *(over(PRESENT, n) for n in (1, late, HOLE_BLOCKS * block)),
     ]
     anomalies, slots, known = [], [] if main > 1 else [basis[0]], []
     for period in periods:
-        count = SEASONS if period == task.season and period >= 5 else LONGER_CYCLES
+        count = SEASONS if period == task.season and period >= WORKING_DAYS else LONGER_CYCLES
         slots += _same_slot(period, count, main)
         known += [
             Summary(PRESENT, period=period, offset=0, count=n, stride=period) for n in (count, 1)
@@ -82,7 +106,7 @@ def choose_inputs(panel: Panel, task: Task, lookback: int | None) -> NetworkInpu
             Summary(MEAN, offset=-1 - period),
             *(over(MEAN, block, offset=-1 - n * period) for n in (1, 2)),
         ]
-        levels += [over(MEAN, 4, offset=-1 - period)] * (block > 6)
+        levels += [over(MEAN, LEAST_BLOCK, offset=-1 - period)] * (block > SHORT_MEANS[-1])
         for back in range(1, 1 + (LAGS if period == main else 1)):
             anomalies += [
                 Summary(MEAN, offset=-back),
@@ -96,22 +120,21 @@ def choose_inputs(panel: Panel, task: Task, lookback: int | None) -> NetworkInpu
         if at < MOST_DETAILED and _is_intermittent(panel.values[channel]):
             known += [Summary(ZEROS, channel, 1, offset, count) for offset, count in NEAR_THE_STEP]
     for at, channel in enumerate(range(panel.n_targets, len(panel.values))):
-        plain += [over(MEAN, n, channel=channel) for n in (1, block, 8 * block)][
+        plain += [over(MEAN, n, channel=channel) for n in (1, block, recent)][
             : 3 if at < MOST_DETAILED else 1
         ]
     steps = np.arange(horizon)
     step_inputs = [
         steps / horizon,
         np.log1p(steps) / np.log1p(horizon),
-        np.exp(-steps / 2),
-        np.exp(-steps / 8),
+        np.exp(-steps / QUICK_FADE),
+        np.exp(-steps / SLOW_FADE),
     ]
     # The linear skip needs these to let the newest surprise fade, and a trend go on.
     surprise = len(levels) if anomalies else 0
-    products = [(column, step) for column in (surprise, 0) for step in (0, 2, 3)] + [
-        (LAGS + 1, 0),
-        (LAGS + 4, 0),
-    ]
+    line, _, quick, slow = range(len(step_inputs))
+    products = [(column, step) for column in (surprise, 0) for step in (line, quick, slow)]
+    products += [(LAGS + mean, line) for mean in TREND_MEANS]
     basis_, levels_, anomalies_, spreads_, plain_, slots_, known_ = tables = [
         _table(each) for each in (basis, levels, anomalies, spreads, plain, slots, known)
     ]
@@ -136,8 +159,10 @@ def _main_period(periods: list[int], task: Task) -> int:
     """The period whose slots are the reference of a forecast, or 1 to go by the latest rows. A year
     of weeks is too loose for that, since its holidays move from one week to another."""
     season, axis = task.season, task.calendar.axis
-    is_year = axis.is_dated and season * axis.duration > 300 * DAY
-    is_near = season <= 12 or (season <= HORIZONS_IN_SEASON * task.horizon and not is_year)
+    is_year = axis.is_dated and season * axis.duration > YEAR_DAYS * DAY
+    is_near = season <= SHORT_PERIOD or (
+        season <= HORIZONS_IN_SEASON * task.horizon and not is_year
+    )
     return season if season in periods and is_near else 1
 
 
@@ -147,13 +172,14 @@ def _same_slot(period: int, count: int, main: int) -> list[Summary]:
     summaries = [slot(each, count=count, stride=period) for each in (MEAN, MEDIAN, LOW, HIGH)]
     summaries += [slot(MEAN, offset=n) for n in (-1, 1, *range(0, -count * period, -period))]
     summaries.append(slot(MEAN, offset=-count * period, count=MOST_SORTED, stride=period))
-    if period > 12:
+    if period > SHORT_PERIOD:
         # In a long period, the neighbouring slots are alike, and their mean is less noisy.
         summaries += [slot(MEAN, offset=n, count=count, stride=period) for n in (-1, 1)]
         summaries += [
-            slot(MEAN, offset=3 - n * period, count=7) for n in range(2 + (period != main))
+            slot(MEAN, offset=AROUND // 2 - n * period, count=AROUND)
+            for n in range(2 + (period != main))
         ]
-    if period == 364:
+    if period == YEAR_WEEKS * WEEK_DAYS:
         # Holidays that keep their date recur after whole years, with a leap day in every fourth.
         summaries += [Summary(MEAN, period=365, offset=-round(365.25 * n)) for n in range(count)]
     return summaries
@@ -172,7 +198,7 @@ def _known_covariate(channel: int, periods: list[int], block: int, detailed: boo
         *summaries,
         at_step(offset=-1),
         at_step(offset=1),
-        at_step(offset=3, count=7),
+        at_step(offset=AROUND // 2, count=AROUND),
         last_block,
     ]
 

@@ -99,8 +99,10 @@ class DirectFit:
                 if key not in trials:
                     weights = self._pooled.readout(self._prior(key[0]), key[1])
                     trials[key] = self._trial(weights[None], *key)
-            if best == (best := min(rivals, key=lambda key: trials[key].error)):
+            winner = min(rivals, key=lambda key: trials[key].error)
+            if winner == best:
                 return self._best_grouped(trials[best])
+            best = winner
 
     def forget_held_back(self) -> None:
         """Frees the gathered windows. `model` does without them."""

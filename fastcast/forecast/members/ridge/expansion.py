@@ -24,7 +24,6 @@ def fitted_expansion(features: FeatureMap, sample: Array, most_nodes: int) -> Ex
         )
     if not isinstance(expansion, ELM):
         return expansion
-    assert isinstance(expansion, ELM)
     dense, bias = expansion.weights[:, :most_nodes], expansion.bias[:most_nodes]
     inputs = min(_INPUTS_PER_NODE, 1 + len(dense) / 3)
     chance = np.random.default_rng(len(dense)).random(dense.shape)

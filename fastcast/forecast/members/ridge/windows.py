@@ -22,10 +22,10 @@ from fastcast.support.indexing import take_windows
 # An amplitude is steady over so many rows and seasons, and may drift this far past its range.
 _AMPLITUDE_ROWS, _AMPLITUDE_SEASONS, _AMPLITUDE_SLACK = 100, 14, 1.2
 
-TRANSFORMS: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
-    "none": (lambda y: y, lambda z: z),
-    "log": (lambda y: current_backend().windows.logarithms(y), np.exp),
-    "sqrt": (np.sqrt, lambda z: np.square(np.maximum(z, 0))),
+TRANSFORMS: dict[str, Callable[[Array], Array]] = {
+    "none": lambda y: y,
+    "log": lambda y: current_backend().windows.logarithms(y),
+    "sqrt": np.sqrt,
 }
 # The scale of a window of zeros, which is then forecast as exactly zero.
 _NO_SCALE = 1e-100
@@ -34,7 +34,7 @@ _NO_SCALE = 1e-100
 def transformed(targets: Array, transform: str) -> Array:
     """Values outside the transform's domain come out as missing."""
     with np.errstate(invalid="ignore"):
-        return TRANSFORMS[transform][0](targets)
+        return TRANSFORMS[transform](targets)
 
 
 @record("unit_guard")
@@ -277,7 +277,7 @@ class ScaledPanel:
             return z * windows.size
         spread = variance * np.square(scale)
         if scaler.transform == "sqrt":
-            return (TRANSFORMS["sqrt"][1](z) + spread) * windows.size
+            return (np.square(np.maximum(z, 0)) + spread) * windows.size
         # A wild residual must not be raised to a power.
         peak = windows.baseline.mean(axis=1) + windows.scale[:, 0] * windows.past.max(axis=1)
         return (
