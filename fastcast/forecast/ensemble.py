@@ -23,6 +23,7 @@ from fastcast.forecast.members.protocol import Member
 from fastcast.forecast.members.regression import RegressionMember
 from fastcast.forecast.members.theta import Theta
 from fastcast.forecast.members.windows import first_present
+from fastcast.forecast.month_days import MonthDays, without_month_days
 from fastcast.forecast.paths.dependence import Dependence
 from fastcast.forecast.pieces import even_parts, piece_of
 from fastcast.forecast.quantiles import normal_scores
@@ -87,6 +88,7 @@ class Ensemble:
         dependence: Of the held-back errors, for joint paths. Older files have none.
         holidays: Their effects are treated as those of the events are.
         rates: Mends the expected value of series that are often zero. The quantiles stay.
+        month_days: Their effects are treated as those of the events are.
     """
 
     label: str
@@ -108,6 +110,7 @@ class Ensemble:
     dependence: Dependence | None = None
     holidays: HolidayEffects | None = None
     rates: RateMix | None = None
+    month_days: MonthDays | None = None
 
     def as_saved(self, trainable: bool) -> "Ensemble":
         return self if trainable else replace(self, can_update=False)
@@ -132,9 +135,11 @@ class Ensemble:
             at, out = origins[part] - shift, result[:, :, part]
             holidays = self.holidays and self.holidays.of(piece)
             plain = holidays.removed(piece) if holidays else piece
+            plain = without_month_days(plain, self.month_days)
             self._forecast_piece(without_events(plain, self.events), at, task, out)
-            effects: list[Event | Adjustment] = [
+            effects: list[Event | MonthDays | Adjustment] = [
                 *reversed(self.events),
+                *filter(None, [self.month_days]),
                 *([holidays] if holidays and not ordinary else []),
             ]
             for effect in effects:

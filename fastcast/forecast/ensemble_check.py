@@ -29,6 +29,8 @@ def check_ensemble(ensemble: Ensemble, history: Panel, task: Task) -> None:
     expect(
         not ensemble.holidays or len(ensemble.holidays.in_ratio) == n_targets, "the holidays differ"
     )
+    days = ensemble.month_days
+    expect(not days or days.effects.shape[1] == n_targets, "the month's effects differ")
     for event in ensemble.events:
         event.check(history)
     blank = extended(history.select([0], 1), ahead=rows - 1)

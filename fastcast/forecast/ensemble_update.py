@@ -8,6 +8,7 @@ from fastcast.forecast.ensemble import Ensemble
 from fastcast.forecast.evaluation.coverage import JUDGED_BAND, adapted_stretch, needed_stretches
 from fastcast.forecast.events import without_events
 from fastcast.forecast.holidays.effects import without_holidays
+from fastcast.forecast.month_days import without_month_days
 from fastcast.forecast.task import Task
 from fastcast.series.assembly import extended
 from fastcast.series.panel import Panel
@@ -27,7 +28,8 @@ def updated_ensemble(ensemble: Ensemble, panel: Panel, fresh: Array, task: Task)
             "fastcast, and lacks what update needs. Fit it again; or pass newer rows to "
             "predict as the history."
         )
-    plain = without_events(without_holidays(panel, ensemble.holidays), ensemble.events)
+    plain = without_month_days(without_holidays(panel, ensemble.holidays), ensemble.month_days)
+    plain = without_events(plain, ensemble.events)
     members = [
         replace(each, model=each.model.update(ensemble.view(each, plain), fresh, task))
         if fresh.any() and (each.weight or each.spread_weight)

@@ -13,6 +13,7 @@ from fastcast.forecast.holidays.estimation import FEWEST_WEEKS, learn_holidays, 
 from fastcast.forecast.members.custom import is_custom
 from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.protocol import Fit, TooFewRows
+from fastcast.forecast.month_days import learn_month_days, without_month_days
 from fastcast.forecast.options import ModelOptions
 from fastcast.forecast.screening import useful_channels
 from fastcast.forecast.task import Task
@@ -42,6 +43,9 @@ def fit_ensemble(
         with blas_threads(1):
             holidays = learn_holidays(panel, task.calendar.axis, calendar) if calendar else None
             panel = without_holidays(panel, holidays)
+            is_plain = options.is_classic or set(options.models) == {NAIVE}
+            month_days = None if is_plain else learn_month_days(panel, task.calendar)
+            panel = without_month_days(panel, month_days)
             panel, events, channels = _with_covariates_chosen(panel, task, options)
             validator = Validator(panel.with_channels(channels), task, share)
 
@@ -70,7 +74,13 @@ def fit_ensemble(
         ensemble = combine(options.label, fits, validator, channels, options.settings.lookback)
     # A series that the fit never saw tells its ordinary week by the rows that a forecast reads.
     weeks = rows_in_weeks(task.calendar.axis, FEWEST_WEEKS) if holidays else 0
-    return replace(ensemble, events=events, holidays=holidays, span=max(ensemble.span, weeks))
+    return replace(
+        ensemble,
+        events=events,
+        holidays=holidays,
+        month_days=month_days,
+        span=max(ensemble.span, weeks),
+    )
 
 
 def _with_covariates_chosen(

@@ -68,9 +68,12 @@ def _effects(model: FittedForecaster, panel: Panel, origins: Array) -> list[Arra
 
     def with_baseline(own: Panel, at: Array, task: Task) -> Forecast:
         """The baseline takes the place of a quantile, to follow the mean through a clock change."""
-        mean = ordinary(own, at, task).mean
+        mean = even = ordinary(own, at, task).mean
+        if ensemble.month_days:
+            own = ensemble.month_days.removed(own)
+            even = replace(ensemble, month_days=None).forecast(own, at, task, ordinary=True).mean
         history = without_events(without_holidays(own, ensemble.holidays), ensemble.events)
-        return Forecast(mean, without_cycles(mean, history, at, task)[None])
+        return Forecast(mean, without_cycles(even, history, at, task)[None])
 
     plain, baseline = forecast(usual, with_baseline)
     assert baseline is not None
