@@ -57,6 +57,10 @@ def naive(table, **options):
     return fc.Forecaster(3, target="load", model="seasonal_naive", **options).fit(table)
 
 
+def plain(load):
+    return fc.Forecaster(3, target="load", model="linear").fit(TABLE.assign(load=load)[:211])
+
+
 def forecaster(table=TABLE, **options):
     known = ["b", "tariff"]
     return fc.Forecaster(
@@ -99,6 +103,9 @@ MAKERS = {
     # The history ends on 14 August, the eve of a holiday.
     "forecaster-holidays": lambda: naive(TABLE[:227], holidays="FR"),
     "forecaster-static": lambda: forecaster(SITES, model="linear", static=["region", "area"]),
+    # The history ends on 29 July.
+    "forecaster-month-days": lambda: plain(TABLE["load"] * (1 + TABLE["time"].dt.is_month_end)),
+    "forecaster-rates": lambda: plain(1.0 * (X["b"] > 0.9)),
 }
 # These are saved a second time, with trainable=False.
 FOR_SCORING = ("ridge", "narx", "forecaster")

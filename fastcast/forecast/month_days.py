@@ -92,7 +92,7 @@ def learn_month_days(panel: Panel, calendar: Calendar) -> MonthDays | None:
         own[:] = np.stack([_effects(values, some, axis, week) for values in some.targets], axis=1)
         # Where a known covariate keeps to the month too, that may be the cause, and may move.
         for values in some.known if own.any() else ():
-            own *= ~_effects(values, some, axis, week).any(axis=(0, 2))[:, None]
+            own *= np.all(_effects(values, some, axis, week) == 0, axis=(0, 2), keepdims=True)
     if not effects.any():
         return None
     is_old = panel.lengths >= FEWEST_MONTHS * week * FROM_START // 7

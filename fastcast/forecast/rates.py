@@ -74,7 +74,7 @@ class RateMix:
         """Changes the members' (targets, origins, horizon) `mean` in place."""
         rates = _rates(panel, origins, task, self.spans, self.change)
         own, slot, *others = (np.interp(rates.density, self.densities, w) for w in self.weights.T)
-        mixed = own * mean + slot * rates.slots + (others * rates.means).sum(axis=0)
+        mixed = own * mean + slot * rates.slots + (np.array(others) * rates.means).sum(axis=0)
         np.copyto(mean, mixed, where=rates.density <= EDGES[-1])
 
 
@@ -116,7 +116,8 @@ def learn_rate_mix(validator: Validator, mean: Array, lookback: int | None) -> R
     # Windows of zeros belong to the total too, unless what follows them is a launch.
     is_quiet = (density == 0) & ((values[0] > 0).sum(axis=2, keepdims=True) <= 1)
     is_counted = np.isin(classes, present[is_helped]) | (is_scored & is_quiet)
-    weights[is_helped] *= _drift(np.where(is_counted, values[0], 0), mixed, worth)
+    drift = _drift(np.where(is_counted, values[0], 0), mixed, worth)
+    weights[is_helped] *= drift ** (1 - densities[is_helped, None])
     return RateMix(spans, densities, weights)
 
 
@@ -146,7 +147,8 @@ def _weights(actual: Array, forecasts: Array, density: float, worth: float) -> A
     of which each is `worth` so many independent ones."""
     members, longest, prior = forecasts[0].sum(), forecasts[-1].sum(), PRIOR_VALUES / worth
     expected = density * members + (1 - density) * longest
-    total = expected * (actual.sum() + prior) / (expected + prior)
+    # The denser the values, the more a missed total is the luck of the held-back weeks.
+    total = expected * ((actual.sum() + prior) / (expected + prior)) ** (1 - density)
     gain = total / max(members, total / MOST_GAIN)
     parts = np.eye(len(forecasts))
     parts[0, [0, -1]] = gain, (total - gain * members) / longest

@@ -127,7 +127,6 @@ def series(kind, rng):
         "short daily": ((50 + 9 * (t % 7 < 5) + noise)[:70], "D", 7, 0.9),
         "monthly": ((100 + t + 9 * np.sin(t * np.pi / 6) + noise)[:72], "MS", 6, 0.4),
         "random walk": (np.cumsum(noise)[:900], "D", 5, 0.75),
-        "intermittent": (rng.poisson(0.1, 900) * 1.0, "D", 7, 0.9),
         "level shift": (10 + day + noise / 5 + 30 * (t > 2600), "h", 12, 0.4),
         "spikes": (10 + day + noise / 5 + 300 * np.isin(t, [500, 1200, 1900]), "h", 24, 0.8),
     }[kind]
@@ -146,7 +145,6 @@ def series(kind, rng):
         "short daily",
         "monthly",
         "random walk",
-        "intermittent",
         "level shift",
         "spikes",
     ],
@@ -155,6 +153,14 @@ def test_defaults_beat_seasonal_naive(kind, rng):
     values, freq, horizon, allowed = series(kind, rng)
     table = pd.DataFrame({"y": values}, pd.date_range("2015-01-01", periods=len(values), freq=freq))
     assert against_naive(table, horizon) < allowed
+
+
+def test_intermittent_sales_come_near_the_least_squared_error(rng):
+    """The absolute error would favour a forecast of zero."""
+    table = pd.DataFrame({"y": rng.poisson(0.1, 900)}, pd.date_range("2015-01-01", periods=900))
+    result = fc.backtest(fc.Forecaster(7, target="y"), table)
+    least = np.sqrt(np.square(result.forecasts["y_actual"] - 0.1).mean())
+    assert result.metrics["rmse"][0] < 1.03 * least
 
 
 @pytest.mark.parametrize("values", [np.zeros(200), np.full(200, 7.5), np.tile([1.0, 5, 2, 9], 50)])
