@@ -30,6 +30,8 @@ MOST_GAIN = 3
 # Before the evidence, the members have this share where values are rarest, and more as they get
 # denser. The longest mean has this share of the rest. That is worth so many values other than zero.
 LEAST_TRUST, LONGEST_SHARE, PRIOR_VALUES = 0.2, 2 / 3, 30
+# Only the members can see a closure or an offer coming, so with known covariates they start here.
+INFORMED_TRUST = 0.95
 # The held-back total must be missed by so many standard errors to rescale the forecast.
 DRIFT_ERRORS = 2
 # The shares hardly move after so many rounds of expectation-maximisation.
@@ -107,9 +109,10 @@ def learn_rate_mix(validator: Validator, mean: Array, lookback: int | None) -> R
     densities = np.array([density[classes == each].mean() for each in present])
     weights, mixed = np.eye(len(values) - 1)[0 * present], np.zeros(classes.shape)
     is_helped = _are_unskilled(values, classes, present, worth)
+    trusts = densities + (1 - densities) * (INFORMED_TRUST if history.n_known else LEAST_TRUST)
     for at in np.flatnonzero(is_helped):
         own = classes == present[at]
-        weights[at] = _weights(values[0, own], values[1:, own], densities[at], worth)
+        weights[at] = _weights(values[0, own], values[1:, own], densities[at], trusts[at], worth)
         mixed[own] = weights[at] @ values[1:, own]
     if not is_helped.any():
         return None
@@ -141,10 +144,10 @@ def _drift(actual: Array, forecast: Array, worth: float) -> float:
     return 1 + (excess - chance / excess) / forecast.sum() if excess**2 > chance else 1
 
 
-def _weights(actual: Array, forecasts: Array, density: float, worth: float) -> Array:
+def _weights(actual: Array, forecasts: Array, density: float, trust: float, worth: float) -> Array:
     """Of the members' forecast and the means, the longest last. The members' is first brought up
     to the total, so that any mixture has it. The shares are then the likeliest for Poisson counts,
-    of which each is `worth` so many independent ones."""
+    of which each is `worth` so many independent ones. `trust` is the members' prior share."""
     members, longest, prior = forecasts[0].sum(), forecasts[-1].sum(), PRIOR_VALUES / worth
     expected = density * members + (1 - density) * longest
     # The denser the values, the more a missed total is the luck of the held-back weeks.
@@ -152,7 +155,6 @@ def _weights(actual: Array, forecasts: Array, density: float, worth: float) -> A
     gain = total / max(members, total / MOST_GAIN)
     parts = np.eye(len(forecasts))
     parts[0, [0, -1]] = gain, (total - gain * members) / longest
-    trust = density + (1 - density) * LEAST_TRUST
     shares = np.full(len(parts), (1 - trust) * (1 - LONGEST_SHARE) / (len(parts) - 2))
     shares[[0, -1]] = trust, (1 - trust) * LONGEST_SHARE
     believed, seen, actual = prior * shares, parts @ forecasts[:, actual > 0], actual[actual > 0]

@@ -58,3 +58,14 @@ def test_a_product_that_has_ended_and_one_that_never_sold_get_next_to_nothing(rn
 def test_zeros_that_the_members_foresee_are_left_to_them(rng):
     sales = rng.poisson(50, (5, 300)) * (np.arange(300) % 7 < 4)
     assert fitted(sales).fitted_.ensemble.rates is None
+
+
+def test_a_known_closure_stays_low_among_rare_sales(rng):
+    is_closed = (rng.random(414) < 0.1) | (np.arange(414) == 409)
+    table = panel(1.0 * rng.poisson(0.1 * ~is_closed, (100, 414)))
+    table["closed"], is_past = np.tile(1.0 * is_closed, 100), table.index % 414 < 400
+    forecaster = fc.Forecaster(14, target="y", id="id", known="closed").fit(table[is_past])
+    forecast = forecaster.predict(future=table[~is_past].drop(columns="y"))
+    steps = forecast["y"].to_numpy().reshape(-1, 14).mean(axis=0)
+    assert steps[is_closed[400:]].mean() < 0.025
+    assert steps[~is_closed[400:]].mean() == pytest.approx(0.1, rel=0.1)
