@@ -65,7 +65,7 @@ class TextFile:
                 return pa.array(columns.required_numbers(at), from_pandas=True)
             if self._first.next is None:
                 return _whole_column(columns, at)
-            return in_utc(columns.dates(at)) if at in dated else columns.text(at)
+            return in_utc(columns.dates(at)) if at in dated else columns.words(at)
 
         row = 0
         for columns in chain([first], self._later_pieces(first)):

@@ -26,7 +26,7 @@ from fastcast.tables.dates import holds_dates, parse_dates
 from fastcast.tables.escaping import unescaped
 from fastcast.tables.missing import MissingCodes
 from fastcast.tables.names import same_name
-from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numeric
+from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numeric, unambiguous
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import value_type
 from fastcast.tables.pieces import Piece
@@ -96,7 +96,7 @@ class Columns:
             return self.dates(at)
         if self._options.is_id(self.names[at]):
             return self.text(at)
-        words = without_missing(self.text(at), MISSING_ANYWHERE)
+        words = without_missing(self.words(at), MISSING_ANYWHERE)
         lower = pc.ascii_lower(words)
         if set(lower.unique().to_pylist()) <= {"true", "false"}:
             return flags(pc.equal(lower, "true"))
@@ -150,6 +150,20 @@ class Columns:
                 text = pc.if_else(np.isnan(self.required_numbers(at)), None, text)
         return unescaped(text) if self._piece.typed is None else text
 
+    def words(self, at: int) -> Text:
+        """As `text`, for a column that is of no other type. Numbers with a unit stay text, so that
+        a model can check the unit. They are parsed later, when the file's decimal mark is no longer
+        known, and so are given a spelling that does not need it."""
+        name, text, typed = self.names[at], self.text(at), self._typed[at]
+        if self._options.is_key(name):
+            return text
+        mark = self._format.mark_in_text(name, self._untyped[at])
+        if mark is None or (typed is None and looks_numeric(present(text)).all()):  # codes
+            return text
+        if typed is not None:
+            text = pc.if_else(typed.is_valid(), pc.replace_substring(text, ".", mark), text)
+        return unambiguous(text, mark)
+
     def require_date_format(self) -> None:
         form = self._options.date_format
         if form and not any(self._has_date_format) and not any(map(_is_time, self._typed)):
@@ -183,17 +197,25 @@ class Columns:
 def stored_dates(name: str, values: Text, options: ReadOptions) -> pd.DatetimeIndex | None:
     """The dates that a Parquet column spells, if it does. Other columns keep their stored type."""
     kind = value_type(values.type)
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     is_number = pa.types.is_integer(kind) or (
         options.date_format == SERIAL and pa.types.is_floating(kind)
     )
-    if options.is_id(name) or not (is_text or (options.date_format and is_number)):
+    if options.is_id(name) or not (_is_text(kind) or (options.date_format and is_number)):
         return None
     text = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
     form = options.date_format if has_date_format(name, text, options) else None
     if not (form or holds_dates(text)):
         return None
     return parse_dates(name, without_missing(text, MISSING_NUMBER), options.dayfirst, form)
+
+
+def stored_words(name: str, values: Text, options: ReadOptions) -> Text:
+    """A Parquet column, with any numbers that it spells made to keep the stated decimal mark."""
+    if not options.decimal or options.is_key(name) or not _is_text(kind := value_type(values.type)):
+        return values
+    text = values.cast(kind)
+    mark = NumberFormat(decimal=options.decimal).mark_in_text(name, pc.utf8_trim_whitespace(text))
+    return values if mark is None else unambiguous(text, mark)
 
 
 def has_date_format(name: str, text: Text, options: ReadOptions) -> bool:
@@ -228,6 +250,10 @@ def _are_labels(text: Text, numbers: Array) -> bool:
     if 2 * len(text.unique()) > len(text) or np.isnan(numbers).any():
         return False
     return bool(matching(text, r"\+\d+|\d+\.\d*0|\d+[eE]\d+").any())
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _is_time(typed: pa.Array | None) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import timezone
 from itertools import accumulate
 
@@ -52,6 +53,13 @@ _NUMERIC_DATE = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d+)$"
 _CENTURY_TURN = 45
 # So small a share of the stamps may be mistakes, which must not decide the time zone.
 _RARE = 0.02
+# A column holds dates if under a fifth of its first hundred cells are something else. That lets a
+# few broken stamps be reported, where they would otherwise leave the column as text.
+_SAMPLE_CELLS, _MOST_MISSES = 100, 0.2
+# Both sides of a hundred clock changes tell any two zones apart that more of them would.
+_MOST_EDGES = 200
+# No clock on Earth is further from UTC.
+_WIDEST_OFFSET = np.timedelta64(14, "h")
 _SAY_FORMAT = "read the file with date_format= (--date-format)"
 FORMS = (
     "Write times like 2024-01-31 17:30, 31.01.2024 17:30 or 1/31/2024 5:30 PM, or "
@@ -71,9 +79,9 @@ def looks_like_date(cell: str) -> bool:
 
 def holds_dates(text: Text) -> bool:
     """Whether most of the first cells look like dates."""
-    sample = present(text)[:100].to_pylist()
+    sample = present(text)[:_SAMPLE_CELLS].to_pylist()
     misses = (not looks_like_date(cell) for cell in sample)
-    return bool(sample) and all(count < len(sample) / 5 for count in accumulate(misses))
+    return bool(sample) and all(count < _MOST_MISSES * len(sample) for count in accumulate(misses))
 
 
 def ends_in_zone(clocks: Text) -> bool:
@@ -103,6 +111,12 @@ def parse_dates(
     offsets, spellings = _distinct(offset_text)
     if all(spellings) and spellings:
         minutes = np.array([_offset(each.strip("()")) for each in spellings])
+        if np.isnat(minutes).any():
+            cell = text[np.argmax(offsets == np.argmax(np.isnat(minutes)))].as_py()
+            raise ValueError(
+                f"Column {name!r} has {cell!r}, which ends in no possible offset from UTC. Write "
+                "offsets like +05:30, and ranges with spaces, like 15:00 - 16:00."
+            )
         return _in_their_zone(name, wall, minutes[offsets])
     # A zone's name on only some of the stamps is a mark on those near a clock change.
     # GMT may stand for UTC, unless BST is there too.
@@ -118,10 +132,18 @@ def parse_dates(
     return pd.DatetimeIndex(wall)
 
 
-def parse_date(text: str, dayfirst: bool | None = None) -> pd.Timestamp | str:
-    """Parses one timestamp as a table would. Text that does not look like one is returned."""
-    cell = text.strip()
-    return parse_dates("start", pa.array([cell]), dayfirst)[0] if looks_like_date(cell) else text
+def parse_date(text: str, dayfirst: bool | None = None, name: str = "start") -> pd.Timestamp | str:
+    """Parses the argument `name` as a table would. Text that looks like no time is returned."""
+    if not looks_like_date(cell := text.strip()):
+        return text
+    with suppress(ValueError):  # Its advice is for the column of a file.
+        return parse_dates(name, pa.array([cell]), dayfirst)[0]
+    problem = "is no possible time"
+    if dayfirst is None:
+        with suppress(ValueError):
+            parse_dates(name, pa.array([cell]), True)
+            problem = "is ambiguous, since the day or the month could be first"
+    raise ValueError(f"{name} {text!r} {problem}. Write it like 2024-01-31 17:30.")
 
 
 def _as_iso(text: Text) -> tuple[Array, Text] | None:
@@ -200,6 +222,9 @@ def parse_clocks(texts: Iterable[str]) -> Array:
         digits = re.findall(r"\d\d?" if text.isdigit() else r"\d+", text)
         hours, minutes, seconds = map(int, [*digits, 0, 0, 0][:3])
         if half := re.search("[ap]", text):
+            # Some exports write 13:00 PM, which can mean only one thing.
+            if hours > (23 if half[0] == "p" else 12):
+                return None
             hours = hours % 12 + 12 * (half[0] == "p")
         fraction = int(digits[3].ljust(9, "0")[:9]) if len(digits) > 3 else 0
         if hours > 24 or minutes >= 60 or seconds >= 60:
@@ -282,11 +307,15 @@ def _infer_dayfirst(days: pd.Series, numbers: pd.DataFrame) -> bool:
 
 
 def _offset(text: str) -> np.timedelta64:
+    """NaT if no clock has this offset. The minutes are the last two of three or four digits."""
     if text.lower() in ZONE_HOURS:
         return np.timedelta64(60 * ZONE_HOURS[text.lower()], "m")
-    hours, minutes = map(int, [*re.findall(r"\d\d?", text), 0, 0][:2])
-    minutes += 60 * hours
-    return np.timedelta64(-minutes if "-" in text else minutes, "m")
+    digits = re.search(r"(\d\d?):?(\d\d)?$", text)
+    hours, minutes = map(int, digits.groups("0")) if digits else (0, 0)
+    size = np.timedelta64(60 * hours + minutes, "m")
+    if minutes >= 60 or size > _WIDEST_OFFSET:
+        return np.timedelta64("NaT", "m")
+    return -size if "-" in text else size
 
 
 def _in_their_zone(name: object, wall: Array, offsets: Array) -> pd.DatetimeIndex:
@@ -297,7 +326,7 @@ def _in_their_zone(name: object, wall: Array, offsets: Array) -> pd.DatetimeInde
         offset = offset[~_is_outlying(offset.index)]
     if offset.min() == offset.max():
         return instants.tz_convert(timezone(offset.iloc[0].to_pytimedelta()))
-    edges = offset[(offset != offset.shift()) | (offset != offset.shift(-1))][:200]
+    edges = offset[(offset != offset.shift()) | (offset != offset.shift(-1))][:_MOST_EDGES]
     zone = zone_with_offsets({at.to_pydatetime(warn=False): each for at, each in edges.items()})
     if zone is None:
         note(

@@ -29,6 +29,11 @@ _MINUS = "\u2212\u2010\u2011\u2012\u2013\uff0d-"
 _SPACERS = " '\u00a0\u202f\u2019"
 _SPACES = r"\s\pZ"
 _GROUPING = {".": ",", ",": "."}
+# A float holds 15 digits of a whole number, so a longer one is a code.
+_FLOAT_DIGITS = 15
+# Labels repeat, and measurements seldom do. A column is not one of labels if its first cells have
+# this many different values, or if any value has fewer rows than these.
+_LABEL_PROBE, _MANY_LABELS, _FEWEST_REPEATS = 1000, 200, 5
 
 
 @cache
@@ -44,6 +49,8 @@ _is_number = re.compile(_ANY_NUMBER, re.ASCII).fullmatch
 # What may be a sign is no unit: a dash at either end, or the CR and DR of credits and debits.
 _UNIT = rf"(?![CD][RrB]\b)(?<![{_MINUS}](?=\w))[^\d\s.,{_MINUS}]\D*(?<![{_MINUS}])"
 _with_unit = re.compile(rf"[+{_MINUS}]?([$€£¥]?)\s?(?:{_ANY_NUMBER})\s?({_UNIT}|)").fullmatch
+# The two ends of a cell such as "1.234 kW", whose one mark could be of decimals or of thousands.
+_THOUSANDS, _REST = r"^(\D*[1-9]\d{0,2})", r"(\D*)$"
 _in_brackets = re.compile(r"\((.*)\)").fullmatch
 
 
@@ -74,13 +81,7 @@ class NumberFormat:
 
     def parse(self, name: object, text: Text, keep_codes: bool = True) -> Array | None:
         """Returns None if the column does not hold numbers."""
-        ways = self._readings(text)
-        if len(ways) == 2 and ways["."] is not ways[","]:
-            if len(self._known_marks) == 1:
-                ways = {mark: ways[mark] for mark in self._known_marks}
-            else:
-                self._require_unambiguous(name, text)
-        numbers = next(iter(ways.values()), None)
+        numbers = self._reading(name, text)[1]
         return (
             None
             if keep_codes and numbers is not None and _is_identifier(text, numbers)
@@ -115,6 +116,21 @@ class NumberFormat:
             return values.to_numpy(np.float64)
         return self.require(values.name, as_text(values))
 
+    def mark_in_text(self, name: object, text: Text) -> str | None:
+        """The decimal mark of a column that stays text although it is mostly numbers, as one with
+        units does. None for other columns, and for those that contradict the stated mark."""
+        cells = _numbers_among(text)
+        return None if cells is None else self._reading(name, cells)[0]
+
+    def _reading(self, name: object, text: Text) -> tuple[str | None, Array | None]:
+        ways = self._readings(text)
+        if len(ways) == 2 and ways["."] is not ways[","]:
+            if len(self._known_marks) == 1:
+                ways = {mark: ways[mark] for mark in self._known_marks}
+            else:
+                self._require_unambiguous(name, text)
+        return next(iter(ways.items()), (None, None))
+
     def _readings(self, text: Text) -> dict[str, Array]:
         """Converts each of the table's own columns only once."""
         if id(text) not in self._columns:
@@ -134,6 +150,10 @@ class NumberFormat:
             elif marks and not _readings(text[:SAMPLE_ROWS], marks[0]):
                 continue
             known.update(marks if len(marks) == 1 else ())
+        # Numbers with units may be labels, so they count only where no bare number tells.
+        for cells in map(_numbers_among, () if known else self._columns.values()):
+            if cells is not None and len(ways := _readings(cells, ".,")) == 1:
+                known.update(ways)
         return known
 
     def _require_unambiguous(self, name: object, text: Text) -> None:
@@ -149,6 +169,17 @@ class NumberFormat:
                 f"whose {mark} could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
                 "decimal='.'."
             )
+
+
+def unambiguous(text: Text, mark: str) -> Text:
+    """Respells the cells that could be misread by code that is not told their decimal mark. With a
+    comma, "1.234 kW" becomes "1234 kW", and "1,234 kW" becomes "1,2340 kW"."""
+    grouped = rf"{_THOUSANDS}[{_GROUPING[mark]}](\d{{3}}){_REST}"
+    text = pc.replace_substring_regex(text, grouped, r"\1\2\3")
+    if mark == ",":
+        return pc.replace_substring_regex(text, rf"{_THOUSANDS}(,\d{{3}}){_REST}", r"\1\20\3")
+    # A point is taken for decimals, and doubted only before the likes of 200.
+    return pc.replace_substring_regex(text, rf"{_THOUSANDS}(\.\d\d)0{_REST}", r"\1\2\3")
 
 
 def with_truth_as_numbers(text: Text) -> Text:
@@ -169,6 +200,16 @@ def without_unit(text: Text) -> Text:
 def unit_of(text: Text) -> str:
     """What `without_unit` strips, or "" if the numbers are bare."""
     return _unit_name(_usual_affixes(text))
+
+
+def _numbers_among(text: Text) -> Text | None:
+    """The cells that are numbers, without their unit. None unless most of the cells are."""
+    cells = present(without_missing(text, MISSING_NUMBER))
+    if not any(_with_unit(cell.strip("()")) for cell in cells[:PROBE_CELLS].to_pylist()):
+        return None
+    cells = without_unit(cells)
+    is_number = looks_numeric(cells)
+    return cells.filter(is_number) if 2 * is_number.sum() > len(cells) else None
 
 
 def _usual_affixes(text: Text) -> tuple[str, ...]:
@@ -257,8 +298,9 @@ def _is_identifier(text: Text, numbers: Array) -> bool:
         text, numbers = text.filter(is_known), numbers[is_known]
     if flags(pc.ascii_is_decimal(text)).all():
         length = pc.binary_length(text).to_numpy()
-        return bool((length >= 16).any() or (flags(pc.starts_with(text, "0")) & (length > 1)).any())
-    if len(text[:1000].unique()) >= 200:
+        is_padded = flags(pc.starts_with(text, "0")) & (length > 1)
+        return bool((is_padded | (length > _FLOAT_DIGITS)).any())
+    if len(text[:_LABEL_PROBE].unique()) >= _MANY_LABELS:
         return False
     counts = text.value_counts().field("counts").to_numpy()
-    return counts.min() >= 5 and len(pc.unique(numbers)) < len(counts)
+    return counts.min() >= _FEWEST_REPEATS and len(pc.unique(numbers)) < len(counts)

@@ -40,6 +40,13 @@ class ReadOptions:
         options = cls(**{name: python_value(each) for name, each in given.items()} | lists)
         one_of(options.decimal, "decimal", (None, ".", ","))
         one_of(options.wide, "wide", (None, "times", "series"))
+        one_of(options.dayfirst, "dayfirst", (None, True, False))
+        one_of(options.keep_empty, "keep_empty", (True, False))
+        for name, example in (("encoding", "cp1250"), ("date_format", "%d.%m.%Y")):
+            if not isinstance(value := getattr(options, name), str | None):
+                raise TypeError(f"{name} must be text such as {example!r}, not {value!r}.")
+        if type(options.sheet) is not int and not isinstance(options.sheet, str | None):
+            raise TypeError(f"sheet must be a name or a number from 1, not {options.sheet!r}.")
         if options.header is not None:
             whole_number(options.header, "header, which counts lines from 1,")
         if options.encoding is not None:

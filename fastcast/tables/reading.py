@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fastcast.support.atomic import PathLike
-from fastcast.tables.columns import Columns, stored_dates
+from fastcast.tables.columns import Columns, stored_dates, stored_words
 from fastcast.tables.missing import MissingCodes
 from fastcast.tables.names import find_column
 from fastcast.tables.options import ReadOptions
@@ -65,8 +65,8 @@ def read_file(path: Path, options: ReadOptions) -> pd.DataFrame:
 
 
 def with_stated_values(table: pa.Table, options: ReadOptions) -> pa.Table:
-    """Applies the user's codes and form of dates to a part of a Parquet file."""
-    table = _without_codes(table, options)
+    """Applies the user's codes, decimal mark and form of dates to a part of a Parquet file."""
+    table = _with_stated_numbers(table, options)
     for at, name in enumerate(table.column_names if options.date_format else ()):
         if (times := stored_dates(name, table[at], options)) is not None:
             if options.is_key(name):
@@ -80,18 +80,19 @@ def in_utc(times: pd.DatetimeIndex) -> pa.Array:
     return pa.array(times.tz_convert("UTC") if times.tz else times)
 
 
-def _without_codes(table: pa.Table, options: ReadOptions) -> pa.Table:
+def _with_stated_numbers(table: pa.Table, options: ReadOptions) -> pa.Table:
     codes = MissingCodes(options.missing)
-    for at, name in enumerate(table.column_names if options.missing else ()):
+    for at, name in enumerate(table.column_names if options.missing or options.decimal else ()):
         if not options.is_key(name):
-            table = table.set_column(at, name, codes.blank_stored(table[at]))
+            values = stored_words(name, codes.blank_stored(table[at]), options)
+            table = table.set_column(at, name, values)
     return table
 
 
 def _read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
     with naming_file(path):
         data, keys = open_dataset(path)
-        stored = _without_codes(plain_table(data.to_table()), options)
+        stored = _with_stated_numbers(plain_table(data.to_table()), options)
         table = stored.drop_columns(keys).to_pandas()
     if any(table.index.names) or isinstance(table.index, pd.DatetimeIndex):
         table = table.reset_index()

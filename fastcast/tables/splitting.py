@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -86,7 +86,9 @@ class Dialect(NamedTuple):
         except pd.errors.ParserError as error:
             raise ValueError(self._explain(str(error), text)) from None
         last_line = text[max(text.rfind("\n"), text.rfind("\r")) + 1 :]
-        if last_line.strip() and len(next(_rows(last_line, self.separator))) < self.width:
+        # A quotation mark may close a cell that began on an earlier line.
+        ending = _rows(text if '"' in last_line else last_line, self.separator)
+        if last_line.strip() and len(deque(ending, maxlen=1)[0]) < self.width:
             note(f"Left out the last line, which is cut short: {last_line[:80]!r}.")
             cells = cells[:-1]
         return [pa.array(column, pa.string()).fill_null("") for _, column in cells.items()]

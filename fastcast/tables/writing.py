@@ -1,5 +1,6 @@
 """Writing a table to a file."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from io import BytesIO
 from pathlib import Path
@@ -28,6 +29,9 @@ def table_kind(path: PathLike) -> Kind:
 def write_table(table: pd.DataFrame, path: PathLike) -> None:
     """Writes CSV, TSV, Parquet or Excel, by the name's ending. The file appears whole."""
     kind, suffix = table_kind(path), Path(path).suffix.lower()
+    if kind == Kind.parquet and table.columns.has_duplicates:
+        name = table.columns[table.columns.duplicated()][0]
+        raise ValueError(f"Cannot write {path}: several columns are named {name!r}. Rename them.")
     with replacing(path) as draft:
         if kind == Kind.parquet:
             table.to_parquet(draft, index=False)
@@ -40,27 +44,34 @@ def write_table(table: pd.DataFrame, path: PathLike) -> None:
 
 def as_csv(table: pd.DataFrame, separator: str = ",") -> str:
     """Returns CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    words = {
-        name: column.map(escaped) for name, column in table.items() if column.dtype.kind in "OU"
-    }
-    safe = pd.DataFrame(dict(table.items()) | words).rename(columns=escaped)
-    return safe.to_csv(index=False, sep=separator, lineterminator="\n")
+    safe = _by_column(table, lambda each: each.map(escaped) if each.dtype.kind in "OU" else each)
+    return safe.rename(columns=escaped).to_csv(index=False, sep=separator, lineterminator="\n")
+
+
+def _by_column(table: pd.DataFrame, convert: Callable[[pd.Series], pd.Series]) -> pd.DataFrame:
+    """Goes by position, since names may repeat."""
+    columns = {at: convert(column) for at, (_, column) in enumerate(table.items())}
+    return pd.DataFrame(columns).set_axis(table.columns, axis=1)
 
 
 def _write_sheet(table: pd.DataFrame, path: Path) -> None:
     if len(table) > _SHEET_ROWS:
         raise ValueError(f"A sheet holds {_SHEET_ROWS:,} rows, not {len(table):,}. Use .parquet.")
-    table = table.astype({name: "string" for name in table if _has_long_integers(table[name])})
-    # Excel has no time zones, so aware times are written as text with their offset.
-    zoned = dict.fromkeys(table.select_dtypes("datetimetz"), str)
     # On a full disk, XlsxWriter raises an error of its own and leaves its archive open.
     book, options = BytesIO(), {"options": {"in_memory": True}}
     with pd.ExcelWriter(book, engine="xlsxwriter", engine_kwargs=options) as writer:
         sheet = writer.book.add_worksheet("Sheet1")
         sheet.add_write_handler(str, _write_as_text)
-        table.astype(zoned).to_excel(writer, index=False)
+        _by_column(table, _for_sheet).to_excel(writer, index=False)
         sheet.set_column(0, table.shape[1], 20)
     path.write_bytes(book.getbuffer())
+
+
+def _for_sheet(column: pd.Series) -> pd.Series:
+    # Excel has no time zones, so aware times are written as text with their offset.
+    if isinstance(column.dtype, pd.DatetimeTZDtype):
+        return column.astype(str)
+    return column.astype("string") if _has_long_integers(column) else column
 
 
 def _has_long_integers(column: pd.Series) -> bool:

@@ -1,10 +1,13 @@
 """Dates in a stated format, ranges, and marks on the stamps near a clock change."""
 
+import re
+
 import pandas as pd
 import pyarrow as pa
 import pytest
 
 from fastcast.tables.dates import parse_clocks, parse_dates
+from tests.tables.samples import read
 
 
 def parsed(*cells, **options):
@@ -74,3 +77,26 @@ def test_a_bracketed_zone_on_every_stamp_is_their_offset():
 def test_marked_hours():
     clocks = parse_clocks(["2A", "2b", "02X", "02:00 DST", "2*", "02:00-03:00", "2 - 3", "2 am"])
     assert set(pd.to_timedelta(clocks)) == {pd.Timedelta("2h")}
+
+
+@pytest.mark.parametrize(
+    "offset, minutes",
+    [("GMT+100", 60), ("GMT+530", 330), ("-330", -210), ("+10", 600), ("UTC+5:45", 345)],
+)
+def test_an_offset_with_one_digit_of_hours(tmp_path, offset, minutes):
+    stamp = read(tmp_path, f"time,x\n2025-01-06 10:00 {offset},1\n")["time"][0]
+    assert stamp == pd.Timestamp("2025-01-06 10:00Z") - pd.Timedelta(minutes=minutes)
+
+
+@pytest.mark.parametrize(
+    "clock",
+    ["13:00 AM", "37:00 PM", "24:00 PM", "13am", "10:00+01:75", "10:00 +2500", "15:00-16:00"],
+)
+def test_an_impossible_clock_or_offset_is_named(tmp_path, clock):
+    with pytest.raises(ValueError, match=re.escape(f"has '2025-01-06 {clock}'")):
+        read(tmp_path, f"time,x\n2025-01-06 {clock},1\n")
+
+
+@pytest.mark.parametrize("clock, hour", [("12:00 AM", 0), ("12:00 PM", 12), ("13:00 PM", 13)])
+def test_the_halves_of_the_day(tmp_path, clock, hour):
+    assert read(tmp_path, f"time,x\n2025-01-06 {clock},1\n")["time"][0].hour == hour

@@ -210,3 +210,30 @@ def test_a_code_is_an_ordinary_hour(tmp_path):
 def test_bad_options(tmp_path, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         read(tmp_path, f"day,load\n{ROWS}", **options)
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [("dayfirst", "no"), ("keep_empty", "no"), ("sheet", 1.5), ("date_format", 5), ("encoding", 5)],
+)
+def test_an_option_of_the_wrong_type_is_named(tmp_path, name, value):
+    with pytest.raises((TypeError, ValueError), match=f"^{name}.* must be"):
+        read(tmp_path, f"day,x\n{ROWS}", **{name: value})
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_last_row_may_end_in_a_cell_of_several_lines(tmp_path, end):
+    rows = ["day,x,note", "2025-01-06,1", "2025-01-07,2,ok", '2025-01-08,3,"a', 'b"']
+    table = read(tmp_path, end.join(rows))
+    assert list(table["x"]) == [1, 2, 3] and table["note"][2].split() == ["a", "b"]
+
+
+def test_columns_of_one_name_are_all_written(tmp_path):
+    table = pd.DataFrame([[1, "-a", 10**17, 3]], columns=["a", "a", "b", "b"])
+    write_table(table, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == f"a,a,b,b\n1,'-a,{10**17},3\n"
+    write_table(table, tmp_path / "t.xlsx")
+    back = fc.read_table(tmp_path / "t.xlsx")
+    assert list(back) == list(table) and list(back.iloc[0]) == [1, "-a", str(10**17), 3]
+    with pytest.raises(ValueError, match="several columns are named 'a'"):
+        write_table(table, tmp_path / "t.parquet")
