@@ -38,11 +38,12 @@ def demo(
     from fastcast.report.page import require_extra
     from fastcast.support.notices import note
 
-    try:
-        require_extra()
-        report = report or _DEMO_REPORT
-    except ImportError as error:
-        note(f"The demo writes no report. {error}")
+    if report is None:
+        try:
+            require_extra()
+            report = _DEMO_REPORT
+        except ImportError as error:
+            note(f"The demo writes no report. {error}")
     check_outputs(inputs=[], plot=plot, report=report, force=force)
     if not as_json:
         print(_DEMO_STORY, flush=True)
@@ -130,11 +131,12 @@ def backtest(
     check_outputs(inputs=[data, covariates], table=output, plot=plot, report=report, force=force)
     asked, forecasters = o.probabilities(quantiles), options.several()
     first, *others = forecasters.values()
+    begin = o.moment(start, "--start", reading.dayfirst)
     table = read_to_fit(data, reading, first, *others)
     result = fc.backtest(
         forecasters if others else first,
         table,
-        o.moment(start, reading.dayfirst),
+        begin,
         stride and o.typed(stride),
         o.typed(refit),
         level or (),

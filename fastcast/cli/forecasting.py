@@ -38,7 +38,7 @@ class Job(NamedTuple):
         inputs = [self.source, self.history, self.future, self.covariates]
         check_outputs(inputs=inputs, table=self.output, plot=plot, force=self.force)
         reading, covariates = self.reading, self.covariates
-        at = o.moment(self.at, reading.dayfirst)
+        at = o.moment(self.at, "--at", reading.dayfirst)
         if self.options.given["target"]:
             forecaster = fit_to_files(self.options.one(), self.source, covariates, reading)
             fitted, covariates = forecaster.fitted_, None

@@ -53,8 +53,6 @@ def identify(
         y, u = max(zip(runs.y, runs.u, strict=True), key=lambda run: len(run[0]))
         with held_notes():  # The fit gave them for the same rows.
             figure = model.plot(y, u if input else None)
-        for axes, name in zip(figure.axes[::2], model.output_names_, strict=False):
-            axes.set_ylabel(name, parse_math=False)
         save_plot(figure, plot)
     read = {"time": runs.time, "step": runs.step, "runs": len(runs.y)}
     read["rows"] = sum(map(len, runs.y))

@@ -46,7 +46,7 @@ def score(
         output,
         future=future,
         covariates=covariates,
-        at=o.moment(at, reading.dayfirst),
+        at=o.moment(at, "--at", reading.dayfirst),
         keep=keep or (),
         level=level or (),
         quantiles=o.probabilities(quantiles),
@@ -73,6 +73,8 @@ def export(
     """Write a NARX or a StateSpace as C99 source, or a Transformer as ONNX."""
     from fastcast.control.export.c import exported_files
 
+    if output and folder:
+        raise BadParameter("Say where to write once, here or as FOLDER.", param_hint="--output")
     if (output := output or folder) is None:
         raise BadParameter("Say where to write.", param_hint="--output")
     loaded, written = fc.load(model), [output]

@@ -191,12 +191,13 @@ def time_columns(names: list[str] | None) -> Any:
     return () if names == ["none"] else names or None
 
 
-def moment(text: str | None, dayfirst: bool | None) -> Any:
+def moment(text: str | None, flag: str, dayfirst: bool | None) -> Any:
     """A number if the text spells one, and else a time, read as a table's would be."""
+    if not isinstance(value := None if text is None else typed(text), str):
+        return value
     from fastcast.tables.dates import parse_date
 
-    value = None if text is None else typed(text)
-    return parse_date(value, dayfirst) if isinstance(value, str) else value
+    return parse_date(value, dayfirst, flag)
 
 
 def probabilities(lists: list[str] | None) -> list[float]:
