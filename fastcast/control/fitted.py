@@ -7,9 +7,9 @@ from typing import Any
 
 from fastcast.backends.protocol import Engine
 from fastcast.modelfile.file import ModelFile
-from fastcast.modelfile.registry import expect_array
+from fastcast.modelfile.registry import cannot_learn, expect_array
 from fastcast.plans.factor import Factor, RlsStart
-from fastcast.plans.learning import FilterStart, WeightCovariance
+from fastcast.plans.learning import MOST_WEIGHTS, FilterStart, WeightCovariance
 from fastcast.plans.transition import Transition
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
@@ -24,6 +24,8 @@ class FittedModel:
         factor, alpha: For learning by recursive least squares.
         covariance: For learning by the filter. A model has this or a factor, if it can learn.
         state: The arguments of `Engine.reset`, if a stepper saved the model.
+        loss: What a NARX was fitted by, if its file says.
+        limits, example: The range of the training data, if the file has it, and some of its rows.
         estimator: Builds the whole model, which imports scikit-learn.
     """
 
@@ -33,6 +35,9 @@ class FittedModel:
     alpha: float
     covariance: WeightCovariance | None
     state: tuple[Array, ...] | None
+    loss: str | None
+    limits: Array | None
+    example: tuple[Array, Array]
     estimator: Callable[[], Any]
 
     @classmethod
@@ -51,8 +56,9 @@ class FittedModel:
     @classmethod
     def _from(cls, get: Callable[[str], Any], estimator: Callable[[], Any]) -> "FittedModel":
         names = get("output_names_"), get("input_names_")
-        learning = map(get, ("factor_", "alpha_", "covariance_", "state_"))
-        return cls(get("plan_"), names, *learning, estimator)  # type: ignore[call-arg]
+        learning = map(get, ("factor_", "alpha_", "covariance_", "state_", "loss_"))
+        data = get("range_"), get("example_")
+        return cls(get("plan_"), names, *learning, *data, estimator)  # type: ignore[call-arg]
 
     def __post_init__(self) -> None:
         if self.factor:
@@ -61,6 +67,17 @@ class FittedModel:
             self.covariance.expect_fit(self.plan)
         for values in self.state or ():
             expect_array(values, "the state", *values.shape)
+
+    def why_cannot_learn(self) -> ValueError:
+        """The error for a model that has neither a factor nor a covariance."""
+        count = len(self.plan.weights())
+        if count <= MOST_WEIGHTS or not (self.plan.latent or self.loss == "simulation"):
+            return cannot_learn("learn")
+        smaller = "fewer states or nodes" if self.plan.latent else "loss='one_step'"
+        return ValueError(
+            f"This model has {count:,} weights in its readout, and its filter can learn at most "
+            f"{MOST_WEIGHTS:,}. Use observe, or fit with {smaller}."
+        )
 
     def estimators(self, forgetting: float) -> tuple[RlsStart | None, FilterStart | None]:
         """The last two arguments of `Backend.engine`."""

@@ -123,3 +123,14 @@ def free_runs(
     if lost is not None:
         out[lost] = np.nan
     return out
+
+
+def one_row(given: Any, name: str, names: list[str]) -> Array:
+    """A value for each of the named channels, as a new array of float64."""
+    checks.require_same_order(given, names)
+    row = checks.as_numbers(given, name).astype(checks.DOUBLE).ravel()
+    if len(row) != len(names):
+        raise ValueError(
+            f"{name} must be one row of {len(names)} value(s), but has shape {np.shape(given)}."
+        )
+    return row

@@ -10,7 +10,6 @@ from fastcast.control import simulation
 from fastcast.control.derivatives import by_lags, run_jacobian
 from fastcast.control.fitted import FittedModel
 from fastcast.control.starting import start_engine
-from fastcast.modelfile.registry import cannot_learn
 from fastcast.support import checks
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
@@ -81,7 +80,7 @@ class Stepper:
     def learn(self, y: Any, u: Any = None) -> None:
         """Updates the readout's weights, and observes."""
         if not self._can_learn:
-            raise cannot_learn("learn")
+            raise self._model.why_cannot_learn()
         if not (self._learn(y, u) or self._learn(self._output(y), self._input(u))):
             _refuse_measurement()
 
@@ -159,21 +158,13 @@ class Stepper:
 
     def _input(self, u: Any) -> Array:
         simulation.require_inputs(self._plan, u)
-        checks.require_same_order(u, self._names[1])
-        return np.empty(0) if u is None else _one_row(u, "u", self._plan.u_channels)
+        if u is None:
+            return np.empty(0)
+        return checks.as_finite(simulation.one_row(u, "u", self._names[1]), "u")
 
     def _output(self, y: Any) -> Array:
-        checks.require_same_order(y, self._names[0])
-        return _one_row(y, "y", self._plan.y_channels, bool(self._plan.latent))
-
-
-def _one_row(values: Any, name: str, channels: int, allows_nan: bool = False) -> Array:
-    row = checks.as_finite(values, name, allows_nan).flatten()
-    if len(row) != channels:
-        raise ValueError(
-            f"{name} must be one row of {channels} value(s), but has shape {np.shape(values)}."
-        )
-    return row
+        row = simulation.one_row(y, "y", self._names[0])
+        return checks.as_finite(row, "y", allows_nan=bool(self._plan.latent))
 
 
 def _refuse_measurement() -> NoReturn:

@@ -12,6 +12,9 @@ from fastcast.support.checks import Array
 # the weights. With fewer, the weights follow the noise until free runs diverge.
 _ROWS_PER_FREEDOM = 5
 
+# A filter learns no more weights than these, since a step takes time for their square.
+MOST_WEIGHTS = 1024
+
 
 @record("weight_covariance")
 class WeightCovariance:

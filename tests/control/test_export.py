@@ -168,7 +168,7 @@ def test_old_model_files(tmp_path, version, real):
 def test_the_slopes_of_a_lagged_model(tmp_path, model):
     plan, source = (model := model()).plan_, fc.export_c(model, tmp_path / "c", "plant")[1]
     program = Program(plan, np.dtype(float))
-    text = filled(program.sources(True), program.fields("plant"))
+    text = filled([*program.sources(), "slopes.c"], program.fields("plant"))
     source.write_text(
         text + "void slopes(plant_state *s, real *y, real *u, real *out) { real work[TERMS];"
         "plant_init(s, y, u); plant_predict(s, u + U_NOW, work);"

@@ -85,12 +85,12 @@ class Program:
         with np.errstate(over="ignore"):
             return np.where(np.isinf(cast := values.astype(self.real)), values, cast)
 
-    def sources(self, with_slopes: bool = False) -> list[str]:
+    def sources(self) -> list[str]:
         """The templates of the model's C file. Those of a controller can follow them."""
         first = ["sizes.c", "paired.c" if self.is_paired else "plain.c", "step.c"]
         if self.plan.latent:
             return [*first, "slopes.c", "filter.c", "latent.c"]
-        return [*first, *["slopes.c"] * with_slopes, "lagged.c"]
+        return [*first, "lagged.c"]
 
     def headers(self) -> list[str]:
         """The templates of the declarations in model.h."""

@@ -1,7 +1,7 @@
 """The predictive controller that users hold."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NoReturn, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
@@ -12,9 +12,8 @@ from fastcast.control.mpc.observer import starting_state
 from fastcast.control.mpc.operating_point import OperatingPoint
 from fastcast.control.mpc.planning import Settings, control_plan
 from fastcast.control.ranges import Ranges
-from fastcast.control.simulation import as_runs
+from fastcast.control.simulation import as_runs, one_row
 from fastcast.control.starting import start_engine
-from fastcast.modelfile.file import ModelFile
 from fastcast.plans.control import STATUSES
 from fastcast.plans.learning import FilterStart
 from fastcast.support import checks
@@ -22,29 +21,6 @@ from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
 
 Bounds = tuple[Any, Any] | None
-
-
-class _Source(NamedTuple):
-    """A model with what it knows of its training data."""
-
-    fitted: FittedModel
-    limits: Array | None
-    example: tuple[Array, Array]
-
-    @classmethod
-    def of(cls, model: Any) -> "_Source":
-        if not hasattr(model, "stepper"):
-            raise TypeError(
-                f"MPC takes a fitted NARX or StateSpace, not a {type(model).__name__}. For a "
-                "file, use MPC.load."
-            )
-        return cls(FittedModel.of(model), model.range_, model.example_)
-
-    @classmethod
-    def read(cls, path: PathLike) -> "_Source":
-        fitted, file = FittedModel.read(path), ModelFile.read(path)
-        limits = file.decode("range_") if file.has("range_") else None
-        return cls(fitted, limits, file.decode("example_"))
 
 
 class MPC:
@@ -105,15 +81,22 @@ class MPC:
         max_iterations: int = 100,
         observer_steps: int | None = None,
     ) -> None:
-        fitted, limits, example = model if isinstance(model, _Source) else _Source.of(model)
+        if not (isinstance(model, FittedModel) or hasattr(model, "stepper")):
+            raise TypeError(
+                f"MPC takes a fitted NARX or StateSpace, not a {type(model).__name__}. For a "
+                "file, use MPC.load."
+            )
+        fitted = model if isinstance(model, FittedModel) else FittedModel.of(model)
         if not fitted.plan.u_channels:
             raise ValueError("The model has no inputs to control. Fit it with inputs u.")
         if not fitted.plan.row.expansion.has_kernel:
             raise ValueError("MPC needs a degree above 0, or an activation that is given by name.")
         bounds, weights = (u_bounds, du_bounds, y_bounds), (y_weight, du_weight)
         given = Settings(horizon, *bounds, *weights, measured, max_iterations, observer_steps)
-        point = OperatingPoint.of(fitted.plan, Ranges.of(fitted.plan, example, limits))
-        self._names, self._example, self._backend = fitted.names, example, current_backend()
+        point = OperatingPoint.of(
+            fitted.plan, Ranges.of(fitted.plan, fitted.example, fitted.limits)
+        )
+        self._names, self._example, self._backend = fitted.names, fitted.example, current_backend()
         self._plan = control_plan(fitted.plan, point, fitted.names[1], given)
         self._attach(self._backend.controller(self._plan))
         self.reset(y_past, u_past)
@@ -122,7 +105,7 @@ class MPC:
     def load(cls, path: PathLike, y_past: Any, u_past: Any, *args: Any, **options: Any) -> Self:
         """A controller on a saved model, with the other arguments of `MPC`. It imports neither
         scikit-learn, SciPy, pandas, Numba nor torch."""
-        return cls(_Source.read(path), y_past, u_past, *args, **options)
+        return cls(FittedModel.read(path), y_past, u_past, *args, **options)
 
     # For speed, each method passes its arguments on unchecked, and checks them only on a refusal.
 
@@ -144,7 +127,7 @@ class MPC:
         plan for a missing control, and the last value for a missing measured input.
         """
         if not self._observe(y, u):
-            self._observe(_row(y, "y", self._names[0]), _row(u, "u", self._names[1]))
+            self._observe(one_row(y, "y", self._names[0]), one_row(u, "u", self._names[1]))
 
     def reset(self, y_past: Any, u_past: Any) -> None:
         """Starts again from these histories, with no estimate of the disturbances."""
@@ -230,13 +213,3 @@ class MPC:
                 f"step of the horizon, but has shape {np.shape(given)}."
             )
         return values[np.minimum(np.arange(steps), len(values) - 1)] + np.zeros(n)
-
-
-def _row(given: Any, name: str, names: list[str]) -> Array:
-    checks.require_same_order(given, names)
-    row = checks.as_numbers(given, name).astype(checks.DOUBLE).ravel()
-    if len(row) != len(names):
-        raise ValueError(
-            f"{name} must be one row of {len(names)} value(s), but has shape {np.shape(given)}."
-        )
-    return row

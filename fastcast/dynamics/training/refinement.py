@@ -11,7 +11,6 @@ from fastcast.dynamics.training.one_step import TIE, OneStepFit
 from fastcast.dynamics.training.segments import Segments, Spans
 from fastcast.dynamics.training.simulation_error import (
     LOST,
-    MOST_WEIGHTS,
     Fit,
     Prior,
     fitted_starts,
@@ -19,7 +18,7 @@ from fastcast.dynamics.training.simulation_error import (
 )
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import HeldBack
-from fastcast.plans.learning import WeightCovariance
+from fastcast.plans.learning import MOST_WEIGHTS, WeightCovariance
 from fastcast.plans.transition import Noise, Transition
 from fastcast.ridge.cholesky import solve_penalised
 

@@ -8,7 +8,7 @@ from scipy.linalg import lapack
 
 from fastcast.backends import current_backend, on_threads
 from fastcast.dynamics.training.segments import Runs, Segments
-from fastcast.plans.learning import WeightCovariance
+from fastcast.plans.learning import MOST_WEIGHTS, WeightCovariance
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
@@ -28,8 +28,6 @@ _LEAST_VARIANCE = 1e-24
 _FEWEST_INDEPENDENT = 100
 # A filter is told of no less noise than this, in variances, or it would lose its precision.
 LEAST_NOISE = 1e-10
-# A filter learns no more weights than these, since a step takes time for their square.
-MOST_WEIGHTS = 1024
 # With a shorter correlation time, about 5% or less of the squared error is slow.
 _WHITE = 1.1
 # Weights can change together with next to no effect on the logs, but much on other runs. Learning
