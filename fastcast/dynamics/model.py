@@ -9,6 +9,7 @@ from fastcast.backends import current_backend
 from fastcast.control import Stepper, simulation
 from fastcast.control.derivatives import state_matrices
 from fastcast.control.fitted import FittedModel
+from fastcast.control.ranges import Ranges
 from fastcast.control.starting import initial_conditions
 from fastcast.dynamics.formulas import Formulas
 from fastcast.dynamics.screening import note_idle_inputs, screened
@@ -23,6 +24,8 @@ from fastcast.support.notices import note
 
 # The model keeps this many training rows, beyond its lags, for the self-test of its C export.
 _EXAMPLE_ROWS = 16
+# Made-up rows tell the real ones no closer than this share of the range, which a file holds anyway.
+_EXAMPLE_BLUR = 0.01
 # A run may pass the training range by this share of its width without a note.
 _RANGE_MARGIN = 0.15
 # No more rows of a run than these are compared with that range, so that the check costs little.
@@ -252,14 +255,18 @@ class DynamicModel(Formulas):
 
     def _saved_attributes(self, trainable: bool) -> dict[str, Any]:
         attributes = super()._saved_attributes(trainable)
-        if not trainable and (self.covariance_ or getattr(self, "factor_", None)):
-            # The self-test of a C export needs rows of the right size, but not real ones.
-            rng = np.random.default_rng(0)
-            attributes["example_"] = tuple(
-                rng.normal(rows.mean(axis=0), rows.std(axis=0), rows.shape)
-                for rows in self.example_
-            )
+        if not trainable:
+            attributes["example_"] = self._made_up_example()
         return attributes
+
+    def _made_up_example(self) -> tuple[Array, ...]:
+        """The self-test of a C export needs rows of the right size, but not real ones. Their mean
+        and deviation are blurred, since those of a plant at rest would give its rows away."""
+        rows = np.hstack(self.example_)
+        blur = _EXAMPLE_BLUR * Ranges.of(self.plan_, self.example_, self.range_).size
+        mean, spread = blur * np.rint(rows.mean(axis=0) / blur), np.maximum(rows.std(axis=0), blur)
+        made_up = np.random.default_rng(0).normal(mean, spread, rows.shape)
+        return tuple(np.hsplit(made_up, [self.plan_.y_channels]))
 
     def _restore(self) -> None:
         plan, (y, u) = self.plan_, self.example_

@@ -14,6 +14,7 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from fastcast.modelfile.labels import label_node, label_of
 from fastcast.modelfile.migrations import migrate
 from fastcast.modelfile.registry import MODEL_TAGS, MODEL_TYPES, RECORD_TAGS, RECORD_TYPES, expect
 from fastcast.support.atomic import PathLike, replacing
@@ -150,7 +151,9 @@ class ModelFile:
                 expect(numbers.dtype.kind in "iu", "labels must be whole numbers")
                 return numbers.astype(object).reshape(shape)
             case {"objects": items}:
-                return np.array(items, dtype=object)
+                return _object_array(self._decode(items))
+            case {"label": tag, "spelling": spelling, "zone": zone}:
+                return label_of(tag, spelling, zone)
             case {"record": tag, "fields": items}:
                 return RECORD_TYPES[tag](**self._decode({"dict": items}))
             case {"model": tag, "params": params, "fitted": fitted}:
@@ -172,7 +175,7 @@ class ModelFile:
 def _reporting_damage(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, LookupError, AttributeError) as error:
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise ValueError(f"{path} is damaged ({error}). Save it again.") from error
 
 
@@ -224,6 +227,8 @@ def _encode(value: Any, name: str, arrays: dict[str, Array], trainable: bool = T
         case _ if tag := RECORD_TAGS.get(type(value)):
             parts = {field.name: getattr(value, field.name) for field in fields(value)}
             return {"record": tag, "fields": each(parts)}
+        case _ if node := label_node(value):
+            return node
     raise ValueError(
         f"Cannot save {name} = {value!r}: a model file holds data, never a custom callable or "
         "class. Use a built-in choice, or pickle the model."
@@ -243,7 +248,21 @@ def _encode_labels(labels: Array, name: str, arrays: dict[str, Array]) -> Any:
     # NumPy falls back to floats or objects for numbers that no 64-bit type holds.
     if is_whole and (numbers := np.array(items)).dtype.kind in "iu":
         return {"integers": _encode(numbers, name, arrays), "shape": shape}
-    return {"objects": _encode(labels.tolist(), name, arrays)}
+    try:
+        return {"objects": _encode(labels.tolist(), name, arrays)}
+    except ValueError:
+        kinds = " and ".join(sorted(each.__name__ for each in types))
+        raise ValueError(
+            f"Cannot save ids or labels of type {kinds}, such as {items[0]!r}. Convert their "
+            "column to text, as with astype(str), and fit again; or pickle the model."
+        ) from None
+
+
+def _object_array(items: list[Any]) -> Array:
+    """Nested lists are its axes. NumPy would make one of tuples too, which are single labels."""
+    if items and isinstance(items[0], list):
+        return np.stack([_object_array(each) for each in items])
+    return np.fromiter(items, object, len(items))
 
 
 def _unpack_text(data: Array, offsets: Array) -> Array:

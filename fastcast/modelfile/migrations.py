@@ -234,16 +234,12 @@ def _forecaster(node: Node, arrays: Arrays) -> Node:
         _label(node["params"]["model"], regressions),
         _reach(regressions, season),
     )
-    models = {
-        label: record_node("regression_member", **member, season=season, fill_limit=fill_limit),
-        "last resort": record_node("seasonal_naive", season=season, drift=0.0, seasons=2),
-    }
+    regression = record_node("regression_member", **member, season=season, fill_limit=fill_limit)
+    naive = record_node("seasonal_naive", season=season, drift=0.0, seasons=2)
     unweighed = {"spread_weight": 0.0, "error": None, "tolerance": None}
     members = [
-        record_node("weighted_member", name=name, model=model, weight=weight, **unweighed)
-        for name, model, weight in zip(
-            (label, "seasonal_naive"), models.values(), (1.0, 0.0), strict=True
-        )
+        record_node("weighted_member", name=label, model=regression, weight=1.0, **unweighed),
+        record_node("weighted_member", name="seasonal_naive", model=naive, weight=0.0, **unweighed),
     ]
     own = arrays.add(np.empty((len(arrays.read(old["nonnegative_"])), 0), bool))
     ensemble = record_node(

@@ -100,3 +100,32 @@ def test_every_saved_model_scores_alike_without_its_learning(path, tmp_path):
     model = fc.load(path)
     scoring = for_scoring(model, tmp_path / "model")
     np.testing.assert_array_equal(answer(scoring, trainable=False), answer(model, trainable=False))
+
+
+@pytest.mark.parametrize("can_learn", [True, False])
+@pytest.mark.parametrize("rest", [0, 30])
+def test_a_file_for_scoring_has_no_row_of_the_log(tmp_path, can_learn, rest):
+    y, u = (np.r_[each[5:6].repeat(rest, axis=0), each[5:]] for each in driven_plant(200))
+    model = fc.NARX(loss="one_step").fit(y, u)
+    if not can_learn:
+        model.factor_ = None
+    loaded = for_scoring(model, tmp_path / "model")
+    for saved, real in zip(loaded.example_, model.example_, strict=True):
+        assert saved.shape == real.shape
+        assert not np.isclose(saved, real, rtol=1e-9, atol=0).any()
+
+
+@pytest.mark.filterwarnings("ignore:The model is no better")
+def test_a_model_too_large_to_learn_says_so(tmp_path, monkeypatch):
+    for module in ("dynamics.training.simulation_error", "control.fitted"):
+        monkeypatch.setattr(f"fastcast.{module}.MOST_WEIGHTS", 2)
+    y, u = driven_plant(200)
+    model = fc.StateSpace(1, 0, delay=0, feedthrough=False).fit(y, u)
+    model.save(tmp_path / "model")
+    for stepper in (model.stepper(y, u), fc.Stepper.load(tmp_path / "model", y, u)):
+        with pytest.raises(ValueError, match=r"has \d+ weights.*at most 2\. Use observe"):
+            stepper.learn(y[0], u[0])
+    # Least squares has no such limit, so there the file is the cause.
+    scoring = for_scoring(fc.NARX(loss="one_step").fit(y, u), tmp_path / "model")
+    with pytest.raises(ValueError, match=CANNOT_LEARN):
+        scoring.stepper(y, u).learn(y[0], u[0])
