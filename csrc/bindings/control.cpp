@@ -117,7 +117,6 @@ void bind_control(py::module_& module) {
       .def_readonly("observer", &Controller::observer)
       .def_property_readonly("last", [](const Controller& c) { return copied(c.last); })
       .def_property_readonly("residual", [](const Controller& c) { return copied(c.residual); })
-      .def_property_readonly("elapsed", &Controller::elapsed)
       .def_property_readonly("status", [](const Controller& c) { return int(c.status); })
       .def_property_readonly("converged", [](const Controller& c) { return c.result.converged; })
       .def_property_readonly("iterations", [](const Controller& c) { return c.result.iterations; });

@@ -108,9 +108,6 @@ class Controller(Protocol):
     def residual(self) -> Array: ...
 
     @property
-    def elapsed(self) -> int: ...
-
-    @property
     def status(self) -> int: ...
 
     @property

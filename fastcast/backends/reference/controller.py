@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastcast.backends.protocol import Engine, TransitionKernels
+from fastcast.backends.reference.engine import has_shape
 from fastcast.backends.reference.gauss_newton import Problem
 from fastcast.plans.control import STATUSES, ControlPlan
 from fastcast.plans.transition import Transition
-from fastcast.support.checks import DOUBLE, Array
+from fastcast.support.checks import Array
 
 
 class PythonController:
@@ -38,9 +39,9 @@ class PythonController:
 
     def solve(self, setpoint: Any, out: Any, measured: Any) -> Array | None:
         plan, model = self._plan, self._plan.model
-        is_checked = _is_shaped(setpoint, plan.steps, plan.channels) and (
+        is_checked = has_shape(setpoint, plan.steps, plan.channels) and (
             measured is None
-            or (plan.measured and _is_shaped(measured, plan.steps, len(plan.measured)))
+            or (plan.measured and has_shape(measured, plan.steps, len(plan.measured)))
         )
         given = np.append(setpoint, () if measured is None else measured) if is_checked else np.nan
         if out is not None or not np.isfinite(given).all():
@@ -73,7 +74,7 @@ class PythonController:
 
     def observe(self, y: Any, u: Any) -> bool:
         plan = self._plan
-        if not (_is_shaped(y, plan.channels) and _is_shaped(u, len(self.last))):
+        if not (has_shape(y, plan.channels) and has_shape(u, len(self.last))):
             return False
         expected = self.last.copy()
         expected[self._controls] = self._inputs[min(self.elapsed, plan.horizon - 1), self._controls]
@@ -96,7 +97,3 @@ class PythonController:
 
 def _affine(weights: Array, values: Array) -> Array:
     return weights[0] + values @ weights[1:]
-
-
-def _is_shaped(values: Any, *shape: int) -> bool:
-    return type(values) is np.ndarray and values.dtype == DOUBLE and values.shape == shape

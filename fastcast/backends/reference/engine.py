@@ -88,7 +88,7 @@ class PythonEngine:
     def _predict(self, u: Any, out: Any, commit: bool) -> Array | None:
         plan = self._plan
         out = np.empty(plan.y_channels) if out is None else out
-        can_write = _has_shape(out, plan.y_channels) and out.flags.writeable
+        can_write = has_shape(out, plan.y_channels) and out.flags.writeable
         if not (can_write and _is_row(u, plan.u_channels)):
             return None
         if (row := self._next_row(self._y, u := u.copy())) is None:
@@ -180,11 +180,11 @@ def _mapped(plan: RowPlan | None, row: Array) -> Array | None:
     return result if np.isfinite(result).all() else None
 
 
-def _has_shape(values: Any, n: int) -> bool:
-    return type(values) is np.ndarray and values.dtype == DOUBLE and values.shape == (n,)
+def has_shape(values: Any, *shape: int) -> bool:
+    return type(values) is np.ndarray and values.dtype == DOUBLE and values.shape == shape
 
 
 def _is_row(values: Any, n: int, allows_nan: bool = False) -> bool:
-    if not _has_shape(values, n):
+    if not has_shape(values, n):
         return False
     return not np.count_nonzero(np.isinf(values) if allows_nan else ~np.isfinite(values))
