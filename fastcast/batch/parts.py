@@ -5,7 +5,6 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from fastcast.batch.sources import Reader, Span
 from fastcast.support.checks import Array
@@ -37,7 +36,7 @@ def series_parts(files: list[Span], reader: Reader) -> tuple[list[Part], bool]:
     if len(counts) < len(labels):
         if total <= SHORT_INPUT_ROWS:
             return [files], False
-        name = counts.field(0)[pc.index(pc.greater(counts.field(1), 1), True).as_py()].as_py()
+        name = counts.field(0)[np.argmax(counts.field(1).to_numpy() > 1)].as_py()
         raise ValueError(
             f"The input is not grouped by {id!r}: the rows of series {name!r} stand in several "
             f"places. Sort it by {id!r} first."
@@ -64,6 +63,8 @@ def _between(files: list[Span], edges: Array, start: int, stop: int) -> Part:
 
 
 def run_starts(ids: pa.ChunkedArray) -> Array:
+    import pyarrow.compute as pc  # It is slow to import, and scoring rows does without it.
+
     changes = pc.not_equal(ids[1:], ids[:-1]).fill_null(True).to_numpy(zero_copy_only=False)
     return np.flatnonzero(np.append(True, changes))
 
@@ -74,7 +75,7 @@ def _runs(columns: Iterable[pa.ChunkedArray]) -> tuple[pa.ChunkedArray, Array, i
     for ids in columns:
         heads = run_starts(ids)
         if ids.null_count:
-            raise ValueError(f"Row {total + pc.index(ids.is_null(), True).as_py() + 1} has no id.")
+            raise ValueError(f"Row {total + ids.is_null().index(True).as_py() + 1} has no id.")
         heads = heads[1:] if str(ids[0]) == last else heads
         labels += ids.take(heads).cast(pa.large_string()).chunks
         starts.append(total + heads)

@@ -3,9 +3,11 @@
 import json
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from contextvars import copy_context
 from functools import partial
 from itertools import chain
+from operator import call
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -14,7 +16,7 @@ import pyarrow.parquet as pq
 
 from fastcast.batch.output import RECEIPT
 from fastcast.batch.parts import Part
-from fastcast.batch.sources import Reader
+from fastcast.batch.sources import Reader, conformed
 from fastcast.support.atomic import replacing
 from fastcast.support.notices import held_notes
 
@@ -58,8 +60,13 @@ def score_part(
     path: Path,
     fingerprint: str,
     advance: Callable[[int], None] = lambda rows: None,
+    finish: Callable[[Callable[[], None]], None] = call,
 ) -> int:
-    """Returns the number of rows read."""
+    """Returns the number of rows read.
+
+    Args:
+        finish: Runs the last step, which waits for the disk and gives the file its name.
+    """
     skipped: Skipped = {}
     notes: list[str] = []
     rows = 0
@@ -76,12 +83,13 @@ def score_part(
                 yield result
 
     # The staging folder may hold very many parts, and is cleared of drafts when a run ends.
-    with replacing(path, tidy=False) as draft:
+    with ExitStack() as stack:
+        draft = stack.enter_context(replacing(path, tidy=False))
         results = prefetched(scored())
-        first = next(results, pa.table({}))
+        first = next(results, pa.Table.from_pydict({}))
         with open_writer(draft, first.schema) as writer:
             for result in chain([first], results):
-                writer.write_table(result.cast(first.schema))
+                writer.write_table(conformed(result, first.schema))
             receipt = {
                 "fingerprint": fingerprint,
                 "rows_read": rows,
@@ -89,4 +97,19 @@ def score_part(
                 "notes": notes,
             }
             writer.add_key_value_metadata({RECEIPT: json.dumps(receipt)})
+        finish(stack.pop_all().close)
     return rows
+
+
+def score_parts(
+    scorer: Scorer, jobs: list[tuple[Part, Path, str]], advance: Callable[[int], None]
+) -> None:
+    """Scores each part while the one before it reaches the disk."""
+    finishing: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as pool:
+        for job in jobs:
+            score_part(scorer, *job, advance, lambda step: finishing.append(pool.submit(step)))
+            while len(finishing) > 1:
+                finishing.pop(0).result()
+    for each in finishing:
+        each.result()

@@ -18,11 +18,13 @@ from fastcast.batch.sources import Reader, Span, column_names
 from fastcast.modelfile.file import ModelFile
 from fastcast.modelfile.registry import expect
 from fastcast.plans.rows import RowPlan
-from fastcast.support.checks import Array
-from fastcast.tables.cells import as_text
+from fastcast.support.checks import DOUBLE, SINGLE, Array
 from fastcast.tables.names import find_column
-from fastcast.tables.numbers import NumberFormat
 from fastcast.tables.options import ReadOptions
+
+# So many rows of a few inputs stay in cache between being gathered and being scored.
+_BLOCK_ROWS = 2**15
+_NUMBERS = {pa.from_numpy_dtype(each): each for each in map(np.dtype, "bhiqBHIQefd")}
 
 
 @dataclass(frozen=True)
@@ -81,21 +83,26 @@ class RowScorer:
                 row += len(table)
 
     def score(self, where: Any, table: pa.Table, skipped: Skipped) -> pa.Table:
-        single = all(table[name].type == pa.float32() for name in self.inputs)
-        X = np.empty((len(self.inputs), len(table)), np.float32 if single else np.float64)
         path, first = where
         with locating_errors(path, first):
-            for values, name in zip(X, self.inputs, strict=True):
-                values[:] = _numbers(name, table[name])
-        try:
-            with locating_errors(path, first):
-                predictions = self.model.evaluator.run(X.T)
-        except ValueError:
-            self._require_finite(X.T, path, first)
-            raise
+            columns = [_numbers(name, table[name]) for name in self.inputs]
+        dtype = SINGLE if all(each.dtype == SINGLE for each in columns) else DOUBLE
         names = self.model.outputs
+        block = np.empty((len(columns), min(len(table), _BLOCK_ROWS)), dtype)
+        predictions = np.empty((len(table), len(names)), dtype)
+        for start in range(0, len(table), _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            out = predictions[rows]
+            X = np.stack([each[rows] for each in columns], out=block[:, : len(out)]).T
+            try:
+                with locating_errors(path, first):
+                    self.model.evaluator.run(X, out, start)
+            except ValueError:
+                self._require_finite(X, path, first + start)
+                raise
         kept = {f"{name}_actual" if name in names else name: table[name] for name in self.keep}
-        return pa.table(kept | dict(zip(names, predictions.T, strict=True)))
+        scores = dict(zip(names, map(_in_arrow, predictions.T), strict=True))
+        return pa.Table.from_pydict(kept | scores)
 
     def _require_finite(self, X: Array, path: Path, first: int) -> None:
         """Reports a missing value by its column's name, which the kernel does not know."""
@@ -107,7 +114,22 @@ class RowScorer:
             ) from None
 
 
+# Arrow's own conversions to and from NumPy import pandas, which takes as long as scoring some ten
+# million rows. So numbers pass through their buffers.
+
+
 def _numbers(name: str, column: pa.ChunkedArray) -> Array:
-    if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
+    if (dtype := _NUMBERS.get(column.type)) is None:
+        from fastcast.tables.cells import as_text
+        from fastcast.tables.numbers import NumberFormat
+
+        return NumberFormat().require(name, as_text(column.to_pandas()))
+    if column.null_count or column.num_chunks != 1:
         return column.to_numpy()
-    return NumberFormat().require(name, as_text(column.to_pandas()))
+    (chunk,) = column.chunks
+    return np.frombuffer(chunk.buffers()[1], dtype, len(chunk), chunk.offset * dtype.itemsize)
+
+
+def _in_arrow(values: Array) -> pa.Array:
+    data = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, data])

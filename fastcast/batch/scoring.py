@@ -8,25 +8,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
-import pandas as pd
 import pyarrow.parquet as pq
 
 from fastcast.batch import cluster
 from fastcast.batch.output import Output
 from fastcast.batch.parts import Part
-from fastcast.batch.pipeline import Scorer, score_part
+from fastcast.batch.pipeline import Scorer, score_part, score_parts
 from fastcast.batch.row_scorer import RowPredictor, RowScorer
 from fastcast.batch.sources import Span, whole_files
-from fastcast.forecast.outputs import Numbers, Outputs
 from fastcast.modelfile.file import ModelFile, Saveable, checksum
 from fastcast.support.atomic import PathLike
 from fastcast.support.notices import note, note_sums, progress
-from fastcast.tables import write_table
 from fastcast.tables.options import ReadOptions
 
 if TYPE_CHECKING:
     # Forecasting is imported only for a Forecaster, so that rows start to be scored sooner.
     from fastcast.forecast.fitted import FittedForecaster
+    from fastcast.forecast.outputs import Numbers
 
 Model: TypeAlias = "RowPredictor | FittedForecaster"
 
@@ -52,8 +50,8 @@ def score_files(
     keep: str | Sequence[str] = (),
     workers: int | None = None,
     scheduler: str | None = None,
-    level: Numbers = (),
-    quantiles: Numbers = (),
+    level: "Numbers" = (),
+    quantiles: "Numbers" = (),
     force: bool = False,
     skip_bad: bool = False,
     **read_options: Any,
@@ -102,8 +100,8 @@ def score_files(
     paths = [source, *tables, None if isinstance(model, Saveable) else Path(model).resolve()]
     paths += [each.path.resolve() for each in files + future_files]
     target.require_safe(list(filter(None, paths)), force)
-    options = {"future": future, "outputs": Outputs.of(level, quantiles), "skip_bad": skip_bad}
-    options |= {"covariates": covariates, "at": at}
+    options = {"future": future, "outputs": _outputs(loaded, level, quantiles)}
+    options |= {"skip_bad": skip_bad, "covariates": covariates, "at": at}
     scorer, parts = _plan(loaded, files, keep, reading, options)
     common: list[Any] = [identity, keep, options, [each.identity() for each in future_files]]
     common += [str(scorer.reader.schema), reading, getattr(scorer, "newest", None)]
@@ -151,6 +149,17 @@ def _not_scorable(kind: str) -> TypeError:
     )
 
 
+def _outputs(model: Model, level: Any, quantiles: Any) -> Any:
+    """None if rows are scored and nothing is asked for."""
+    if isinstance(model, RowPredictor) and not any(
+        each is not None and np.size(each) for each in (level, quantiles)
+    ):
+        return None
+    from fastcast.forecast.outputs import Outputs
+
+    return Outputs.of(level, quantiles)
+
+
 def _plan(
     model: Model,
     files: list[Span],
@@ -162,7 +171,7 @@ def _plan(
         from fastcast.batch.series_scorer import SeriesScorer
 
         return SeriesScorer.plan(model, files, keep, reading, **options)
-    if options["future"] or options["outputs"].probabilities or options["skip_bad"]:
+    if options["future"] or options["outputs"] or options["skip_bad"]:
         raise ValueError(
             "future, level, quantiles and skip_bad are for a Forecaster, not a FeatureRidge."
         )
@@ -184,8 +193,7 @@ def _run(
     total = sum((span.stop or 0) - span.start for part, _, _ in jobs for span in part)
     with progress("Scoring", total or None, "rows") as advance:
         if workers is None and not scheduler:
-            for job in jobs:
-                score_part(scorer, *job, advance)
+            score_parts(scorer, jobs, advance)
         elif jobs:
             with cluster.connect(workers and min(workers, len(jobs)), scheduler) as client:
                 for rows in cluster.run_all(client, score_part, scorer, jobs):
@@ -199,6 +207,10 @@ def _finish(target: Output, fingerprints: list[str], resumed: int, from_one_file
     skipped = {label: reason for each in receipts for label, reason in each["skipped"].items()}
     note_sums([message for each in receipts for message in each.get("notes", ())])
     if skipped:
+        import pandas as pd
+
+        from fastcast.tables import write_table
+
         label, reason = next(iter(skipped.items()))
         if not any(written):
             raise ValueError(f"No series can be forecast. The first is {label!r}. {reason}")

@@ -23,9 +23,10 @@ from fastcast.series.newest import newest_rows
 from fastcast.series.schema import Schema
 from fastcast.support.checks import Array
 from fastcast.support.notices import held_notes, note
+from fastcast.tables.datasets import distinct_values, open_dataset, rows_with
 from fastcast.tables.names import find_column, same_name
 from fastcast.tables.options import ReadOptions
-from fastcast.tables.parquet import distinct_values, is_parquet, open_dataset, rows_with
+from fastcast.tables.parquet import is_parquet
 from fastcast.tables.reading import with_stated_values
 
 T = TypeVar("T")

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastcast.batch.text import TextFile, WideFile
-from fastcast.tables.names import find_column
+from fastcast.tables.names import find_column, marks_name
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import (
     folder_keys,
@@ -19,8 +18,9 @@ from fastcast.tables.parquet import (
     value_type,
     visible_files,
 )
-from fastcast.tables.reading import with_stated_values
-from fastcast.tables.zone_marks import marks_name
+
+if TYPE_CHECKING:
+    from fastcast.batch.text import TextFile
 
 BATCH_VALUES = 2**20
 
@@ -37,7 +37,7 @@ class Span(NamedTuple):
     start: int = 0
     stop: int | None = None
     keys: tuple[tuple[str, str | None], ...] = ()
-    text: TextFile | None = None
+    text: "TextFile | None" = None
 
     def identity(self) -> list[Any]:
         status = self.path.stat()
@@ -57,7 +57,7 @@ def whole_files(source: Path, reading: ReadOptions) -> list[Span]:
     if not source.exists():
         raise FileNotFoundError(f"There is no file or folder at {source}.")
     if not is_parquet(source):
-        return [Span(source, text=(WideFile if reading.wide else TextFile)(source, reading))]
+        return [_text_span(source, reading)]
     paths = sorted(visible_files(source)) if source.is_dir() else [source]
     if strays := [path for path in paths if not is_parquet(path)]:
         raise ValueError(
@@ -71,8 +71,14 @@ def whole_files(source: Path, reading: ReadOptions) -> list[Span]:
     if reading.wide:
         if source.is_dir():
             raise ValueError("With wide= (--wide), score one file at a time, not a folder.")
-        return [Span(source, text=WideFile(source, reading))]
+        return [_text_span(source, reading)]
     return [file for file in files if file.stop]
+
+
+def _text_span(source: Path, reading: ReadOptions) -> Span:
+    from fastcast.batch.text import TextFile, WideFile
+
+    return Span(source, text=(WideFile if reading.wide else TextFile)(source, reading))
 
 
 def column_names(span: Span) -> list[str]:
@@ -123,9 +129,11 @@ class Reader:
             batches = _parquet_batches(span, distinct)
         try:
             for batch in batches:
-                table = pa.table([batch[label[name]] for name in self.names], self.names)
+                table = pa.Table.from_arrays(
+                    [batch[label[name]] for name in self.names], self.names
+                )
                 if self.schema:
-                    table = with_stated_values(plain_table(table).cast(self.schema), self.reading)
+                    table = self._as_stated(conformed(plain_table(table), self.schema))
                 for name in self.names:
                     if (marks := marks_name(label[name])) in batch.column_names:
                         table = table.append_column(marks_name(name), batch[marks])
@@ -134,6 +142,18 @@ class Reader:
             raise ValueError(
                 f"Cannot read {span.path}: {error}. Correct that row or file."
             ) from error
+
+    def _as_stated(self, table: pa.Table) -> pa.Table:
+        if not self.reading.states_values:
+            return table
+        from fastcast.tables.reading import with_stated_values
+
+        return with_stated_values(table, self.reading)
+
+
+def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Even a cast that changes nothing would import Arrow's compute functions."""
+    return table if table.schema == schema else table.cast(schema)
 
 
 def _common_schema(files: list[Span], names: list[str]) -> pa.Schema:
@@ -179,7 +199,7 @@ def _parquet_batches(span: Span, labels: list[str]) -> Iterator[pa.Table]:
         first, last = max(span.start - at, 0), min((span.stop or 0) - at, len(batch))
         at += len(batch)
         if first < last:
-            table = pa.table(batch[first:last])
+            table = pa.Table.from_batches([batch[first:last]])
             for key, value in span.keys:
                 if key in labels and key not in names:
                     column = pa.repeat(pa.scalar(value, pa.string()), len(table))

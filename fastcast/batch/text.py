@@ -14,12 +14,13 @@ import pyarrow as pa
 from fastcast.batch.errors import locating_errors
 from fastcast.tables.cells import Text, matching, present
 from fastcast.tables.columns import Columns
+from fastcast.tables.names import marks_name
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import is_parquet
 from fastcast.tables.pieces import Piece, read_pieces
 from fastcast.tables.reading import in_utc, read_file
 from fastcast.tables.shapes import lengthened
-from fastcast.tables.zone_marks import marks_name, zone_marks
+from fastcast.tables.zone_marks import zone_marks
 
 PIECE_SIZE = 2**24
 _WHOLE_NUMBER = r"0|-?[1-9]\d{0,17}"

@@ -15,6 +15,11 @@ def same_name(one: object, other: object) -> bool:
     return _loose(one) == _loose(other)
 
 
+def marks_name(time: Hashable) -> str:
+    """The column that holds the zone names of a column of stamps: see `zone_marks`."""
+    return f"{time} (zone mark)"
+
+
 def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the table") -> Hashable:
     """Returns the label that equals `name`, or else differs only in case and spacing."""
     columns = list(columns)

@@ -1,10 +1,9 @@
 """What a user can say about a table's file."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from fastcast.support.checks import one_of, python_value, whole_number
 from fastcast.tables.names import same_name
@@ -60,6 +59,11 @@ class ReadOptions:
         """A code such as 0 is an ordinary value in the id and the time."""
         return self.is_id(name) or any(same_name(name, each) for each in self.time)
 
+    @property
+    def states_values(self) -> bool:
+        """Whether it says anything that could change a value stored in Parquet."""
+        return bool(self.missing or self.decimal or self.date_format)
+
     def without_layout(self) -> "ReadOptions":
         """Only what is likely to hold for another file of the same user."""
         return replace(self, encoding=None, sheet=None, header=None, date_format=None, wide=None)
@@ -68,7 +72,7 @@ class ReadOptions:
 def _texts(values: Any) -> tuple[str, ...]:
     if values is None:
         return ()
-    listed: Iterable[Any] = values if pd.api.types.is_list_like(values) else [values]
+    listed = values if np.iterable(values) and not isinstance(values, str | bytes) else [values]
     return tuple(str(each).strip() for each in listed)
 
 

@@ -8,13 +8,14 @@ import pyarrow as pa
 
 from fastcast.support.atomic import PathLike
 from fastcast.tables.columns import Columns, stored_dates, stored_words
+from fastcast.tables.datasets import open_dataset
 from fastcast.tables.missing import MissingCodes
-from fastcast.tables.names import find_column
+from fastcast.tables.names import find_column, marks_name
 from fastcast.tables.options import ReadOptions
-from fastcast.tables.parquet import is_parquet, open_dataset, plain_table
+from fastcast.tables.parquet import is_parquet, plain_table
 from fastcast.tables.pieces import Piece, naming_file, read_pieces
 from fastcast.tables.shapes import lengthened
-from fastcast.tables.zone_marks import marks_name, with_marks, zone_marks
+from fastcast.tables.zone_marks import with_marks, zone_marks
 
 
 def read_table(path: PathLike, **options: Any) -> pd.DataFrame:

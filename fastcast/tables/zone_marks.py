@@ -14,13 +14,10 @@ import pyarrow.compute as pc
 from fastcast.support.checks import Array
 from fastcast.tables.cells import Text, present
 from fastcast.tables.dates import RANGE_END, ZONE_HOURS
+from fastcast.tables.names import marks_name
 
 _RANGE_END = f"(?i){RANGE_END}"
 _ZONE_MARK = rf"(?i)(?:^|[^a-z/])(?P<zone>{'|'.join(ZONE_HOURS)})\)?$"
-
-
-def marks_name(time: Hashable) -> str:
-    return f"{time} (zone mark)"
 
 
 def zone_marks(stamps: Text) -> Text:

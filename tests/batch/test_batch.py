@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 
 import fastcast as fc
 from fastcast.backends.threads import usable_cpus
-from fastcast.batch import fit_ridge, parts, pipeline, sources, text
+from fastcast.batch import fit_ridge, parts, pipeline, row_scorer, sources, text
 from fastcast.tables.splitting import Dialect
 from tests.support import assert_close, meters
 
@@ -31,6 +31,7 @@ HISTORY, FUTURE = (METERS.groupby("meter").head(200), METERS.groupby("meter").ta
 def _small_batches(monkeypatch):
     monkeypatch.setattr(sources, "BATCH_VALUES", 4 * 170)
     monkeypatch.setattr(text, "PIECE_SIZE", 20_000)
+    monkeypatch.setattr(row_scorer, "_BLOCK_ROWS", 64)
     monkeypatch.setattr(parts, "PART_ROWS", 1500)
     monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", 500)
 

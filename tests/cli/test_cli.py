@@ -156,6 +156,22 @@ def test_help_needs_no_heavy_import():
     assert "--horizon" in run_python(code, without=["pandas", "sklearn"], env={"COLUMNS": "120"})
 
 
+def test_scoring_rows_of_parquet_needs_no_pandas(run):
+    table = load_table(50).assign(count=np.arange(50, dtype=np.int16))
+    inputs = table[["temperature", "count"]]
+    table.to_parquet("rows.parquet", row_group_size=20)
+    (model := fc.FeatureRidge().fit(inputs, table["load"])).save("ridge")
+    code = """
+        import atexit, sys
+        from fastcast.cli import main
+        atexit.register(lambda: print({"pandas", "pyarrow.compute"} & set(sys.modules)))
+        main()
+    """
+    line = "score ridge rows.parquet --keep time -o out"
+    assert run_python(code, *line.split()).endswith("set()")
+    np.testing.assert_allclose(pd.read_parquet("out")["load"], model.predict(inputs))
+
+
 def test_scoring_a_saved_model_needs_no_slow_import(run):
     run(f"fit load.csv {COLUMNS} -o model")
     table = load_table(506)
