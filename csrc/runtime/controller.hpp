@@ -116,7 +116,6 @@ class Controller {
     if (is_blind_) status = Status::no_measurement;
   }
 
-
   const ControlSettings s;
   Buffer<double> setpoint, preview, measurement, applied, last, residual, plan, prediction;
   Stepper observer;
