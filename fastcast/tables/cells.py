@@ -57,6 +57,14 @@ def without_missing(text: Text, words: tuple[str, ...]) -> Text:
     return pc.if_else(is_missing, None, text) if flags(is_missing).any() else text
 
 
+def first_cells(text: Text, missing: tuple[str, ...]) -> Text:
+    """The first few that are not missing. The rest of the column is searched only if need be."""
+    start = text[:PROBE_CELLS]
+    if any(cell is None or cell.lower() in missing for cell in start.to_pylist()):
+        return present(without_missing(text, missing))[:PROBE_CELLS]
+    return start
+
+
 @lru_cache
 def _longest(words: tuple[str, ...]) -> int:
     return max(len(word.encode()) for word in words)

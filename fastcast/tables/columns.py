@@ -15,9 +15,9 @@ from fastcast.support.checks import Array
 from fastcast.tables.cells import (
     MISSING_ANYWHERE,
     MISSING_NUMBER,
-    PROBE_CELLS,
     Text,
-    flags,
+    cast_if_possible,
+    first_cells,
     matching,
     present,
     without_missing,
@@ -96,11 +96,9 @@ class Columns:
             return self.dates(at)
         if self._options.is_id(self.names[at]):
             return self.text(at)
-        words = without_missing(self.words(at), MISSING_ANYWHERE)
-        lower = pc.ascii_lower(words)
-        if set(lower.unique().to_pylist()) <= {"true", "false"}:
-            return flags(pc.equal(lower, "true"))
-        return words
+        if (truth := _truth_values(self._cells[at])) is not None:
+            return truth
+        return without_missing(self.words(at), MISSING_ANYWHERE)
 
     def numbers(self, at: int) -> Array | None:
         """Returns None if the column is of another type."""
@@ -128,7 +126,7 @@ class Columns:
     def holds_dates(self, at: int) -> bool:
         if self._options.is_id(self.names[at]):
             return False
-        start = present(without_missing(self._cells[at], MISSING_ANYWHERE))[:PROBE_CELLS]
+        start = first_cells(self._cells[at], MISSING_ANYWHERE)
         return self._has_date_format[at] or holds_dates(start)
 
     def dates(self, at: int) -> pd.DatetimeIndex:
@@ -222,7 +220,7 @@ def has_date_format(name: str, text: Text, options: ReadOptions) -> bool:
     """Whether the stated form of dates is that of this column, going by its first cells."""
     if not (form := options.date_format) or options.is_id(name):
         return False
-    cells = present(without_missing(text, MISSING_NUMBER))[:PROBE_CELLS]
+    cells = first_cells(text, MISSING_NUMBER)
     if not len(cells) or (options.target is not None and same_name(name, options.target)):
         return False
     if form == SERIAL:  # Many a quantity would fit it.
@@ -250,6 +248,15 @@ def _are_labels(text: Text, numbers: Array) -> bool:
     if 2 * len(text.unique()) > len(text) or np.isnan(numbers).any():
         return False
     return bool(matching(text, r"\+\d+|\d+\.\d*0|\d+[eE]\d+").any())
+
+
+def _truth_values(text: Text) -> Array | None:
+    """None unless every cell is true or false, in any case."""
+    if text.null_count or not len(text) or str(text[0]).lower() not in ("true", "false"):
+        return None
+    # Arrow takes 0 and 1 for truth values too.
+    is_spelled = pc.min(pc.binary_length(text)).as_py() > 1
+    return cast_if_possible(text, pa.bool_()) if is_spelled else None
 
 
 def _is_text(kind: pa.DataType) -> bool:

@@ -108,6 +108,8 @@ def parse_dates(
     else:
         wall, offset_text = _as_formatted(text, date_format)
     _require_read(name, text, ~np.isnat(wall), date_format)
+    if not len(offset_text):
+        return pd.DatetimeIndex(wall)
     offsets, spellings = _distinct(offset_text)
     if all(spellings) and spellings:
         minutes = np.array([_offset(each.strip("()")) for each in spellings])

@@ -90,7 +90,7 @@ def without_footer(table: pa.Table) -> pa.Table:
 
 
 def _rows_equal_to(columns: Sequence[Text], cells: Sequence[str]) -> Array:
-    rows = np.flatnonzero(flags(pc.equal(columns[0], cells[0])))
+    rows = np.flatnonzero(flags(pc.equal(columns[0], pa.scalar(cells[0], pa.string()))))
     for column, cell in zip(columns[1:], cells[1:], strict=True):
         rows = rows[flags(pc.equal(column.take(rows), cell))] if len(rows) else rows
     return rows

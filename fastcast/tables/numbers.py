@@ -19,6 +19,7 @@ from fastcast.tables.cells import (
     Text,
     as_text,
     cast_if_possible,
+    first_cells,
     flags,
     matching,
     present,
@@ -204,10 +205,10 @@ def unit_of(text: Text) -> str:
 
 def _numbers_among(text: Text) -> Text | None:
     """The cells that are numbers, without their unit. None unless most of the cells are."""
-    cells = present(without_missing(text, MISSING_NUMBER))
-    if not any(_with_unit(cell.strip("()")) for cell in cells[:PROBE_CELLS].to_pylist()):
+    start = first_cells(text, MISSING_NUMBER).to_pylist()
+    if not any(_with_unit(cell.strip("()")) for cell in set(start)):
         return None
-    cells = without_unit(cells)
+    cells = without_unit(present(without_missing(text, MISSING_NUMBER)))
     is_number = looks_numeric(cells)
     return cells.filter(is_number) if 2 * is_number.sum() > len(cells) else None
 

@@ -22,7 +22,7 @@ _ZONE_MARK = rf"(?i)(?:^|[^a-z/])(?P<zone>{'|'.join(ZONE_HOURS)})\)?$"
 
 def zone_marks(stamps: Text) -> Text:
     """The zone's name on each stamp, or on the start of each range. Null where there is none."""
-    stamps = stamps.cast(pa.large_string())
+    stamps = stamps if stamps.type == pa.string() else stamps.cast(pa.large_string())
     # A mark lengthens its stamp, so one stamp speaks for a column of equal lengths.
     shortest, longest = pc.min_max(pc.binary_length(stamps)).as_py().values()
     first = "".join(present(stamps)[:1].to_pylist())

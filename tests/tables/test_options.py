@@ -7,24 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 import fastcast as fc
 from fastcast.series.frames import open_table
 from fastcast.tables import write_table
-from tests.tables.samples import IDS, read
+from tests.tables.samples import IDS, read, workbook
 
 DAYS = pd.date_range("2025-01-06", periods=30, unit="ns")
 ROWS = "".join(f"{day:%Y-%m-%d},{day.day}.5\n" for day in DAYS)
-
-
-def workbook(path, **sheets):
-    with xlsxwriter.Workbook(path, {"default_date_format": "dd.mm.yyyy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for at, row in enumerate(rows):
-                sheet.write_row(at, 0, row)
-    return path
 
 
 def numbers(tmp_path, cells):

@@ -7,8 +7,7 @@ import pytest
 import fastcast as fc
 from fastcast.batch import text
 from fastcast.series.frames import open_table
-from tests.tables.samples import read
-from tests.tables.test_options import workbook
+from tests.tables.samples import read, workbook
 
 
 @pytest.mark.parametrize("form", ["{} kW", "{}%", "€ {}"])
