@@ -15,9 +15,9 @@ from fastcast.support.checks import Array
 from fastcast.tables.cells import (
     MISSING_ANYWHERE,
     MISSING_NUMBER,
-    PROBE_CELLS,
     Text,
-    flags,
+    cast_if_possible,
+    first_cells,
     matching,
     present,
     without_missing,
@@ -26,7 +26,7 @@ from fastcast.tables.dates import holds_dates, parse_dates
 from fastcast.tables.escaping import unescaped
 from fastcast.tables.missing import MissingCodes
 from fastcast.tables.names import same_name
-from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numeric
+from fastcast.tables.numbers import NumberFormat, integers_if_whole, looks_numeric, unambiguous
 from fastcast.tables.options import ReadOptions
 from fastcast.tables.parquet import value_type
 from fastcast.tables.pieces import Piece
@@ -96,11 +96,9 @@ class Columns:
             return self.dates(at)
         if self._options.is_id(self.names[at]):
             return self.text(at)
-        words = without_missing(self.text(at), MISSING_ANYWHERE)
-        lower = pc.ascii_lower(words)
-        if set(lower.unique().to_pylist()) <= {"true", "false"}:
-            return flags(pc.equal(lower, "true"))
-        return words
+        if (truth := _truth_values(self._cells[at])) is not None:
+            return truth
+        return without_missing(self.words(at), MISSING_ANYWHERE)
 
     def numbers(self, at: int) -> Array | None:
         """Returns None if the column is of another type."""
@@ -128,7 +126,7 @@ class Columns:
     def holds_dates(self, at: int) -> bool:
         if self._options.is_id(self.names[at]):
             return False
-        start = present(without_missing(self._cells[at], MISSING_ANYWHERE))[:PROBE_CELLS]
+        start = first_cells(self._cells[at], MISSING_ANYWHERE)
         return self._has_date_format[at] or holds_dates(start)
 
     def dates(self, at: int) -> pd.DatetimeIndex:
@@ -149,6 +147,20 @@ class Columns:
             with suppress(ValueError):  # Numbers with a unit stay text, as in "-999 kW".
                 text = pc.if_else(np.isnan(self.required_numbers(at)), None, text)
         return unescaped(text) if self._piece.typed is None else text
+
+    def words(self, at: int) -> Text:
+        """As `text`, for a column that is of no other type. Numbers with a unit stay text, so that
+        a model can check the unit. They are parsed later, when the file's decimal mark is no longer
+        known, and so are given a spelling that does not need it."""
+        name, text, typed = self.names[at], self.text(at), self._typed[at]
+        if self._options.is_key(name):
+            return text
+        mark = self._format.mark_in_text(name, self._untyped[at])
+        if mark is None or (typed is None and looks_numeric(present(text)).all()):  # codes
+            return text
+        if typed is not None:
+            text = pc.if_else(typed.is_valid(), pc.replace_substring(text, ".", mark), text)
+        return unambiguous(text, mark)
 
     def require_date_format(self) -> None:
         form = self._options.date_format
@@ -183,11 +195,10 @@ class Columns:
 def stored_dates(name: str, values: Text, options: ReadOptions) -> pd.DatetimeIndex | None:
     """The dates that a Parquet column spells, if it does. Other columns keep their stored type."""
     kind = value_type(values.type)
-    is_text = pa.types.is_string(kind) or pa.types.is_large_string(kind)
     is_number = pa.types.is_integer(kind) or (
         options.date_format == SERIAL and pa.types.is_floating(kind)
     )
-    if options.is_id(name) or not (is_text or (options.date_format and is_number)):
+    if options.is_id(name) or not (_is_text(kind) or (options.date_format and is_number)):
         return None
     text = pc.utf8_trim_whitespace(values.cast(pa.large_string()))
     form = options.date_format if has_date_format(name, text, options) else None
@@ -196,11 +207,20 @@ def stored_dates(name: str, values: Text, options: ReadOptions) -> pd.DatetimeIn
     return parse_dates(name, without_missing(text, MISSING_NUMBER), options.dayfirst, form)
 
 
+def stored_words(name: str, values: Text, options: ReadOptions) -> Text:
+    """A Parquet column, with any numbers that it spells made to keep the stated decimal mark."""
+    if not options.decimal or options.is_key(name) or not _is_text(kind := value_type(values.type)):
+        return values
+    text = values.cast(kind)
+    mark = NumberFormat(decimal=options.decimal).mark_in_text(name, pc.utf8_trim_whitespace(text))
+    return values if mark is None else unambiguous(text, mark)
+
+
 def has_date_format(name: str, text: Text, options: ReadOptions) -> bool:
     """Whether the stated form of dates is that of this column, going by its first cells."""
     if not (form := options.date_format) or options.is_id(name):
         return False
-    cells = present(without_missing(text, MISSING_NUMBER))[:PROBE_CELLS]
+    cells = first_cells(text, MISSING_NUMBER)
     if not len(cells) or (options.target is not None and same_name(name, options.target)):
         return False
     if form == SERIAL:  # Many a quantity would fit it.
@@ -228,6 +248,19 @@ def _are_labels(text: Text, numbers: Array) -> bool:
     if 2 * len(text.unique()) > len(text) or np.isnan(numbers).any():
         return False
     return bool(matching(text, r"\+\d+|\d+\.\d*0|\d+[eE]\d+").any())
+
+
+def _truth_values(text: Text) -> Array | None:
+    """None unless every cell is true or false, in any case."""
+    if text.null_count or not len(text) or str(text[0]).lower() not in ("true", "false"):
+        return None
+    # Arrow takes 0 and 1 for truth values too.
+    is_spelled = pc.min(pc.binary_length(text)).as_py() > 1
+    return cast_if_possible(text, pa.bool_()) if is_spelled else None
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_string(kind) or pa.types.is_large_string(kind))
 
 
 def _is_time(typed: pa.Array | None) -> bool:

@@ -1,10 +1,9 @@
 """What a user can say about a table's file."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from fastcast.support.checks import one_of, python_value, whole_number
 from fastcast.tables.names import same_name
@@ -40,6 +39,13 @@ class ReadOptions:
         options = cls(**{name: python_value(each) for name, each in given.items()} | lists)
         one_of(options.decimal, "decimal", (None, ".", ","))
         one_of(options.wide, "wide", (None, "times", "series"))
+        one_of(options.dayfirst, "dayfirst", (None, True, False))
+        one_of(options.keep_empty, "keep_empty", (True, False))
+        for name, example in (("encoding", "cp1250"), ("date_format", "%d.%m.%Y")):
+            if not isinstance(value := getattr(options, name), str | None):
+                raise TypeError(f"{name} must be text such as {example!r}, not {value!r}.")
+        if type(options.sheet) is not int and not isinstance(options.sheet, str | None):
+            raise TypeError(f"sheet must be a name or a number from 1, not {options.sheet!r}.")
         if options.header is not None:
             whole_number(options.header, "header, which counts lines from 1,")
         if options.encoding is not None:
@@ -53,6 +59,11 @@ class ReadOptions:
         """A code such as 0 is an ordinary value in the id and the time."""
         return self.is_id(name) or any(same_name(name, each) for each in self.time)
 
+    @property
+    def states_values(self) -> bool:
+        """Whether it says anything that could change a value stored in Parquet."""
+        return bool(self.missing or self.decimal or self.date_format)
+
     def without_layout(self) -> "ReadOptions":
         """Only what is likely to hold for another file of the same user."""
         return replace(self, encoding=None, sheet=None, header=None, date_format=None, wide=None)
@@ -61,7 +72,7 @@ class ReadOptions:
 def _texts(values: Any) -> tuple[str, ...]:
     if values is None:
         return ()
-    listed: Iterable[Any] = values if pd.api.types.is_list_like(values) else [values]
+    listed = values if np.iterable(values) and not isinstance(values, str | bytes) else [values]
     return tuple(str(each).strip() for each in listed)
 
 

@@ -7,24 +7,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import xlsxwriter
 
 import fastcast as fc
 from fastcast.series.frames import open_table
 from fastcast.tables import write_table
-from tests.tables.samples import IDS, read
+from tests.tables.samples import IDS, read, workbook
 
 DAYS = pd.date_range("2025-01-06", periods=30, unit="ns")
 ROWS = "".join(f"{day:%Y-%m-%d},{day.day}.5\n" for day in DAYS)
-
-
-def workbook(path, **sheets):
-    with xlsxwriter.Workbook(path, {"default_date_format": "dd.mm.yyyy"}) as book:
-        for name, rows in sheets.items():
-            sheet = book.add_worksheet(name)
-            for at, row in enumerate(rows):
-                sheet.write_row(at, 0, row)
-    return path
 
 
 def numbers(tmp_path, cells):
@@ -210,3 +200,30 @@ def test_a_code_is_an_ordinary_hour(tmp_path):
 def test_bad_options(tmp_path, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         read(tmp_path, f"day,load\n{ROWS}", **options)
+
+
+@pytest.mark.parametrize(
+    "name, value",
+    [("dayfirst", "no"), ("keep_empty", "no"), ("sheet", 1.5), ("date_format", 5), ("encoding", 5)],
+)
+def test_an_option_of_the_wrong_type_is_named(tmp_path, name, value):
+    with pytest.raises((TypeError, ValueError), match=f"^{name}.* must be"):
+        read(tmp_path, f"day,x\n{ROWS}", **{name: value})
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_a_last_row_may_end_in_a_cell_of_several_lines(tmp_path, end):
+    rows = ["day,x,note", "2025-01-06,1", "2025-01-07,2,ok", '2025-01-08,3,"a', 'b"']
+    table = read(tmp_path, end.join(rows))
+    assert list(table["x"]) == [1, 2, 3] and table["note"][2].split() == ["a", "b"]
+
+
+def test_columns_of_one_name_are_all_written(tmp_path):
+    table = pd.DataFrame([[1, "-a", 10**17, 3]], columns=["a", "a", "b", "b"])
+    write_table(table, tmp_path / "t.csv")
+    assert (tmp_path / "t.csv").read_text() == f"a,a,b,b\n1,'-a,{10**17},3\n"
+    write_table(table, tmp_path / "t.xlsx")
+    back = fc.read_table(tmp_path / "t.xlsx")
+    assert list(back) == list(table) and list(back.iloc[0]) == [1, "-a", str(10**17), 3]
+    with pytest.raises(ValueError, match="several columns are named 'a'"):
+        write_table(table, tmp_path / "t.parquet")
