@@ -101,6 +101,9 @@ class Simulator(_Runs):
     def normal_equations(
         self, y: _Array, u: _Array, errors: _Array, gain: _Array, lengths: _Array, nodes: bool, /
     ) -> tuple[_Array, _Array]: ...
+    def gradients(
+        self, y: _Array, u: _Array, errors: _Array, gain: _Array, lengths: _Array, nodes: bool, /
+    ) -> tuple[_Array, _Array]: ...
 
 class Stepper(_Runs):
     def __init__(

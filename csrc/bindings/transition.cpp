@@ -23,10 +23,9 @@ void require_runs(const Simulator& s, const py::array& y, const py::array& u, In
           "the runs do not fit the model");
 }
 
-py::tuple normal_equations(const Simulator& s, const Contiguous<double>& y,
-                           const Contiguous<double>& u, const Contiguous<double>& errors,
-                           const Contiguous<double>& gain, const Contiguous<Index>& lengths,
-                           bool trains_nodes) {
+ErrorRuns error_runs(const Simulator& s, const Contiguous<double>& y, const Contiguous<double>& u,
+                     const Contiguous<double>& errors, const Contiguous<double>& gain,
+                     const Contiguous<Index>& lengths, bool trains_nodes) {
   const Index count = lengths.size(), measured = s.width() - s.latent;
   require(errors.ndim() == 3 && errors.shape(0) == count && errors.shape(2) == measured &&
               gain.size() == measured,
@@ -36,21 +35,49 @@ py::tuple normal_equations(const Simulator& s, const Contiguous<double>& y,
   require(y.shape(0) == count && std::all_of(lengths.data(), lengths.data() + count,
                                              [&](Index each) { return each <= steps; }),
           "the lengths do not fit the runs");
-  const Transition view = s.view();
-  const Index nodes = trains_nodes ? view.model.hidden.outputs : 0;
-  const Index weights = s.width() * s.program.terms() + (s.program.inputs + 1) * nodes;
-  const Index starts = s.latent ? s.latent : s.y_depth * s.width();
+  return {y.data(),       u.data(), errors.data(), gain.data(),
+          lengths.data(), count,    steps,         trains_nodes};
+}
+
+Index count_weights(const Simulator& s, bool trains_nodes) {
+  const Index nodes = trains_nodes ? s.view().model.hidden.outputs : 0;
+  return s.width() * s.program.terms() + (s.program.inputs + 1) * nodes;
+}
+
+Index count_starts(const Simulator& s) { return s.latent ? s.latent : s.y_depth * s.width(); }
+
+py::tuple normal_equations(const Simulator& s, const Contiguous<double>& y,
+                           const Contiguous<double>& u, const Contiguous<double>& errors,
+                           const Contiguous<double>& gain, const Contiguous<Index>& lengths,
+                           bool trains_nodes) {
+  const ErrorRuns runs = error_runs(s, y, u, errors, gain, lengths, trains_nodes);
+  const Index weights = count_weights(s, trains_nodes), starts = count_starts(s);
   py::array_t<double> gram({weights + 1, weights + 1});
-  py::array_t<double> by_start({count, starts, weights + 1 + starts});
+  py::array_t<double> by_start({runs.count, starts, weights + 1 + starts});
   const NormalEquations out{gram.mutable_data(), by_start.mutable_data(), weights, starts};
-  const ErrorRuns runs{y.data(),       u.data(), errors.data(), gain.data(),
-                       lengths.data(), count,    steps,         trains_nodes};
   {
     const py::gil_scoped_release release;
+    const Transition view = s.view();
     Buffer<double> workspace(s.kernels().sensitivity_workspace(view, out));
     s.kernels().normal_equations(view, runs, out, workspace.data());
   }
   return py::make_tuple(gram, by_start);
+}
+
+py::tuple gradients(const Simulator& s, const Contiguous<double>& y, const Contiguous<double>& u,
+                    const Contiguous<double>& errors, const Contiguous<double>& gain,
+                    const Contiguous<Index>& lengths, bool trains_nodes) {
+  const ErrorRuns runs = error_runs(s, y, u, errors, gain, lengths, trains_nodes);
+  const Index starts = count_starts(s);
+  py::array_t<double> by_weights(count_weights(s, trains_nodes)), by_start({runs.count, starts});
+  double *const to_weights = by_weights.mutable_data(), *const to_start = by_start.mutable_data();
+  {
+    const py::gil_scoped_release release;
+    const Transition view = s.view();
+    Buffer<double> workspace(s.kernels().gradient_workspace(view, runs.steps));
+    s.kernels().gradients(view, runs, starts, to_weights, to_start, workspace.data());
+  }
+  return py::make_tuple(by_weights, by_start);
 }
 
 }  // namespace
@@ -97,7 +124,8 @@ void bind_transition(py::module_& module) {
       .def(py::init(&make_simulator))
       .def("simulate", simulate)
       .def("slopes", slopes)
-      .def("normal_equations", normal_equations);
+      .def("normal_equations", normal_equations)
+      .def("gradients", gradients);
 }
 
 }  // namespace fastcast

@@ -1,6 +1,7 @@
 // Compiled once for each instruction set, which FASTCAST_ISA names.
 #include "kernels/control/gauss_newton.hpp"
 #include "kernels/dynamics/filter.hpp"
+#include "kernels/dynamics/gradients.hpp"
 #include "kernels/dynamics/rls.hpp"
 #include "kernels/dynamics/sensitivities.hpp"
 #include "kernels/dynamics/simulate.hpp"
@@ -31,7 +32,8 @@ constinit const KernelTable FASTCAST_ISA{
      standardise_windows},
     {kGramSlice, pack_gram_rows, add_gram_panel, add_stairs, staircase_workspace},
     {advance, simulate, simulation_workspace, slopes_at, linearise_workspace, normal_equations,
-     sensitivity_workspace, filter_step, filter_workspace, add_row, solve_weights},
+     sensitivity_workspace, gradients, gradient_workspace, filter_step, filter_workspace, add_row,
+     solve_weights},
     {solve_control, control_workspace},
     {transformer_forward, transformer_workspace},
 };

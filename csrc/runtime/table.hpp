@@ -59,6 +59,9 @@ struct DynamicsKernels {
   void (*normal_equations)(const Transition&, const ErrorRuns&, const NormalEquations&,
                            double* workspace);
   Index (*sensitivity_workspace)(const Transition&, const NormalEquations&);
+  void (*gradients)(const Transition&, const ErrorRuns&, Index starts, double* by_weights,
+                    double* by_start, double* workspace);
+  Index (*gradient_workspace)(const Transition&, Index steps);
   bool (*filter_step)(const Transition&, const FilterState&, double* y, const double* u,
                       const double* measured, double* predicted, double* workspace);
   Index (*filter_workspace)(const Transition&, Index stride);

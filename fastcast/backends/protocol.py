@@ -61,6 +61,12 @@ class TransitionKernels(Simulator, Protocol):
         the weights and the error. The second has the start's rows, for each run.
         """
 
+    def gradients(
+        self, y: Array, u: Array, errors: Array, gain: Array, lengths: Array, trains_nodes: bool, /
+    ) -> tuple[Array, Array]:
+        """The error's column of `normal_equations`, as (weights,) and (runs, starts), by a backward
+        pass that takes time only in proportion to the weights."""
+
 
 class Engine(Simulator, Protocol):
     """The state of a Stepper. If an argument needs converting or the result is not finite, a method

@@ -55,17 +55,14 @@ def run_jacobian(
 
 
 def state_matrices(plan: Transition, slopes: Array) -> tuple[Array, Array, Array, Array]:
-    """A, B, C and D from one step's slopes. The state is the latent one or else the past rows,
-    newest first; and then each input's past values, newest first, as far back as it is read."""
+    """A, B, C and D from one step's slopes, for the state of `Transition.state_order`."""
     by_y, by_u = plan.by_history(slopes)
     past, inputs = plan.y_depth * plan.width, plan.u_channels
     size = past + plan.u_depth * inputs
     row, unit = np.hstack([by_y, by_u]), np.eye(size + inputs)
     following = np.vstack([np.vstack([unit[:past], row])[plan.width :], unit[past + inputs :]])
-    kept = np.arange(past).reshape(plan.y_depth, plan.width)[::-1, : plan.latent or None].ravel()
-    for channel in range(inputs):
-        taps = plan.taps[1][plan.taps[1] % inputs == channel]
-        kept = np.append(kept, size + np.arange(channel - inputs, taps.min(initial=0) - 1, -inputs))
+    y_order, u_order = plan.state_order()
+    kept = np.append(past + y_order, size + u_order)
     following, output = following[kept], _output_map(plan) @ row
     return following[:, kept], following[:, size:], output[:, kept], output[:, size:]
 

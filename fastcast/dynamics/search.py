@@ -26,6 +26,7 @@ from fastcast.support.notices import progress
 
 # Every lagged model with up to this many features is tried, and larger ones only near the best.
 _FEW_FEATURES = 130
+# Higher degrees run away, and fewer nodes add little to a line.
 _MOST_DEGREE, _FIRST_NODES = 6, 100
 # Lagged models are compared on no more rows than these.
 _SCREENED_ROWS = 12_000
@@ -42,7 +43,14 @@ _COMMITTEE_GAIN = np.log(2)
 _NOISY_ERROR = 0.01
 # With more outputs than these, the measurements are the state, and smoothing it gains little.
 _MOST_AUTONOMOUS_OUTPUTS = 4
+# Rough scores seldom rank the best lagged model lower than this.
 _MOST_FULL_FITS = 3
+# Very long runs leave the range on an integrating plant too, so here they only settle near ties.
+_MOST_LONG_RUN_PENALTY = 0.1
+# Each larger ELM has this many times the nodes, since fewer seldom show in the score.
+_NODE_GROWTH = 3
+# The shares of the progress bar: the small lagged models, the latent one, and each larger model.
+_SMALL_SHARE, _LATENT_SHARE, _GROWTH_SHARE = 0.05, 0.8, 0.01
 
 
 class _Lagged(NamedTuple):
@@ -55,7 +63,7 @@ class _Lagged(NamedTuple):
 
 def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpace:
     """Fits NARX and StateSpace models, and returns the one with the best free runs on held-back
-    rows, refitted to all of them. It can start from ten rows, and does best from 50.
+    rows, refitted to all rows. That model's runs start from ten rows of history, and best from 50.
 
     y and u are as in `NARX.fit`. If they have NaN, the result is a `StateSpace`.
 
@@ -110,7 +118,7 @@ class _Search:
     def best(self) -> NARX | StateSpace:
         for each in self._small():
             self._score(each)
-        self._advance(0.05, "NARX")
+        self._advance(_SMALL_SHARE, "NARX")
         latent, latent_score, reach = None, np.inf, _WITHIN_REACH
         if self._suits_latent():
             latent = StateSpace(random_state=self._seed)
@@ -118,7 +126,7 @@ class _Search:
                 self._data,
                 self._feedback,
                 self._delays,
-                lambda by: self._advance(0.8 * by, "StateSpace"),
+                lambda by: self._advance(_LATENT_SHARE * by, "StateSpace"),
             )
             latent_score, reach = (
                 self._score_of(early) - is_taught * _COMMITTEE_GAIN,
@@ -138,7 +146,9 @@ class _Search:
         return best
 
     def _score_of(self, early: Any) -> float:
-        return self._held_back.score(early) + min(self._held_back.long_run_penalty(early), 0.1)
+        return self._held_back.score(early) + min(
+            self._held_back.long_run_penalty(early), _MOST_LONG_RUN_PENALTY
+        )
 
     def _suits_latent(self) -> bool:
         depth = longest_lags(self._delays).max(initial=1)
@@ -173,7 +183,9 @@ class _Search:
             best = min(family, key=self._score, default=first)
             while self._size(best) <= self._most_features:
                 lags, degree, nodes = best
-                larger = _Lagged(lags, min(degree + bool(degree), _MOST_DEGREE), 3 * nodes)
+                larger = _Lagged(
+                    lags, min(degree + bool(degree), _MOST_DEGREE), _NODE_GROWTH * nodes
+                )
                 others = [best._replace(lags=at) for at in (lags - 1, lags + 1)]
                 trials = [
                     each
@@ -184,7 +196,7 @@ class _Search:
                 if self._score(step) > self._score(best) - _GROWTH_GAIN:
                     break
                 best = step
-                self._advance(0.01, "NARX")
+                self._advance(_GROWTH_SHARE, "NARX")
 
     def _ranking(self) -> list[_Lagged]:
         """By score, except that the smallest of those that tie for the best comes first."""

@@ -10,14 +10,11 @@ from fastcast.control.starting import filtering_engine, follow
 from fastcast.dynamics.delays import dead_times, longest_lags
 from fastcast.dynamics.feedback import Feedback, find_feedback
 from fastcast.dynamics.model import DynamicModel
+from fastcast.dynamics.training.committee import needs_committee, taught_by_committee
 from fastcast.dynamics.training.course import LagRange, Settings
 from fastcast.dynamics.training.finishing import finished
+from fastcast.dynamics.training.open_loop import without_feedback
 from fastcast.dynamics.training.race import race
-from fastcast.dynamics.training.teaching import (
-    needs_committee,
-    taught_by_committee,
-    without_feedback,
-)
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import QUICK_RUNS, HeldBack
 from fastcast.plans.rows import NODE_ACTIVATIONS

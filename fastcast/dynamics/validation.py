@@ -27,7 +27,22 @@ FEWEST_ROWS = 10
 QUICK_RUNS = 32
 # Each candidate simulates at most this many steps for each length of run.
 _STEPS_PER_LENGTH = 12_000
-_SHORTEST_RUN, _LONG_RUN = 8, 20_000
+# Each length of run is this many times shorter than the last, down to the shortest.
+_LENGTH_STEP, _SHORTEST_RUN = 4, 8
+# Slow instability shows in so many runs of this many steps, of which every so many are looked at.
+_LONG_RUNS, _LONG_RUN, _LONG_RUN_STRIDE = 8, 20_000, 4
+# Such a run has escaped once it is this many widths of the data's range outside it.
+_ESCAPE_WIDTHS = 2
+# Data keep moving if their end has the first share of their spread. A run rests below the second.
+_MOVING, _RESTING = 0.8, 0.7
+# From this many trajectories on, whole ones are held back.
+_MANY_TRAJECTORIES = 8
+# Staggered runs cover this share of a held-back span, which leaves their starts room to differ.
+_STAGGERED_SHARE = 0.75
+# Thinned rows come in about this many stretches, so that they sample the whole log.
+_THINNED_STRETCHES = 16
+# A fit that holds nothing back should be quick, so its check has no more steps than these.
+_CHECKED_STEPS = 1500
 # A run's squared error counts up to this, in variances, so that one wild run does not decide.
 # Without inputs, even a perfect model of chaos soon reaches 2.
 _WORST_ERROR, _WORST_AUTONOMOUS_ERROR = 100, 4
@@ -37,7 +52,8 @@ ESCAPE_PENALTY = np.log(100)
 # Collapsing to a smaller orbit or a fixed point costs less, since the system may be damped.
 _COLLAPSE_PENALTY = np.log(5)
 # A model with more than this share of the mean's error has learned next to nothing.
-_USELESS = 0.9
+# Below the second share, it is good.
+_USELESS, _GOOD = 0.9, 0.3
 # Inputs repeat others if they differ by under this share of their variance.
 _REPEAT = 0.1
 
@@ -54,7 +70,7 @@ class HeldBack:
         self.data, self.everything, self._most_runs = data, Spans.after(data, depth), most_runs
         (first, lengths), self._depth = self.everything, depth
         early = lengths - lengths // 4
-        if len(first) >= 8:
+        if len(first) >= _MANY_TRAJECTORIES:
             early = np.clip(3 * lengths.sum() // 4 - (lengths.cumsum() - lengths), 0, lengths)
             # Only a trajectory much longer than the others is cut.
             is_short = lengths < 2 * np.median(lengths)
@@ -82,7 +98,7 @@ class HeldBack:
     def staggered(self, longest: int, count: int) -> Array:
         """(runs, steps) rows of runs that start evenly over the held-back rows."""
         first, lengths = self._after_lead
-        length = max(1, min(longest, int(0.75 * np.median(lengths))))
+        length = max(1, min(longest, int(_STAGGERED_SHARE * np.median(lengths))))
         starts = Spans(first, lengths - length + 1).nonempty().rows()
         chosen = np.unique(np.linspace(0, len(starts) - 1, count).astype(np.int64))
         return starts[chosen, None] + np.arange(length)
@@ -108,7 +124,7 @@ class HeldBack:
     def thinned(self, most_rows: int) -> "HeldBack":
         """With about this many of the early rows."""
         twin = copy(self)
-        twin.early = self.early.cut(max(1, most_rows // 16)).spread(most_rows)
+        twin.early = self.early.cut(max(1, most_rows // _THINNED_STRETCHES)).spread(most_rows)
         return twin
 
     def is_repeat(self) -> bool:
@@ -140,21 +156,21 @@ class HeldBack:
         """Penalises a model whose very long runs leave the range of the data, or stop oscillating
         when the data do not. The inputs are replayed forward and backward, so they never jump."""
         data, y = self.data, self.data.filled_y
-        rows = at_most(self.everything.rows(), 8)
+        rows = at_most(self.everything.rows(), _LONG_RUNS)
         which = np.searchsorted(data.ends, rows, "right")
         first, length = data.starts[which, None], data.lengths[which, None]
         position = (rows[:, None] - first + np.arange(_LONG_RUN)) % (2 * length)
         u = data.u[first + np.minimum(position, 2 * length - 1 - position)]
         kernels = current_backend().transition(plan)
         runs, valid_steps = simulate_batch(kernels, plan.width, *self._start(plan, rows), u)
-        runs, low, high = runs[:, ::4, plan.latent :], y.min(axis=0), y.max(axis=0)
-        slack = 2 * (high - low) + 1e-6 * (np.abs(y).max() + 1e-300)
+        runs, low, high = runs[:, ::_LONG_RUN_STRIDE, plan.latent :], y.min(axis=0), y.max(axis=0)
+        slack = _ESCAPE_WIDTHS * (high - low) + 1e-6 * (np.abs(y).max() + 1e-300)
         if valid_steps.min() < _LONG_RUN or ((runs < low - slack) | (runs > high + slack)).any():
             return ESCAPE_PENALTY
         if plan.u_channels:
             return 0.0
-        keeps_moving = y[self.held.rows()].std(axis=0) > 0.8 * y.std(axis=0)
-        rests = runs[:, -runs.shape[1] // 4 :].std(axis=1) < 0.7 * y.std(axis=0)
+        keeps_moving = y[self.held.rows()].std(axis=0) > _MOVING * y.std(axis=0)
+        rests = runs[:, -runs.shape[1] // 4 :].std(axis=1) < _RESTING * y.std(axis=0)
         return _COLLAPSE_PENALTY if (rests & keeps_moving).any() else 0.0
 
     @cached_property
@@ -176,7 +192,7 @@ class HeldBack:
             starts = np.repeat(first, counts) + stride * concatenated_ranges(0 * counts, counts)
             chosen = at_most(starts, min(_STEPS_PER_LENGTH // length, self._most_runs))
             runs.append(chosen[:, None] + np.arange(length))
-            length //= 4
+            length //= _LENGTH_STEP
         return runs
 
     @cached_property
@@ -212,7 +228,7 @@ class HeldBack:
 def check_on_training_rows(plan: Transition, split: HeldBack) -> None:
     """For a fit that holds nothing back: one free run through the longest trajectory."""
     first, lengths = split.everything
-    steps = min(lengths.max(), _STEPS_PER_LENGTH // 8 if plan.u_channels else _SHORTEST_RUN)
+    steps = min(lengths.max(), _CHECKED_STEPS if plan.u_channels else _SHORTEST_RUN)
     rows = first[np.argmax(lengths)] + np.arange(steps)[None]
     errors = split.run_error(plan, rows), split._error(split.data.scalings[0].mean, rows)
     note_if_useless(plan, np.array([[steps, *errors, 0]]), "the training rows")
@@ -226,7 +242,7 @@ def note_if_useless(plan: Transition, table: Array, where: str) -> None:
     found = (
         f"over {steps:,.0f} steps of {where}, its runs have {model / mean:.0%} of the mean's error"
     )
-    if table[0, 1] < _USELESS / 3 * table[0, 2]:
+    if table[0, 1] < _GOOD * table[0, 2]:
         note(
             f"The model is good over {table[0, 0]:,.0f} steps, but then no better than the mean: "
             f"{found}. That is to be expected only if the plant is unstable, chaotic or drifting."

@@ -129,6 +129,19 @@ class Transition:
         )
         return y, u
 
+    def state_order(self) -> tuple[Array, Array]:
+        """The state vector that users see, as offsets like `taps`. First comes the latent state, or
+        else the past rows from the newest. Then come each input's past values from the newest, as
+        far back as it is read."""
+        columns = np.arange(self.latent or self.width)
+        rows = columns - self.width * np.arange(1, self.y_depth + 1)[:, None]
+        inputs = [
+            channel - lag * self.u_channels
+            for channel, lags in enumerate(self.lags_by_channel()[1])
+            for lag in range(1, max(lags, default=0) + 1)
+        ]
+        return rows.ravel(), np.array(inputs, np.int64)
+
     def weights(self, with_nodes: bool = False) -> Array:
         """As one vector: for each column its intercept and weights; then the nodes' biases, and
         their weights input by input."""

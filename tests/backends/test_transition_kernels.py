@@ -44,6 +44,9 @@ def test_runs_slopes_and_normal_equations_match_the_reference(backend, plan, rng
         pairs = ours.normal_equations(*arguments), reference.normal_equations(*arguments)
         for actual, expected in zip(*pairs, strict=True):
             assert_close(actual, expected, 1e-10)
+        (gram, by_start), gradients = pairs[1], ours.gradients(*arguments)
+        assert_close(gradients[0], gram[-1, :-1], 1e-10)
+        assert_close(gradients[1], by_start[..., len(gram) - 1], 1e-10)
 
 
 @EVERY_PLAN

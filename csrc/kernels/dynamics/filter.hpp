@@ -87,9 +87,9 @@ inline Index filter_workspace(const Transition& d, Index stride) {
   return larger(linearise_workspace(d) + stride, simulation_workspace(d, 1));
 }
 
-// Predicts the current row of y, copies its measured columns to `predicted`, and corrects it and
-// its history by the measurements that are not NaN. If the prediction diverges, this changes
-// nothing but the current row, and returns false.
+// Predicts the current row of y, and copies its measured columns to `predicted`. The measurements
+// that are not NaN then correct that row, its history and `f.change`; `measured` may be null. The
+// covariance moves on by a row. A prediction that diverges stays in y, and gives false at once.
 inline bool filter_step(const Transition& d, const FilterState& f, double* y, const double* u,
                         const double* measured, double* predicted, double* workspace) {
   const Linearised at = linearised_in(d, workspace);

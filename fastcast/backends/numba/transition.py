@@ -1,4 +1,4 @@
-"""The two loops over time of a transition: free runs in lockstep, and their sensitivities."""
+"""The loops over time of a transition: free runs in lockstep, and their derivatives."""
 
 import numpy as np
 
@@ -32,10 +32,23 @@ def _propagate(rows: Array, slopes: Array, taps: Array, difference: bool) -> Non
                 row[j] = 0.0 if abs(row[j]) < _NEGLIGIBLE else row[j]
 
 
+@compiled
+def _pull_back(pulls: Array, slopes: Array, taps: Array, difference: bool) -> None:
+    steps, width = slopes.shape[:2]
+    for step in range(steps - 1, -1, -1):
+        now = len(pulls) - (steps - step) * width
+        for k in range(width):
+            for i in range(len(taps)):
+                pulls[now + taps[i]] += slopes[step, k, i] * pulls[now + k]
+            if difference:
+                pulls[now + k - width] += pulls[now + k]
+
+
 class NumbaTransition(ReferenceTransition):
     """NumPy does well whatever has no loop over time."""
 
     propagate = staticmethod(_propagate)
+    pull_back = staticmethod(_pull_back)
 
     def __init__(self, plan: Transition) -> None:
         super().__init__(plan)

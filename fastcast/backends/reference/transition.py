@@ -83,6 +83,41 @@ class ReferenceTransition:
             rows[at : at + width] += slopes[step, :, : len(taps)] @ rows[at + taps]
             rows[at : at + width] += rows[at - width : at] if difference else 0
 
+    def gradients(
+        self, y: Array, u: Array, errors: Array, gain: Array, lengths: Array, trains_nodes: bool
+    ) -> tuple[Array, Array]:
+        plan, width, layer = self.plan, self.plan.width, self.plan.row.expansion
+        by_weights = np.zeros(len(plan.weights(trains_nodes)))
+        by_start, block = (
+            np.zeros((len(y), plan.n_starts)),
+            max(1, _BLOCK_VALUES // len(by_weights)),
+        )
+        for run, length in enumerate(lengths):
+            pulls = np.zeros((plan.y_depth + length, width))
+            known = errors[run, :length]
+            with np.errstate(over="ignore", invalid="ignore"):
+                pulls[plan.y_depth :, plan.latent :] = np.where(np.isnan(known), 0, known) * gain**2
+                for last in range(length, 0, -block):
+                    x = self.regressors(y[run], u[run], np.arange(max(0, last - block), last))
+                    rows, terms = pulls[: plan.y_depth + last], self.terms(x)
+                    self.pull_back(rows.ravel(), self._slopes(x), plan.taps[0], plan.difference)
+                    sums = [rows[-len(x) :].T @ terms]
+                    if trains_nodes and isinstance(layer, ELM):
+                        on_nodes = rows[-len(x) :, None] @ self._through_nodes(layer, x)
+                        sums.append(terms[:, : 1 + layer.n_inputs].T @ on_nodes[:, 0])
+                    by_weights += np.concatenate(sums, axis=None)
+            by_start[run] = pulls.ravel()[: plan.n_starts]
+        return by_weights, by_start
+
+    @staticmethod
+    def pull_back(pulls: Array, slopes: Array, taps: Array, difference: bool) -> None:
+        """The chain rule backward, in place, through the last steps of a run's flat `pulls`."""
+        steps, width = slopes.shape[:2]
+        for step in reversed(range(steps)):
+            at = len(pulls) - (steps - step) * width
+            pulls[at + taps] += pulls[at : at + width] @ slopes[step, :, : len(taps)]
+            pulls[at - width : at] += pulls[at : at + width] if difference else 0
+
     def regressors(self, y: Array, u: Array, steps: Array) -> Array:
         """Scaled, at these steps of flat runs that begin with their histories."""
         plan, (y_taps, u_taps), scaling = self.plan, self.plan.taps, self.plan.row.scaling

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.control.export.trials import Ranges
 from fastcast.control.starting import initial_conditions
-from fastcast.dynamics.formulas.symbolic import casadi_function, state_order
+from fastcast.dynamics.formulas.symbolic import casadi_function
 from fastcast.dynamics.formulas.text import Writer
 from fastcast.modelfile.estimator import Estimator
 from fastcast.plans.transition import Transition
@@ -49,7 +49,7 @@ class Formulas(Estimator):
         y, u = initial_conditions(self.plan_, y_past, u_past)
         if len(y) != 1 or len(u) != 1:
             raise ValueError("initial_state takes one history, as (steps, channels).")
-        y_taps, u_taps = state_order(self.plan_)
+        y_taps, u_taps = self.plan_.state_order()
         return np.append(y[0, y_taps], u[0, u_taps])
 
     def _require_same_columns(self, y: Any, *inputs: Any) -> None:

@@ -4,29 +4,15 @@ from functools import reduce
 from operator import mul
 from typing import Any
 
-import numpy as np
-
 from fastcast.backends.reference.rows import monomial_factors
 from fastcast.plans.rows import ACTIVATIONS, ELM, MONOMIALS, RowPlan
 from fastcast.plans.transition import Transition
-from fastcast.support.checks import Array, import_extra
-
-
-def state_order(plan: Transition) -> tuple[Array, Array]:
-    """The state vector, as offsets from the current row in the histories of rows and inputs."""
-    columns = np.arange(plan.latent or plan.width)
-    rows = columns - plan.width * np.arange(1, plan.y_depth + 1)[:, None]
-    inputs = [
-        channel - lag * plan.u_channels
-        for channel, lags in enumerate(plan.lags_by_channel()[1])
-        for lag in range(1, max(lags, default=0) + 1)
-    ]
-    return rows.ravel(), np.array(inputs, np.int64)
+from fastcast.support.checks import import_extra
 
 
 def casadi_function(plan: Transition) -> Any:
     casadi = import_extra("casadi", "casadi", "to_casadi")
-    (y_order, u_order), (y_taps, u_taps) = state_order(plan), plan.taps
+    (y_order, u_order), (y_taps, u_taps) = plan.state_order(), plan.taps
     x, u = casadi.SX.sym("x", len(y_order) + len(u_order)), casadi.SX.sym("u", plan.u_channels)
     # Each history maps an offset from the current row to its expression.
     state = x.elements()

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.dynamics.training.course import Entrant
-from fastcast.dynamics.training.latent import LIMIT
 from fastcast.dynamics.training.simulation_error import weight_covariance
+from fastcast.dynamics.training.structure import LIMIT
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import FEWEST_ROWS, HeldBack
 from fastcast.plans.learning import WeightCovariance

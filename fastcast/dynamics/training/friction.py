@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.dynamics.training.course import STEPS, Course, Entrant, Settings, by_score
-from fastcast.dynamics.training.latent import Latent, Structure
+from fastcast.dynamics.training.latent import Latent
 from fastcast.dynamics.training.segments import Segments
+from fastcast.dynamics.training.structure import Structure
 
 # The steepness of dry friction at rest, for a speed whose usual size is 1. Training changes it only
 # slowly, so it is raised through these.

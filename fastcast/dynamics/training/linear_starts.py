@@ -16,7 +16,8 @@ from fastcast.dynamics.training.course import (
     Settings,
     by_score,
 )
-from fastcast.dynamics.training.latent import Latent, Structure
+from fastcast.dynamics.training.latent import Latent
+from fastcast.dynamics.training.structure import Structure
 from fastcast.dynamics.training.subspace import Subspace, inert_model, observer_form
 from fastcast.dynamics.validation import HeldBack
 

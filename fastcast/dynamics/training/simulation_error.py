@@ -1,12 +1,12 @@
 """Levenberg-Marquardt on the error of free runs, over the weights and each run's start."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from fastcast.backends import current_backend, on_threads
+from fastcast.dynamics.training.equations import Equations, Reduced, inverse_blocks
 from fastcast.dynamics.training.segments import Runs, Segments
 from fastcast.plans.learning import WeightCovariance
 from fastcast.plans.transition import Transition
@@ -19,6 +19,8 @@ FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-15
 CHANCE_GAIN = 4
 # A fit has converged once this many steps in a row are refused.
 _MOST_REFUSALS = 9
+# A step is corrected up to this many times, until it saves this share of what it promised.
+_MOST_CORRECTIONS, _KEPT_PROMISE = 4, 0.8
 # Threads share out the normal equations in pieces of about this many multiplications.
 _PIECE_COST = 3e8
 # Exact data would otherwise give a noise variance of zero, and so no penalty at all.
@@ -57,30 +59,12 @@ class Prior(NamedTuple):
     start_precision: Array
 
 
-class Equations(NamedTuple):
-    """As `normal_equations` gives them, for the free weights alone."""
-
-    gram: Array
-    by_start: Array
-
-    def reduced(self, start_diagonal: Array, start_pull: Array) -> tuple[Array, Array]:
-        """Eliminates the starts, whose block gains a diagonal and whose gradient a pull. Returns
-        the Schur complement, and the starts' solution by [weights, error]."""
-        n, starts = len(self.gram), self.by_start.shape[1]
-        cross, own = self.by_start[..., :n].copy(), self.by_start[..., n:].copy()
-        cross[..., -1] += start_pull
-        own[:, np.arange(starts), np.arange(starts)] *= 1 + 1e-12
-        own += start_diagonal * np.eye(starts)
-        solved = np.linalg.inv(own) @ cross
-        return self.gram - cross.reshape(-1, n).T @ solved.reshape(-1, n), solved
-
-
 @dataclass(frozen=True)
 class Fit:
     """A model in training, with its free runs.
 
     Attributes:
-        variance: Of the noise. It weighs the prior against the errors.
+        steps, corrections: The work that training has done.
     """
 
     plan: Transition
@@ -89,17 +73,17 @@ class Fit:
     starts: Array
     centres: Array
     runs: Runs
-    variance: float
     damping: float = FIRST_DAMPING
     converged: bool = False
     steps: int = 0
+    corrections: int = 0
 
     @classmethod
     def of(
         cls, plan: Transition, prior: Prior, segments: Segments, starts: Array, centres: Array
     ) -> "Fit":
         runs = segments.simulate(plan, current_backend().transition(plan), starts)
-        return cls(plan, prior, segments, starts, centres, runs, 0.0)
+        return cls(plan, prior, segments, starts, centres, runs)
 
     @property
     def error(self) -> float:
@@ -175,8 +159,10 @@ class Fit:
     def information(self) -> tuple[Array, Array]:
         """The Gauss-Newton matrix of the free weights, given the best starts, and its gradient."""
         diagonal = self.noise_variance() * self.prior.start_precision
-        schur = self.equations().reduced(diagonal, diagonal * (self.centres - self.starts))[0]
-        return schur[:-1, :-1], schur[:-1, -1]
+        equations = self.equations()
+        reduced, (by_weights, by_starts) = Reduced(equations, 0.0, diagonal), equations.gradients
+        pull = diagonal * (self.centres - self.starts)
+        return reduced.matrix, reduced.gradient(by_weights, by_starts + pull)
 
     def trained(self, iterations: int, tolerance: float = 1e-4) -> "Fit":
         """Stops early once two steps in a row each gain less than `tolerance` of the cost."""
@@ -184,53 +170,12 @@ class Fit:
         tolerance = max(tolerance, CHANCE_GAIN / self.segments.count)
         for _ in range(iterations if np.isfinite(self.error) else 0):
             damping = fit.damping
-            fit, gain = replace(fit, variance=fit.noise_variance(), steps=fit.steps + 1)._stepped()
+            fit, gain = _Step(fit).taken()
             # While the damping still falls quickly, a small gain says little about the next one.
             slow = slow + 1 if gain < tolerance / (10 if fit.damping < damping / 3 else 1) else 0
             if slow == 2 or not gain:
                 return replace(fit, converged=True, damping=min(fit.damping, FIRST_DAMPING))
         return fit
-
-    def _stepped(self) -> tuple["Fit", float]:
-        """One accepted step, and the share of the cost that it saves."""
-        prior, free, count = self.prior, self.prior.free, self.segments.count
-        weights, equations = self.plan.weights(self.trains_nodes), self.equations()
-        if not np.isfinite(equations.gram.trace() + equations.by_start.sum()):
-            return self, 0.0
-        penalty, metric = self.variance * prior.precision[free], count * prior.metric[free]
-        start_penalty = self.variance * prior.start_precision
-        pull, n = start_penalty * (self.centres - self.starts), len(penalty)
-        start_metric = np.einsum("kii->i", equations.by_start[..., n + 1 :]) / len(pull)
-        cost, damping, growth = self._cost(weights, self.starts, self.runs), self.damping, 2.0
-        for _ in range(_MOST_REFUSALS):
-            schur, solved = equations.reduced(start_penalty + damping * start_metric, pull)
-            schur[np.arange(n), np.arange(n)] += penalty + damping * metric
-            gradient = schur[:n, n] - penalty * weights[free]
-            _, step, failed = lapack.dposv(schur[:n, :n], gradient)
-            if not failed and np.isfinite(step).all():
-                start_step, moved = solved[..., n] - solved[..., :n] @ step, weights.copy()
-                moved[free] += step
-                plan, starts = self.plan.with_weights(moved), self.starts + start_step
-                runs = self.segments.simulate(plan, current_backend().transition(plan), starts)
-                if (saved := cost - self._cost(moved, starts, runs)) > 0:
-                    expected = step @ (
-                        equations.gram[:n, n] - penalty * weights[free] + damping * metric * step
-                    ) + np.vdot(
-                        start_step,
-                        equations.by_start[..., n] + pull + damping * start_metric * start_step,
-                    )
-                    # Nielsen's rule, which may fall faster: these models are close to linear.
-                    ratio = saved / max(expected, saved)
-                    damping = max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), _LEAST_DAMPING)
-                    fit = replace(self, plan=plan, starts=starts, runs=runs, damping=damping)
-                    return fit, saved / cost
-            damping, growth = damping * growth, growth * 2
-        return self, 0.0
-
-    def _cost(self, weights: Array, starts: Array, runs: Runs) -> float:
-        prior = self.prior.precision @ np.square(weights)
-        prior += np.square(starts - self.centres).sum(axis=0) @ self.prior.start_precision
-        return float(runs.squares.sum() + self.variance * prior)
 
     def on(self, segments: Segments, centres: Array) -> "Fit":
         """The same model on other segments. Those that begin within the old runs start from there,
@@ -245,6 +190,112 @@ class Fit:
             fitted = fitted_starts(plan, self.prior, segments, centres, self.error)
             starts = np.where(is_known[:, None], starts, fitted)
         return replace(Fit.of(plan, self.prior, segments, starts, centres), damping=self.damping)
+
+
+class _Trial(NamedTuple):
+    """Where a step of the free weights and of the starts leads."""
+
+    step: Array
+    start_step: Array
+    plan: Transition
+    runs: Runs
+    cost: float
+
+
+class _Step:
+    """One step from a fit.
+
+    Good weights lie along narrow, curved valleys, which a straight step soon leaves. So a step that
+    disappoints is corrected from the errors at its end, with the slopes and the factor of its
+    beginning. That costs a small part of new equations, and allows far longer steps.
+    """
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit, self._corrections, variance = fit, 0, fit.noise_variance()
+        self._weights, self._kernels = (
+            fit.plan.weights(fit.trains_nodes),
+            current_backend().transition(fit.plan),
+        )
+        self._penalty = variance * fit.prior.precision
+        self._start_penalty = variance * fit.prior.start_precision
+
+    def taken(self) -> tuple[Fit, float]:
+        """The fit after the first damping that lowers its cost, and the share that this saves."""
+        fit, free, equations = self._fit, self._fit.prior.free, self._fit.equations()
+        cost, damping, growth = self._cost(self._weights, fit.starts, fit.runs), fit.damping, 2.0
+        metric = fit.segments.count * fit.prior.metric[free]
+        start_metric = np.einsum("kii->i", equations.start_blocks) / len(fit.starts)
+        is_finite = np.isfinite(equations.gram.trace() + equations.by_start.sum())
+        for _ in range(_MOST_REFUSALS * is_finite):
+            trial, promise = self._damped(equations, damping * metric, damping * start_metric, cost)
+            if trial and (saved := cost - trial.cost) > 0:
+                # Nielsen's rule, which may fall faster: these models are close to linear.
+                ratio = saved / max(promise, saved)
+                damping = max(damping * max(0.2, 1 - (2 * ratio - 1) ** 3), _LEAST_DAMPING)
+                starts = fit.starts + trial.start_step
+                moved = self._counted(
+                    plan=trial.plan, starts=starts, runs=trial.runs, damping=damping
+                )
+                return moved, saved / cost
+            damping, growth = damping * growth, growth * 2
+        return self._counted(), 0.0
+
+    def _counted(self, **changes: Any) -> Fit:
+        fit = self._fit
+        corrections = fit.corrections + self._corrections
+        return replace(fit, steps=fit.steps + 1, corrections=corrections, **changes)
+
+    def _damped(
+        self, equations: Equations, damping: Array, start_damping: Array, cost: float
+    ) -> tuple[_Trial | None, float]:
+        """The best step for these diagonals, and what it would save if the model were linear."""
+        fit, free = self._fit, self._fit.prior.free
+        diagonal, start_diagonal = (
+            self._penalty[free] + damping,
+            self._start_penalty + start_damping,
+        )
+        reduced, (by_weights, by_starts) = (
+            Reduced(equations, diagonal, start_diagonal),
+            equations.gradients,
+        )
+        pull = -(self._penalty * self._weights)[free]
+        start_pull = self._start_penalty * (fit.centres - fit.starts)
+        if not (steps := reduced.solve(by_weights + pull, by_starts + start_pull)):
+            return None, 0.0
+        best = self._trial(*steps)
+        promise = best.step @ (by_weights + pull + damping * best.step) + np.vdot(
+            best.start_step, by_starts + start_pull + start_damping * best.start_step
+        )
+        for _ in range(_MOST_CORRECTIONS):
+            if not np.isfinite(best.cost) or cost - best.cost > _KEPT_PROMISE * promise:
+                break
+            by_weights, by_starts = self._gradients(best.runs.errors)
+            more = reduced.solve(
+                by_weights + pull - diagonal * best.step,
+                by_starts + start_pull - start_diagonal * best.start_step,
+            )
+            trial = self._trial(best.step + more[0], best.start_step + more[1]) if more else best
+            if not trial.cost < best.cost:
+                break
+            best = trial
+        return best, promise
+
+    def _gradients(self, errors: Array) -> tuple[Array, Array]:
+        fit, segments, self._corrections = self._fit, self._fit.segments, self._corrections + 1
+        runs = fit.runs.rows, segments.u, errors, segments.gain, segments.spans.lengths
+        by_weights, by_starts = self._kernels.gradients(*runs, fit.trains_nodes)
+        return by_weights[fit.prior.free], by_starts
+
+    def _trial(self, step: Array, start_step: Array) -> _Trial:
+        fit, weights = self._fit, self._weights.copy()
+        weights[fit.prior.free] += step
+        plan, starts = fit.plan.with_weights(weights), fit.starts + start_step
+        runs = fit.segments.simulate(plan, current_backend().transition(plan), starts)
+        return _Trial(step, start_step, plan, runs, self._cost(weights, starts, runs))
+
+    def _cost(self, weights: Array, starts: Array, runs: Runs) -> float:
+        of_starts = np.square(starts - self._fit.centres).sum(axis=0) @ self._start_penalty
+        return float(runs.squares.sum() + self._penalty @ np.square(weights) + of_starts)
 
 
 def weight_covariance(fit: Fit, units: Array) -> WeightCovariance | None:
@@ -284,7 +335,9 @@ def fitted_starts(
             runs.rows, head.u, runs.errors, head.gain, lengths, False
         )
         alone = Equations(gram[-1:, -1:], np.nan_to_num(by_start[..., len(gram) - 1 :]))
-        moved = starts + share * alone.reduced(penalty, penalty * (centres - starts))[1][..., 0]
+        gradient = alone.gradients[1] + penalty * (centres - starts)
+        step = inverse_blocks(alone.start_blocks, penalty) @ gradient[..., None]
+        moved = starts + share * step[..., 0]
         trial = head.simulate(plan, kernels, moved)
         costs = [
             each.squares + np.square(at - centres) @ penalty

@@ -1,4 +1,4 @@
-"""Trains a latent model on the runs of other models, where the logs alone would mislead it.
+"""Trains a latent model on the runs of a committee, where a short log leaves much open.
 
 The data are standardised.
 """
@@ -10,16 +10,11 @@ import numpy as np
 from fastcast.backends import current_backend, on_threads
 from fastcast.control.simulation import simulate_batch
 from fastcast.dynamics.training.course import EXACT, STEPS, Course, Entrant, Settings
-from fastcast.dynamics.training.design import Design
-from fastcast.dynamics.training.lags import candidate_lags
 from fastcast.dynamics.training.lane import Lane
 from fastcast.dynamics.training.linear_starts import LONGEST_RACE_RUN
-from fastcast.dynamics.training.one_step import closed_form, first_of_best, one_step_judge
 from fastcast.dynamics.training.race import Advance, Result, budget, completed, race
-from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.dynamics.validation import HeldBack
-from fastcast.features import PolynomialFeatures
 from fastcast.support.checks import Array
 
 # A log leaves much open if held-back runs have this many times the RMSE of the training runs.
@@ -32,8 +27,6 @@ _MEMBERS = 8
 _TAUGHT_LOGS = 4
 # Its inputs are stretches of the log's, between these shares of it long.
 _STRETCHES = 0.03, 0.2
-# A lagged teacher has at most this many features, and runs for this long from each start.
-_MOST_FEATURES, _TEACHER_RUN = 130, 500
 
 
 def needs_committee(split: HeldBack, settings: Settings, found: Entrant) -> bool:
@@ -108,35 +101,3 @@ def _run(member: Entrant, u: Array) -> Array:
     )
     rows[0, valid_steps[0] :] = plan.limit
     return rows[0, :, plan.latent :]
-
-
-def without_feedback(data: Trajectories, delays: Array) -> Trajectories:
-    """The logged inputs, with the outputs of a one-step model of them.
-
-    Feedback does not bias one-step errors. That model's runs have no noise that the inputs could
-    have reacted to, and so are sound to train on. `delays` is as in `candidate_lags`.
-    """
-    data = Trajectories(data.filled_y, data.u, data.lengths)
-    lags = candidate_lags(data, delays)
-    split = HeldBack(data, max(1, *(each.depth for each in lags)))
-    designs = [
-        Design.of(data, each, PolynomialFeatures(degree), False)
-        for degree in (1, 2, 3)
-        for each in lags
-        if degree == 1
-        or PolynomialFeatures(degree).expansion(int(each.mask(data).sum())).n_features
-        <= _MOST_FEATURES
-    ]
-    design = designs[first_of_best(map(one_step_judge(split), designs))]
-    plan, spans = (
-        closed_form(design, split.everything, None).plan,
-        split.everything.cut(_TEACHER_RUN),
-    )
-    rows = spans.padded_rows()
-    start = data.pasts(spans.first, plan.y_depth, plan.u_depth)
-    runs = simulate_batch(current_backend().transition(plan), plan.width, *start, data.u[rows])[0]
-    # An unstable plant's run is kept only while it is near the log.
-    is_near = np.logical_and.accumulate(np.abs(runs).max(axis=2) < 2 * np.abs(data.y).max(), axis=1)
-    kept = Spans(spans.first, np.minimum(spans.lengths, is_near.sum(axis=1)))
-    is_kept = np.arange(rows.shape[1]) < kept.lengths[:, None]
-    return Trajectories(runs[is_kept], data.u[kept.rows()], kept.nonempty().lengths)
