@@ -99,8 +99,9 @@ class Course:
         is_promising = rival is None or self._priced(latent) < self._priced(rival.latent)
         if is_promising and steps > _TRIAL_STEPS and not latent.fit.converged:
             latent = latent.trained(steps - _TRIAL_STEPS, TOLERANCE)
-        fit = latent.fit
-        spent = (fit.steps - entrant.latent.fit.steps + _OTHER_STEPS) * step_seconds(latent)
+        fit, before = latent.fit, entrant.latent.fit
+        spent = (fit.steps - before.steps + _OTHER_STEPS) * step_seconds(latent)
+        spent += (fit.corrections - before.corrections) * _correction_seconds(latent)
         if not (is_promising and np.isfinite(fit.error)):
             return replace(entrant, score=np.inf, spent=spent)
         held = self._held_back_error(latent, entrant.lags) ** 2
@@ -141,3 +142,8 @@ def step_seconds(latent: Latent) -> float:
     weights, plan, segments = len(latent.fit.prior.free), latent.fit.plan, latent.fit.segments
     per_row = 2e-7 + weights * plan.width * (plan.latent + 4) * 5e-11
     return 6e-4 + segments.spans.count * per_row + (segments.count + weights) * weights**2 * 2e-11
+
+
+def _correction_seconds(latent: Latent) -> float:
+    """As `step_seconds`, of one correction of a step."""
+    return 3e-4 + latent.fit.segments.spans.count * (6e-8 + len(latent.fit.prior.free) * 9e-10)
