@@ -147,8 +147,14 @@ def _qualified(starts: list[Entrant], course: Course, settings: Settings) -> lis
     lanes = [Lane(each, course, settings, rng) for each, rng in zip(field, generators, strict=True)]
     if starts[0].latent.structure.nodes:
         return lanes[:_LANES]
+    # Where the sizes are given, a start that leaves only noise cannot be beaten by much.
+    if tried := int(bool(settings.states and settings.nodes)):
+        first = lanes[0].add_nodes().best.latent
+        if first.structure.nodes and first.fit.is_white() and first.escapes() < 1:
+            return lanes[:1]
     while True:
-        lanes = sorted(on_threads(Lane.add_nodes, lanes), key=lambda lane: lane.best.score)
+        on_threads(Lane.add_nodes, lanes[tried:])
+        lanes, tried = sorted(lanes, key=lambda lane: lane.best.score), 0
         if len(lanes := lanes[: max(_LANES, len(lanes) // 2)]) == _LANES:
             return lanes
 

@@ -19,8 +19,8 @@ FIRST_DAMPING, _LEAST_DAMPING = 1e-3, 1e-15
 CHANCE_GAIN = 4
 # A fit has converged once this many steps in a row are refused.
 _MOST_REFUSALS = 9
-# A step is corrected up to this many times, until it saves this share of what it promised.
-_MOST_CORRECTIONS, _KEPT_PROMISE = 4, 0.8
+# A step is corrected up to this many times, while it falls short of its promise by over this share.
+_MOST_CORRECTIONS, _SHORTFALL = 4, 0.2
 # Threads share out the normal equations in pieces of about this many multiplications.
 _PIECE_COST = 3e8
 # Exact data would otherwise give a noise variance of zero, and so no penalty at all.
@@ -170,7 +170,7 @@ class Fit:
         tolerance = max(tolerance, CHANCE_GAIN / self.segments.count)
         for _ in range(iterations if np.isfinite(self.error) else 0):
             damping = fit.damping
-            fit, gain = _Step(fit).taken()
+            fit, gain = _Step(fit, tolerance).taken()
             # While the damping still falls quickly, a small gain says little about the next one.
             slow = slow + 1 if gain < tolerance / (10 if fit.damping < damping / 3 else 1) else 0
             if slow == 2 or not gain:
@@ -210,7 +210,8 @@ class _Step:
     beginning. That costs a small part of new equations, and allows far longer steps.
     """
 
-    def __init__(self, fit: Fit) -> None:
+    def __init__(self, fit: Fit, tolerance: float) -> None:
+        self._tolerance = tolerance
         self._fit, self._corrections, variance = fit, 0, fit.noise_variance()
         self._weights, self._kernels = (
             fit.plan.weights(fit.trains_nodes),
@@ -266,8 +267,9 @@ class _Step:
         promise = best.step @ (by_weights + pull + damping * best.step) + np.vdot(
             best.start_step, by_starts + start_pull + start_damping * best.start_step
         )
+        allowed = max(_SHORTFALL * promise, self._tolerance * cost)
         for _ in range(_MOST_CORRECTIONS):
-            if not np.isfinite(best.cost) or cost - best.cost > _KEPT_PROMISE * promise:
+            if not allowed < promise - (cost - best.cost) < np.inf:
                 break
             by_weights, by_starts = self._gradients(best.runs.errors)
             more = reduced.solve(
