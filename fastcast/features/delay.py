@@ -11,7 +11,12 @@ from fastcast.support import checks
 from fastcast.support.checks import Array
 from fastcast.support.memory import require_memory
 
-_SHORT_ROWS = 500
+# Up to so many rows, indexing beats one copy for each lag. Its table is kept to so many entries.
+_SHORT_ROWS, _MOST_INDICES = 500, 2**16
+# Up to so many rows, viewing each as one item costs more than it saves.
+_FEW_ROWS = 20
+# A block of the output stays in cache while each lag is written, yet repays a call into NumPy.
+_BLOCK_BYTES, _FEWEST_BLOCK_ROWS = 2**18, 256
 # So many evenly spaced lags are copied as windows, whose inner loop runs over the lags.
 _MANY_LAGS = 8
 
@@ -59,7 +64,7 @@ class DelayEmbedding(QuickTransformer):
 class _Embedder:
     def __init__(self, lags: tuple[int, ...], inputs: int) -> None:
         self._lags, self._inputs, self._deepest = lags, inputs, max(lags, default=0)
-        self._indexed = min(_SHORT_ROWS, max(1, 2**16 // max(1, len(lags))))
+        self._indexed = min(_SHORT_ROWS, max(1, _MOST_INDICES // max(1, len(lags))))
         self._first_sources = np.subtract.outer(np.arange(self._indexed), lags)
         gaps = np.unique(np.diff(lags)) if len(lags) >= _MANY_LAGS else ()
         self._spacing = int(gaps[0]) if len(gaps) == 1 else 0
@@ -80,7 +85,7 @@ class _Embedder:
             checks.require_out(out, shape, X.dtype)
             checks.require_apart(out, X)
         # NumPy is slow on short inner loops, so each row is copied as one opaque item.
-        if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > 20:
+        if out.strides[1] == out.itemsize and X.shape[1] > 1 and len(X) > _FEW_ROWS:
             item = f"V{X.shape[1] * X.itemsize}"
             self._embed(np.ascontiguousarray(X).view(item), out.view(item))
         else:
@@ -100,7 +105,7 @@ class _Embedder:
             strides = row, -self._spacing * row, column
             by_lag[head:] = as_strided(X[head - self._lags[0] :], by_lag[head:].shape, strides)
             return
-        step = max(256, 2**18 // (out.shape[1] * out.itemsize))
+        step = max(_FEWEST_BLOCK_ROWS, _BLOCK_BYTES // (out.shape[1] * out.itemsize))
         for first in range(head, len(X), step):
             last = min(first + step, len(X))
             for at, lag in enumerate(self._lags):

@@ -16,20 +16,33 @@ from fastcast.support.checks import Array, require_finite
 from fastcast.support.memory import require_memory
 
 _OVERFLOW = "The squares of the features or of y overflow float64. Scale the data down."
+# BLAS starts no threads for fewer values than this, and gains from them only with so many columns.
+_FEWEST_THREADED_VALUES, _FEWEST_THREADED_COLUMNS = 2000, 1500
+# A fit holds up to this many float64 matrices of the Gram matrix's size at once.
+_COPIES = 5
+# The rows searched at a time for the value of y that spoiled the sums.
+_SEARCH_ROWS = 2**14
+# LAPACK's blocked QR repays a wide panel only beyond so many columns.
+_NARROW_PANEL, _WIDE_PANEL, _MOST_NARROW_COLUMNS = 8, 32, 200
+# Squares of smaller entries can be summed without overflow.
+_LARGEST_ENTRY = 1e150
+# On a unit diagonal, a Cholesky root this small has lost most of its digits, so pivoting takes
+# over. That stops where what is left of the diagonal is rounding error.
+_LEAST_ROOT, _LEAST_DIAGONAL = 1e-6, 2e-15
 
 
 def algebra_threads(columns: int, values: int = 0) -> AbstractContextManager[None]:
     """Limits BLAS to one thread for small matrices, where more would only spin and slow the kernels
     that follow. Tiny ones start no threads anyway. `values` defaults to a square matrix."""
-    if (values or columns * columns) < 2000:
+    if (values or columns * columns) < _FEWEST_THREADED_VALUES:
         return nullcontext()
-    return blas_threads(1 if columns < 1500 else get_num_threads())
+    return blas_threads(1 if columns < _FEWEST_THREADED_COLUMNS else get_num_threads())
 
 
 def require_room(plan: RowPlan, rows: Rows) -> None:
     columns = plan.n_outputs + rows.n_targets
     require_memory(
-        5 * 8 * columns * min(columns, rows.count),
+        _COPIES * 8 * columns * min(columns, rows.count),
         f"Fitting {plan.n_outputs:,} features, with their Gram matrix or factor and its copies,",
         "Use a lower degree or fewer nodes.",
     )
@@ -44,7 +57,7 @@ def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     """Returns the factor, and the centred Gram matrix that it was computed from."""
     sums, shift, count = feature_sums(plan, rows)
     if not np.isfinite(sums.diagonal()).all():
-        for start, block in rows.blocks(2**14):
+        for start, block in rows.blocks(_SEARCH_ROWS):
             require_finite(block.y, "y", start)
         raise ValueError(_OVERFLOW)
     total, offset = float(sums[-1, -1]), sums[-1, :-1] / sums[-1, -1]
@@ -84,7 +97,7 @@ def stack_rows(triangle: Array, rows: Array, triangular_rows: int = 0) -> Array:
         if len(rows) < columns:
             return rows
         square = np.zeros((columns, columns), order="F")
-    panel = min(32 if columns > 200 else 8, columns)
+    panel = min(_WIDE_PANEL if columns > _MOST_NARROW_COLUMNS else _NARROW_PANEL, columns)
     return lapack.dtpqrt(triangular_rows, panel, square, rows, overwrite_a=1, overwrite_b=1)[0]
 
 
@@ -125,7 +138,7 @@ def _extended(
         mean, Z[0] = factor.pooled_with(mean, weight)
         triangle = stack_rows(factor.triangle, Z)
         weight, count = factor.weight + weight, factor.count + count
-    if not max(triangle.max(), -triangle.min()) < 1e150:
+    if not max(triangle.max(), -triangle.min()) < _LARGEST_ENTRY:
         raise ValueError(_OVERFLOW)
     return Factor(triangle, mean, weight, count, n_features)
 
@@ -137,8 +150,8 @@ def _cholesky_factor(gram: Array) -> Array:
     with algebra_threads(len(gram)):
         root, failed = lapack.dpotrf(unit.T, lower=True)
         root = root.T
-        if failed or root.diagonal().min() < 1e-6:
-            pivoted, order, rank, _ = lapack.dpstrf(unit, tol=2e-15)
+        if failed or root.diagonal().min() < _LEAST_ROOT:
+            pivoted, order, rank, _ = lapack.dpstrf(unit, tol=_LEAST_DIAGONAL)
             pivoted[rank:] = 0
             root = qr(np.triu(pivoted)[:, np.argsort(order)], mode="r", check_finite=False)[0]
     root *= norms

@@ -16,6 +16,12 @@ from fastcast.support.checks import Array
 # Rounding a Gram matrix moves the weights by about 1e-15 over its least eigenvalue, once its
 # diagonal is scaled to 1.
 _LEAST_EIGENVALUE = 1e-8
+# An eigensolver's error is a share of the largest eigenvalue, and below this one it is all error.
+_EIGENVALUE_ROUNDING = 10 * EPSILON
+# So a singular value keeps about four digits down to this share of the largest.
+_LEAST_CLEAR_VALUE = 1e-6
+# Above this ratio of column norms, an eigensolver would lose the small columns.
+_MOST_GRADING = 1e3
 
 
 class TallProblem(RidgeProblem):
@@ -32,8 +38,8 @@ class TallProblem(RidgeProblem):
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        if self.grading > 1e3:
-            return super().spectrum  # an eigensolver would lose the small columns
+        if self.grading > _MOST_GRADING:
+            return super().spectrum
         n = self.factor.n_features
         with algebra_threads(n):
             values, directions = _roots_of_eigenvalues(self._gram[:n, :n])
@@ -63,7 +69,7 @@ class WideProblem(RidgeProblem):
         with algebra_threads(len(self._products)):
             values, directions = _roots_of_eigenvalues(self._products)
             # Squaring loses small singular values, whose directions may explain the targets.
-            clear = np.count_nonzero(values > 1e-6 * values.max(initial=0))
+            clear = np.count_nonzero(values > _LEAST_CLEAR_VALUE * values.max(initial=0))
             if clear < np.count_nonzero(self._products.diagonal()):
                 return super().spectrum
             projected = directions.T @ self.targets
@@ -79,7 +85,7 @@ class WideProblem(RidgeProblem):
 def _roots_of_eigenvalues(gram: Array) -> tuple[Array, Array]:
     """Returns the square roots of the eigenvalues above rounding error, and their vectors."""
     squares, vectors = eigh(gram, lower=False, driver="evd", check_finite=False)
-    kept = squares > 10 * EPSILON * squares.max()
+    kept = squares > _EIGENVALUE_ROUNDING * squares.max()
     return np.sqrt(squares[kept]), vectors[:, kept]
 
 

@@ -47,7 +47,7 @@ def reference_row(values: Array, weight: Array | None) -> Array:
     return values[0 if weight is None else np.argmax(weight)]
 
 
-class Moments(NamedTuple):
+class InputSpread(NamedTuple):
     """The weight of some rows, and each input's mean and sum of squared deviations."""
 
     weight: float
@@ -55,8 +55,8 @@ class Moments(NamedTuple):
     squares: Array
 
     @classmethod
-    def of(cls, rows: Rows, n_inputs: int) -> "Moments":
-        moments = cls(0.0, np.zeros(n_inputs), np.zeros(n_inputs))
+    def of(cls, rows: Rows, n_inputs: int) -> "InputSpread":
+        spread = cls(0.0, np.zeros(n_inputs), np.zeros(n_inputs))
         for start, (X, _, weight) in rows.blocks(max(256, 2**16 // n_inputs)):
             origin = reference_row(X, weight)
             weight = np.ones(len(X)) if weight is None else weight
@@ -70,14 +70,14 @@ class Moments(NamedTuple):
                 require_finite(X, "X", start)
                 raise ValueError("The variance of X overflows float64. Scale X down.")
             block = cls(total, origin + offset, squares)
-            moments = moments.merged(block) if moments.weight else block
-        return moments
+            spread = spread.merged(block) if spread.weight else block
+        return spread
 
-    def merged(self, other: "Moments") -> "Moments":
+    def merged(self, other: "InputSpread") -> "InputSpread":
         total, gap = self.weight + other.weight, other.mean - self.mean
         between = np.square(gap * np.sqrt(self.weight * other.weight / total))
         mean = self.mean + gap * (other.weight / total)
-        return Moments(total, mean, self.squares + other.squares + between)
+        return InputSpread(total, mean, self.squares + other.squares + between)
 
     def scaling(self) -> Scaling:
         """Returns the scaling that scikit-learn's StandardScaler would fit."""
@@ -87,5 +87,9 @@ class Moments(NamedTuple):
         return Scaling(self.mean, np.where(constant, 1.0, deviation))
 
 
+# fastcast.batch imports it by this name.
+Moments = InputSpread
+
+
 def standard_scaling(rows: Rows, n_inputs: int) -> Scaling:
-    return Moments.of(rows, n_inputs).scaling()
+    return InputSpread.of(rows, n_inputs).scaling()

@@ -16,6 +16,15 @@ Alpha = float | str | Sequence[float]
 EPSILON = float(np.finfo(np.float64).eps)
 # Above this ratio of column norms, a plain SVD would lose the small columns.
 _GRADED = 1e5
+# A singular value or a pivot below these shares of the largest, times the root of the column count,
+# is rounding error. Pivots reveal the rank less sharply, and so get the wider margin.
+_LEAST_SINGULAR_VALUE, _LEAST_PIVOT = 10 * EPSILON, 100 * EPSILON
+# The grid of penalties runs from where the weakest direction shrinks only by rounding error, to
+# where the strongest keeps a thousandth of its weight.
+_DECADES_BELOW, _DECADES_ABOVE = 14, 3
+# A plain SVD resolves squared singular values over about 30 decades. The Jacobi SVD has no such
+# limit, so its grid is cut only to bound the work.
+_MOST_DECADES, _MOST_GRADED_DECADES = 33, 120
 
 
 def alpha_candidates(alpha: Any) -> Array | None:
@@ -81,8 +90,9 @@ class RidgeProblem:
         values = self.spectrum.values
         if not len(values):
             return np.ones(1)
-        low, high = 2 * np.log10(values.min()) - 14, 2 * np.log10(values.max()) + 3
-        low = max(low, high - 120 if self.grading > _GRADED else high - 33)
+        high = 2 * np.log10(values.max()) + _DECADES_ABOVE
+        span = _MOST_GRADED_DECADES if self.grading > _GRADED else _MOST_DECADES
+        low = max(2 * np.log10(values.min()) - _DECADES_BELOW, high - span)
         return 10.0 ** (np.arange(round(low * per_decade), high * per_decade) / per_decade)
 
     def best_alpha(self, candidates: Array | None) -> float:
@@ -119,7 +129,7 @@ class RidgeProblem:
         with algebra_threads(n):
             R, right = np.hsplit(stack_rows(triangle, rows, triangular_rows=n)[:n], [n])
             least_eigenvalue = lapack.dpocon(R / np.hypot(self.norms * used, penalty), 1.0)[0]
-            if least_eigenvalue < (100 * EPSILON) ** 2:
+            if least_eigenvalue < _LEAST_PIVOT**2:
                 return None
             return solve_triangular(R, right, check_finite=False)
 
@@ -134,7 +144,7 @@ class RidgeProblem:
                 residuals = targets - left.T @ projected
             else:
                 right, values, left = svd(R.T, full_matrices=False, check_finite=False)
-                kept = values > 10 * EPSILON * np.sqrt(len(self.norms)) * values.max()
+                kept = values > _LEAST_SINGULAR_VALUE * np.sqrt(len(self.norms)) * values.max()
                 values, directions, projected = values[kept], right[:, kept], left[kept] @ targets
                 residuals = left[~kept] @ targets
         return Spectrum(values, projected, self.leftover + np.square(residuals).sum()), directions
@@ -145,7 +155,7 @@ def _independent_columns(R: Array, norms: Array) -> tuple[Array, Array, Array]:
     dropped, because the rounding error of a huge one can outweigh a small column. With fewer rows
     than columns all are kept, since the penalty spreads the weight over them."""
     Q, unit, order = qr(R / np.where(norms > 0, norms, 1), mode="economic", pivoting=True)
-    rank = int((np.abs(np.diag(unit)) > 100 * EPSILON * np.sqrt(len(norms))).sum())
+    rank = int((np.abs(np.diag(unit)) > _LEAST_PIVOT * np.sqrt(len(norms))).sum())
     used = order[: rank if len(R) == len(norms) else len(order)]
     return Q[:, :rank], unit[:rank, : len(used)], used
 

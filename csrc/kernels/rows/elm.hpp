@@ -1,4 +1,4 @@
-// ELM features, and ELM scores that keep the hidden layer in the first-level cache.
+// ELM scores, which keep the hidden layer in the first-level cache.
 #pragma once
 
 #include "kernels/dense.hpp"

@@ -1,5 +1,5 @@
-"""The formulas in plain NumPy. The other back ends are tested against this one, so it shares no
-code with them, and computes in float64 whatever the input."""
+"""The formulas in plain NumPy, which the other back ends are tested against. They also fall back on
+it for whatever they have no kernel for."""
 
 import numpy as np
 
