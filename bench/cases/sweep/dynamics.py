@@ -99,15 +99,17 @@ def rollout_race(plant: Plant, options: Options) -> Race:
 
 
 def step_race(plant: Plant, options: Options) -> Race:
+    """On the training inputs: under one held input, which it never saw, a model may diverge."""
     model, twin, past = plant.rivals()
-    stepper, state, held = model.stepper(*past), twin.state_after(*past), plant.data[1][0]
+    stepper, state = model.stepper(*past), twin.state_after(*past)
+    ours, theirs = (cycle(list(plant.data[1])) for _ in range(2))
 
     def peer():
         nonlocal state
-        output, state = twin.step(state, held)
+        output, state = twin.step(state, next(theirs))
         return output
 
-    return Race(lambda: stepper.step(held), {"NumPy": peer}, 2)
+    return Race(lambda: stepper.step(next(ours)), {"NumPy": peer}, 2)
 
 
 def jacobian_race(plant: Plant, options: Options) -> Race:
