@@ -51,8 +51,15 @@ FASTCAST_INLINE void swap_blocks(Vector<T>* square, std::index_sequence<Lane...>
   for (std::size_t i = 0; i < n; ++i) {
     if (i & Size) continue;
     const Vector<T> a = square[i], b = square[i + Size];
-    square[i] = pick(a, upper, b);
-    square[i + Size] = pick(a, lower, b);
+    if constexpr (Size * sizeof(T) == 8) {
+      // Shuffles within 128 bits are the quickest.
+      const __m512d x = xsimd::bitwise_cast<double>(a), y = xsimd::bitwise_cast<double>(b);
+      square[i] = xsimd::bitwise_cast<T>(Vector<double>(_mm512_unpacklo_pd(x, y)));
+      square[i + Size] = xsimd::bitwise_cast<T>(Vector<double>(_mm512_unpackhi_pd(x, y)));
+    } else {
+      square[i] = pick(a, upper, b);
+      square[i + Size] = pick(a, lower, b);
+    }
   }
   if constexpr (2 * Size < n) swap_blocks<2 * Size>(square, lanes);
 }

@@ -27,7 +27,7 @@ FASTCAST_INLINE void multiply_tile(Operands<T> f, Start start, Finish finish) {
   for (Index k = 0; k < f.depth; ++k, f.a += f.a_step, f.b += f.b_step) {
     Vector<T> b[Vectors];
     FASTCAST_UNROLL
-    for (int v = 0; v < Vectors; ++v) b[v] = load(f.b + v * kLanes<T>);
+    for (int v = 0; v < Vectors; ++v) b[v] = in_register(load(f.b + v * kLanes<T>));
     FASTCAST_UNROLL
     for (int i = 0; i < Rows; ++i) {
       const Vector<T> a(f.a[i * f.a_row]);

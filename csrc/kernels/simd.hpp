@@ -30,6 +30,8 @@ using Vector = xsimd::batch<T>;
 template <class T>
 constexpr Index kLanes = Vector<T>::size;
 
+constexpr int kRegisters = XSIMD_WITH_AVX512F || XSIMD_WITH_NEON64 ? 32 : 16;
+
 // The accumulators of a matrix product, kTileRows x kTileVectors, fill most of the registers.
 #if XSIMD_WITH_AVX512F
 constexpr int kTileRows = 8, kTileVectors = 3;
@@ -57,6 +59,16 @@ FASTCAST_INLINE void with_constant(Index n, Body&& body) {
   body(std::integral_constant<int, Most>{});
 }
 
+// Calls body with each constant below Count. GCC would merge a loop into the one around it, and
+// then keep the sums in memory.
+template <int Count, class Body>
+FASTCAST_INLINE void unrolled(Body&& body) {
+  if constexpr (Count > 0) {
+    unrolled<Count - 1>(body);
+    body(std::integral_constant<int, Count - 1>{});
+  }
+}
+
 template <class T>
 FASTCAST_INLINE Vector<T> load(const T* from) {
   return Vector<T>::load_unaligned(from);
@@ -65,6 +77,19 @@ FASTCAST_INLINE Vector<T> load(const T* from) {
 template <class T>
 FASTCAST_INLINE void store(T* to, Vector<T> value) {
   value.store_unaligned(to);
+}
+
+// GCC would rather load a vector anew for each of a few uses, and the loads then set the pace.
+// With only 16 registers that is the lesser harm.
+template <class T>
+FASTCAST_INLINE Vector<T> in_register(Vector<T> value) {
+#if XSIMD_WITH_AVX512F && defined(__GNUC__)
+  auto held = value.data;
+  asm("" : "+v"(held));
+  return held;
+#else
+  return value;
+#endif
 }
 
 // The vector of value(0), value(1) and so on. One that was loaded from scalar stores would stall.

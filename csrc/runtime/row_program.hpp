@@ -26,10 +26,11 @@ struct RowProgram {
   RowPlan<T> view() const {
     const Polynomial polynomial{segments.data(), stems.data(), static_cast<Index>(segments.size()),
                                 static_cast<Index>(stems.size()), has_bias};
-    const bool many = outputs >= std::max(kManyOutputs, kernels().lanes);
+    const bool formed = outputs >= std::max(kManyOutputs, kernels().lanes) &&
+                        terms() < kLongStem * polynomial.stem_count;
     const Scaling<T> scaling{center.data(), gain.data(), offset.data()};
     return {inputs,     features, outputs,        scaling, is_polynomial, polynomial, hidden.view(),
-            activation, 0,        readout.data(), terms(), readout_width, many};
+            activation, 0,        readout.data(), terms(), readout_width, formed};
   }
 
   Index width() const { return outputs ? outputs : features; }
@@ -75,8 +76,9 @@ struct RowProgram {
 
  private:
   static constexpr Index kMostSlices = 8;
-  // From here on, forming a polynomial's monomials once beats Horner's rule.
-  static constexpr Index kManyOutputs = 16;
+  // Horner's rule pays for each stem again for each output. Forming the monomials once is cheaper
+  // from so many outputs on, unless there are so many terms to a stem.
+  static constexpr Index kManyOutputs = 16, kLongStem = 4;
 
   bool apply(const RowPlan<T>& model, Matrix<const T> x, T* out, Index out_step,
              T* workspace) const {

@@ -141,7 +141,7 @@ constexpr Index kFewInputs = 10;
 
 template <class T>
 FASTCAST_INLINE bool takes_long_tiles(const RowPlan<T>& model, Index rows) {
-  return model.is_polynomial && model.outputs == 1 && !model.has_many_outputs &&
+  return model.is_polynomial && model.outputs == 1 && !model.forms_monomials &&
          model.inputs <= kFewInputs && rows >= kLongVectors * kLanes<T>;
 }
 

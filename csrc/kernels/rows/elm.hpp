@@ -8,12 +8,15 @@ namespace fastcast {
 namespace {
 
 constexpr Index kNodeBlock = 48;
+// With few inputs a tile is soon done, and a low one leaves registers for the next to start early.
+constexpr Index kLowTileRows = 4, kMostLowTileInputs = 64;
 
 // Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
 template <int Vectors, class T>
 void score_elm_lanes(const RowPlan<T>& model, const T* x, T* y) {
   constexpr Index width = Vectors * kLanes<T>;
-  static_assert(kPanel<T> % kTileRows == 0 && kNodeBlock % kTileRows == 0);
+  static_assert(kPanel<T> % kTileRows == 0 && kNodeBlock % kTileRows == 0 &&
+                kTileRows % kLowTileRows == 0);
   const Dense<T>& layer = model.hidden;
   const Index inputs = model.inputs, step = model.terms;
   const T* node_readout = model.readout + 1 + inputs + model.first_node;
@@ -23,16 +26,18 @@ void score_elm_lanes(const RowPlan<T>& model, const T* x, T* y) {
       [&](Index k, int) { return Vector<T>(model.first_node ? 0 : model.readout[k * step]); },
       [=](Index k, int v, Vector<T> sum) { store(y + k * width + v * kLanes<T>, sum); });
 
+  const bool low = Vectors > 1 && inputs <= kMostLowTileInputs && layer.outputs >= kNodeBlock;
+  const Index height = low ? kLowTileRows : kTileRows;
   alignas(64) T hidden[kNodeBlock * width];
   for (Index first = 0; first < layer.outputs; first += kNodeBlock) {
     const Index nodes = smaller(kNodeBlock, layer.outputs - first);
-    for (Index at = 0; at < nodes; at += kTileRows) {
+    for (Index at = 0; at < nodes; at += height) {
       const Index node = first + at, within = node % kPanel<T>;
       const T* weights = layer.panels + (node - within) * inputs + within;
       const T* bias = layer.bias + node;
       T* to = hidden + at * width;
       multiply<Vectors>(
-          Operands<T>{weights, 1, kPanel<T>, x, width, inputs}, smaller(kTileRows, nodes - at),
+          Operands<T>{weights, 1, kPanel<T>, x, width, inputs}, smaller(height, nodes - at),
           [=](Index i, int) { return Vector<T>(bias[i]); },
           [=](Index i, int v, Vector<T> sum) { store(to + i * width + v * kLanes<T>, sum); });
     }

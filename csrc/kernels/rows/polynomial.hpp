@@ -32,16 +32,6 @@ bool expand_polynomial(const Polynomial& polynomial, T* monomials, Index step, I
   return check.all_finite();
 }
 
-// Calls body with each constant below Count. GCC would merge a loop into the one around it, and
-// then keep the sums in memory.
-template <int Count, class Body>
-FASTCAST_INLINE void unrolled(Body&& body) {
-  if constexpr (Count > 0) {
-    unrolled<Count - 1>(body);
-    body(std::integral_constant<int, Count - 1>{});
-  }
-}
-
 // Horner's rule over the last factor: the sum over stems of
 //   stem * (its coefficient + sum over j >= first of the next coefficient * x[j]).
 // `coefficient(row, k)` and `input(j, v)` give vectors, and `values` has room for every stem's.
@@ -76,7 +66,7 @@ FASTCAST_INLINE void horner(const RowPlan<T>& model, const T* readout, T* values
     });
     const auto add_input = [&](Index j, auto started) FASTCAST_INLINE_LAMBDA {
       FASTCAST_UNROLL
-      for (int v = 0; v < Vectors; ++v) x[v] = input(j, v);
+      for (int v = 0; v < Vectors; ++v) x[v] = in_register(input(j, v));
       unrolled<started()>([&](auto g) FASTCAST_INLINE_LAMBDA {
         each([&](int k, int v) {
           inner[g][k][v] = xsimd::fma(coefficient(next[g], k), x[v], inner[g][k][v]);
@@ -112,7 +102,7 @@ FASTCAST_INLINE void horner(const RowPlan<T>& model, const T* readout, T* values
   each([&](int k, int v) { finish(k, v, total[k][v]); });
 }
 
-// With many outputs, it is cheaper to form the monomials once, a block at a time, and multiply.
+// Forms the monomials once for all outputs, a block at a time, and multiplies.
 template <int Vectors, class T>
 void score_by_products(const RowPlan<T>& model, const T* x, T* y, T* stem_values) {
   constexpr Index width = Vectors * kLanes<T>, most = 96;
@@ -151,13 +141,13 @@ void score_by_products(const RowPlan<T>& model, const T* x, T* y, T* stem_values
 }
 
 // This many sums for each vector of a tile hide the latency of a multiply-add, and fit in
-// registers. A fourth sibling gains nothing.
-constexpr int kHornerSums = 4, kMostSiblings = 3;
+// registers. Each sibling also needs room for its own stem.
+constexpr int kHornerSums = 4, kMostSiblings = kRegisters > 16 ? 4 : 3;
 
 // Scores a tile in lane form: x is (inputs, Vectors * lanes) and y (outputs, Vectors * lanes).
 template <int Vectors, class T>
 void score_polynomial_lanes(const RowPlan<T>& model, const T* x, T* y, T* scratch) {
-  if (model.has_many_outputs && Vectors > 1) {
+  if (model.forms_monomials && Vectors > 1) {
     return score_by_products<Vectors>(model, x, y, scratch);
   }
   constexpr int group = smaller(kLanes<T>, Vectors == 1 ? kTileRows : kHornerSums);

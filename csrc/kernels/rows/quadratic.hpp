@@ -58,7 +58,7 @@ bool score_quadratic(const RowPlan<T>& model, const Matrix<const T> x, const Mat
       for (Index at = 0; at < Inputs * width; at += 64 / sizeof(T)) {
         FASTCAST_PREFETCH(from + kQuadraticLead / sizeof(T) + at);
       }
-      load_tile<kTileVectors>(scaling, {from, width, Inputs, Inputs, 1}, tile);
+      load_packed_tile<kTileVectors, Inputs>(scaling, from, tile);
     } else {
       prefetch(x, row + 2 * width, width);
       load_lanes(scaling, {from, width, Inputs, x.row_step, x.column_step}, tile, width);

@@ -68,7 +68,11 @@ inline void add_stairs(const Staircase& stairs, const GramBlock& block, Index sh
       multiply<kTileVectors>(
           Operands<double>{terms, kStairSlice, 1, packed, panel, rows},
           stairs.starts[stair + 1] - stairs.starts[stair],
-          [](Index, int) { return Vector<double>(0.0); },
+          [=](Index i, int v) {
+            // The sums outgrow the first-level cache, and are wanted when the tile ends.
+            FASTCAST_PREFETCH(to + i * panel + v * lanes);
+            return Vector<double>(0.0);
+          },
           [=](Index i, int v, Vector<double> sum) {
             store(to + i * panel + v * lanes, load(to + i * panel + v * lanes) + sum);
           });

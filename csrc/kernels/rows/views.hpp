@@ -36,8 +36,9 @@ struct RowPlan {
   // constant is the first term. An ELM's panels are 1 wide, and a polynomial's at most a vector.
   const T* readout;
   Index terms, readout_width;
-  // Of the whole plan, so that a slice of its outputs is computed in the same way.
-  bool has_many_outputs;
+  // Whether to do so in place of Horner's rule. It is decided for the whole plan, so that a slice
+  // of its outputs is computed in the same way.
+  bool forms_monomials;
 };
 
 // A block of rows [left | right]. `shift` is subtracted, then each row is scaled by `root_weight`.
