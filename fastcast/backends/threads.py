@@ -97,11 +97,11 @@ def on_threads(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 
 @cache
-def _blas_libraries() -> Any:
+def _blas_libraries() -> list[Any]:
     import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that it is found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @contextmanager
@@ -111,8 +111,15 @@ def blas_threads(n: int) -> Iterator[None]:
     if not _limiting.acquire(blocking=False):
         yield
         return
+    # threadpoolctl's own `limit` describes every library first, which small calls would feel.
+    changed = []
     try:
-        with _blas_libraries().limit(limits=n):
-            yield
+        for library in _blas_libraries():
+            if (before := library.get_num_threads()) not in (n, None):
+                changed.append((library, before))
+                library.set_num_threads(n)
+        yield
     finally:
+        for library, before in reversed(changed):
+            library.set_num_threads(before)
         _limiting.release()

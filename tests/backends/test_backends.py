@@ -6,9 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import fastcast as fc
+from fastcast.backends import blas_threads
 from tests.support import assert_close, run_python
 
 
@@ -102,3 +103,16 @@ def test_helper_threads_end_when_the_work_does():
         print(max(seen) > 0, count() - before)
     """)
     assert output == "True 0"
+
+
+def test_blas_gets_its_threads_back_even_after_a_failure():
+    def counts():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = counts()
+        with pytest.raises(KeyError), blas_threads(1):
+            inside = counts()
+            raise KeyError
+        assert inside <= {1}
+        assert counts() == before

@@ -271,3 +271,36 @@ def test_each_small_quadratic_is_scored_within_its_rows(native, dtype, outputs):
             rows[40, -1] = np.nan
             with pytest.raises(ValueError, match="NaN at row 40"):
                 model.predict(rows)
+
+
+@pytest.mark.parametrize("outputs", range(2, 12))
+def test_each_count_of_adjacent_outputs_is_written_in_order(native, dtype, rng, outputs):
+    plan, X = random_plan(rng, Linear(3), outputs), rng.normal(size=(96, 3)).astype(dtype)
+    room = np.full((len(X) + 16, outputs), 7, dtype)
+    result = RowEvaluator(plan).run(X, room[: len(X)])
+    assert_close(result, reference.evaluate(plan, X), TOLERANCE[dtype])
+    assert (room[len(X) :] == 7).all()
+
+
+@pytest.mark.parametrize("inputs, degree", [(14, 2), (3, 5)], ids=["long stems", "short stems"])
+def test_many_outputs(backend, dtype, rng, inputs, degree):
+    plan = random_plan(rng, Polynomial(inputs, degree), 21)
+    X = rng.normal(size=(101, inputs)).astype(dtype)
+    assert_close(RowEvaluator(plan).run(X), reference.evaluate(plan, X), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("nodes", [256, 257, 600])
+@pytest.mark.parametrize("outputs", [0, 1, 5])
+def test_many_nodes(backend, dtype, rng, nodes, outputs):
+    plan = random_plan(rng, random_elm(rng, 4, nodes), outputs)
+    for rows in (1, 131):
+        X = rng.normal(size=(rows, 4)).astype(dtype)
+        assert_close(RowEvaluator(plan).run(X), reference.evaluate(plan, X), TOLERANCE[dtype])
+
+
+@pytest.mark.parametrize("name", ["tanh", "sigmoid"])
+def test_scores_activate_just_as_transforms_do(native, dtype, rng, name):
+    """Scores take several vectors at once, and only transforms are held to four ulp above."""
+    elm, X = ELM(np.ones((1, 8)), np.zeros(8), name), rng.normal(0, 9, (960, 1)).astype(dtype)
+    scored = RowEvaluator(RowPlan(elm, readout=Readout(np.eye(9), np.zeros(9)))).run(X)
+    np.testing.assert_array_equal(scored, RowEvaluator(RowPlan(elm)).run(X))

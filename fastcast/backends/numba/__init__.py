@@ -26,6 +26,8 @@ from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
 
 _COST_PER_TASK = 2**25
+# BLAS repacks the weights for each task, which fewer rows would not repay.
+_FEWEST_TASK_TILES = 2
 # OpenBLAS starts no threads for a product with fewer multiplications than this.
 _SERIAL_PRODUCT = 2**18
 # With more outputs or fewer rows, forming a polynomial's features for BLAS beats Horner's rule.
@@ -66,7 +68,7 @@ class _ThreadedKernel:
         self._few_rows = _SERIAL_PRODUCT // products
         # The split into tasks ignores the thread count, so the results do not depend on it.
         tiles = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs)) // kernels.TILE
-        self._task_rows = kernels.TILE * max(1, tiles)
+        self._task_rows = kernels.TILE * max(_FEWEST_TASK_TILES, tiles)
 
     def __call__(self, X: Array, out: Array, threads: int) -> bool:
         if len(X) <= self._few_rows:
@@ -76,12 +78,12 @@ class _ThreadedKernel:
             return all(on_threads(lambda part: self._task(X[part], out[part]), parts))
 
     def try_run(self, X: Any, threads: int) -> Array | None:
-        if type(X) is not np.ndarray or X.dtype is not self._dtype or not X.flags.carray:
+        if type(X) is not np.ndarray or X.dtype is not self._dtype or X.ndim != 2:
             return None
-        if X.shape[1:] != (self._n_inputs,) or len(X) > self._few_rows:
+        if X.shape[1] != self._n_inputs or len(X) > self._few_rows:
             return None
         out = np.empty((len(X), self._n_outputs), self._dtype)
-        return out if self._serial(X, out) else None
+        return out if self._serial(X if X.flags.carray else X.copy(), out) else None
 
     def _task(self, X: Array, out: Array) -> bool:
         is_readable = self._by_columns and X.flags.behaved and len(X) >= _FEWEST_HORNER_ROWS

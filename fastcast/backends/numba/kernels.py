@@ -10,16 +10,24 @@ from fastcast.support.checks import Array
 
 TILE = 128
 _TILE_VALUES = 2**19
+# A tile of so many nodes stays in cache, and with few rows BLAS multiplies it without repacking.
+_PANEL_NODES = 256
 
 
 def expansion_operands(expansion: Expansion, dtype: np.dtype) -> tuple[Array, Array, Array, int]:
     """Returns (segments, stems, layer, activation). Only a polynomial has stems."""
     if isinstance(expansion, MONOMIALS):
         segments = monomials.segments(expansion).astype(np.uint64)
-        return segments, monomials.stems(expansion), np.empty((0, 0), dtype), 0
+        return segments, monomials.stems(expansion), np.empty(0, dtype), 0
     elm, no_table = hidden_layer(expansion), np.empty((0, 0), np.int64)
-    layer = np.ascontiguousarray(np.vstack([elm.weights, elm.bias]), dtype)
+    layer = _in_panels(np.vstack([elm.bias, elm.weights]), dtype)
     return no_table, no_table, layer, NODE_ACTIVATIONS.index(str(elm.activation))
+
+
+def _in_panels(layer: Array, dtype: np.dtype) -> Array:
+    """Lays the (1 + inputs, nodes) matrix out flat, one panel of nodes after another."""
+    panels = np.hsplit(layer, range(_PANEL_NODES, layer.shape[1], _PANEL_NODES))
+    return np.concatenate(panels, axis=None, dtype=dtype)
 
 
 @compiled
@@ -38,9 +46,7 @@ def _scaled(scaling: Array, j: int, x: float) -> float:
 @compiled
 def _multiply(a: Array, b: Array, out: Array) -> None:
     """Uses a matrix-vector product where possible, since BLAS does not pack the matrix for it."""
-    if len(b) == 0:
-        out[:] = 0
-    elif len(a) == 1:
+    if len(a) == 1:
         np.dot(a[0], b, out[0])
     elif b.shape[1] == 1:
         np.dot(a, b.ravel(), out.ravel())
@@ -139,39 +145,48 @@ def expand_and_score(scaling: Array, segments: Array, readout: Array, X: Array, 
 def run_elm(
     scaling: Array, layer: Array, activation: int, readout: Array, X: Array, out: Array
 ) -> bool:
-    """Scores X, or expands it if `readout` is empty. The last row of `layer` is the bias."""
-    n_inputs, n_nodes, finite = X.shape[1], layer.shape[1], True
+    """Scores X, or expands it if `readout` is empty. `layer` is as `_in_panels` makes it."""
+    n_inputs, depth, finite = X.shape[1], X.shape[1] + 1, True
+    n_nodes = len(layer) // depth
     # BLAS repacks the weights for each product, so large ones get more rows per call.
     tile = max(1, min(len(X), TILE if layer.size + readout.size < _TILE_VALUES // 8 else 4 * TILE))
-    x_tile, hidden_tile = np.empty((tile, n_inputs), X.dtype), np.empty((tile, n_nodes), X.dtype)
-    from_nodes = np.empty((tile, readout.shape[1]), X.dtype)
+    x_tile, from_nodes = (
+        np.empty((tile, depth), X.dtype),
+        np.empty((tile, readout.shape[1]), X.dtype),
+    )
+    hidden_tile = np.empty(tile * min(n_nodes, _PANEL_NODES), X.dtype)
+    # This column meets the biases and the intercepts.
+    x_tile[:, 0] = 1
     for start in range(0, len(X), tile):
         rows = min(tile, len(X) - start)
-        x, hidden, result = x_tile[:rows], hidden_tile[:rows], out[start : start + rows]
-        given = X[start : start + rows]
+        x, given, result = x_tile[:rows], X[start : start + rows], out[start : start + rows]
         for i in range(rows):
             for j in range(n_inputs):
-                x[i, j] = _scaled(scaling, j, given[i, j])
-        if n_nodes:
-            _multiply(x, layer[:n_inputs], hidden)
-            for i in range(rows):
-                for j in range(n_nodes):
-                    hidden[i, j] += layer[n_inputs, j]
-            activate(hidden.ravel(), activation)
+                x[i, 1 + j] = _scaled(scaling, j, given[i, j])
         if len(readout):
-            _multiply(x, readout[1 : 1 + n_inputs], result)
-            _multiply(hidden, readout[1 + n_inputs :], from_nodes[:rows])
-            for i in range(rows):
-                for k in range(result.shape[1]):
-                    result[i, k] += readout[0, k] + from_nodes[i, k]
+            _multiply(x, readout[:depth], result)
         else:
             for i in range(rows):
-                nodes = result[i, n_inputs:]
                 for j in range(n_inputs):
-                    result[i, j] = x[i, j]
-                for j in range(n_nodes):
-                    nodes[j] = hidden[i, j]
-        finite &= _all_finite(result)
+                    result[i, j] = x[i, 1 + j]
+        for first in range(0, n_nodes, _PANEL_NODES):
+            last = min(first + _PANEL_NODES, n_nodes)
+            width = last - first
+            hidden = hidden_tile[: rows * width].reshape(rows, width)
+            _multiply(x, layer[first * depth : last * depth].reshape(depth, width), hidden)
+            activate(hidden.ravel(), activation)
+            if len(readout):
+                _multiply(hidden, readout[depth + first : depth + last], from_nodes[:rows])
+                total, part = result.ravel(), from_nodes.ravel()
+                for i in range(len(total)):
+                    total[i] += part[i]
+            else:
+                for i in range(rows):
+                    nodes = result[i, n_inputs + first :]
+                    for j in range(width):
+                        nodes[j] = hidden[i, j]
+                finite &= _all_finite(hidden)
+        finite &= _all_finite(result if len(readout) else x)
     return finite
 
 
