@@ -4,6 +4,7 @@
 never replaces one: every later fastcast must open what is there.
 """
 
+from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,7 @@ MAKERS = {
     # The history ends on 29 July.
     "forecaster-month-days": lambda: plain(TABLE["load"] * (1 + TABLE["time"].dt.is_month_end)),
     "forecaster-rates": lambda: plain(1.0 * (X["b"] > 0.9)),
+    "forecaster-date-ids": lambda: naive(HOURS.assign(id=date(2024, 2, 29)), id="id"),
 }
 # These are saved a second time, with trainable=False.
 FOR_SCORING = ("ridge", "narx", "forecaster")

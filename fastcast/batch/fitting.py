@@ -15,7 +15,7 @@ from fastcast.plans.rows import RowPlan
 from fastcast.ridge import FeatureRidge
 from fastcast.ridge.estimator import training_rows
 from fastcast.ridge.factoring import merge_factors, qr_factor, require_room
-from fastcast.ridge.rows import Moments, Rows
+from fastcast.ridge.rows import InputSpread, Rows
 from fastcast.ridge.solving import alpha_candidates
 from fastcast.support.checks import as_numbers, import_extra
 
@@ -70,8 +70,8 @@ def fit_ridge(model: FeatureRidge, X: Any, y: Any) -> FeatureRidge:
     n_inputs = len(X.columns) if hasattr(X, "columns") else X.shape[1]
     features = RowPlan(expansion_of(model.features, n_inputs))
     if model.standardize:
-        moments = in_a_tree(Moments.of, Moments.merged, n_inputs)
-        features = replace(features, scaling=moments.scaling())
+        spread = in_a_tree(InputSpread.of, InputSpread.merged, n_inputs)
+        features = replace(features, scaling=spread.scaling())
     factor = in_a_tree(_factor, merge_factors, dask.delayed(features, traverse=False))
     return model.fit_factor(features, factor, X._meta if hasattr(X, "columns") else X, y._meta)
 

@@ -123,7 +123,7 @@ class SeriesScorer:
         # A series that was skipped may have times that cannot be read.
         history = history.filter(pc.is_in(self._ids(history), self._ids(result).unique()))
         with held_notes():  # The forecast has read these times, with their notes.
-            newest = history.take(newest_rows(self.model.schema, open_table(history)))
+            newest = history.take(newest_rows(self.model.schema, open_table(history), self.newest))
         return newest.take(pc.index_in(self._ids(result), self._ids(newest).unique()))
 
     def _ids(self, table: pa.Table) -> Any:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastcast.forecast.members.windows import first_present
 from fastcast.support.checks import Array
+from fastcast.support.missing import first_present
 
 
 def weighted_mean(parts: list[tuple[float, Array]]) -> Array:

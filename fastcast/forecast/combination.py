@@ -17,13 +17,13 @@ from fastcast.forecast.members.naive import SeasonalNaive
 from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Fit, Member
 from fastcast.forecast.members.regression import RegressionMember
-from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.mixtures import MOST_MIXTURES, leaned, posterior, pruned
 from fastcast.forecast.paths.estimation import learn_dependence
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.rates import learn_rate_mix
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
+from fastcast.support.missing import first_present
 
 # Mixtures are judged on so many held-back values.
 MOST_VALUES = 16_000

@@ -22,7 +22,6 @@ from fastcast.forecast.members.network.member import Network
 from fastcast.forecast.members.protocol import Member
 from fastcast.forecast.members.regression import RegressionMember
 from fastcast.forecast.members.theta import Theta
-from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.month_days import MonthDays, without_month_days
 from fastcast.forecast.paths.dependence import Dependence
 from fastcast.forecast.pieces import even_parts, piece_of
@@ -35,6 +34,7 @@ from fastcast.series.holes import cut_windows, gaps_before
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices
+from fastcast.support.missing import first_present
 
 # A saved ensemble may hold any family, and importing its module makes its tag known.
 for _module in iter_modules(families.__path__, f"{families.__name__}."):

@@ -68,7 +68,7 @@ class MonthDays:
         forecasts += shift
 
     def _effect(self, panel: Panel, rows: Array, steps: Array | int = 0) -> tuple[Array, Array]:
-        which = match_ids(self.ids, panel.ids) if len(self.ids) else np.full(len(panel.ids), -1)
+        which = match_ids(self.ids, panel.ids)
         slots = _slots(self.axis, panel.ticks_of(rows) + steps * panel.step)
         effects = np.pad(self.effects, [(0, 0), (0, 0), (0, 0), (0, 1)])
         gain, shift = effects[:, :, which[panel.series_of(rows)], slots]

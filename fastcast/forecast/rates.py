@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.forecast.evaluation.validation import Validator
-from fastcast.forecast.members.windows import first_present, summarise
+from fastcast.forecast.members.windows import summarise
 from fastcast.forecast.task import Task
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.windows import Statistic, Summary, spread_out
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
+from fastcast.support.missing import first_present
 
 # Means are taken over so many rows, in whole seasons: from a trend's reach to a rare sale's.
 SPANS = (8, 32, 128, 512, 2048)

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastcast.forecast.limits import require_near
-from fastcast.forecast.members.windows import first_present
 from fastcast.forecast.schedule import Issues, Steps, spelled_moment
 from fastcast.forecast.schedule_notes import note_skipped_day
 from fastcast.series.assembly import build_panel, extended, retimed
@@ -26,6 +25,7 @@ from fastcast.series.strays import StrayTicks
 from fastcast.series.time.moments import moment_of, moments_of_times
 from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges
+from fastcast.support.missing import first_present
 from fastcast.support.notices import held_notes, note
 
 if TYPE_CHECKING:
@@ -68,6 +68,7 @@ def read_history(
     last: int | None,
     ahead: int = 0,
     covariates: Table | None = None,
+    newest: int | None = None,
 ) -> History:
     """The `last` rows of each series, followed by `ahead` empty rows."""
     schema = model.schema
@@ -75,10 +76,10 @@ def read_history(
         panel = extended(model.history, last, ahead)
         return History(panel, FrameWriter.as_fitted(schema), model.strays)
     table = open_table(history, "the history")
-    schema, keys = schema.sharing(table, covariates), schema.keys(table)
+    schema, keys = schema.sharing(table, covariates), schema.keys(table)._replace(newest=newest)
     schema = schema.with_static_of(table, keys)
     panel = build_panel(schema, rows := read_rows(schema, table, keys), last, ahead)
-    strays = stray_ticks(schema, table, rows, panel, ahead)
+    strays = stray_ticks(schema, table, rows, panel, ahead, newest=newest)
     return History(panel, FrameWriter(schema, keys.frame_type), strays)
 
 
@@ -97,14 +98,14 @@ def read_request(
     is_timed = at is not None or schedule.is_daily
     given = open_covariates(covariates)
     if is_timed:
-        whole, writer, strays = read_history(model, history, None, 1, given)
+        whole, writer, strays = read_history(model, history, None, 1, given, newest)
         issues = _issues(model, whole, at, newest)
         last = whole.ticks_of(whole.ends - 2)
         require_near(schema, last.max() if newest is None else newest, issues.unseen.max())
         panel = windows_of(whole, np.arange(len(last)), issues, span, horizon)
         is_stale = last + panel.step < schedule.due(schema, issues)
     else:
-        panel, writer, strays = read_history(model, history, span, horizon, given)
+        panel, writer, strays = read_history(model, history, span, horizon, given, newest)
         last = panel.first + (panel.lengths - horizon - 1) * panel.step
         is_stale = (last < (last.max() if newest is None else newest)) & bool(schema.time)
         issues = None
@@ -201,11 +202,12 @@ def stray_ticks(
     ahead: int = 0,
     after: Panel | None = None,
     earlier: StrayTicks | None = None,
+    newest: int | None = None,
 ) -> StrayTicks | None:
     if len(rows.ticks) == len(table):
         return None
     with held_notes():  # The table has been read once, with its notes.
-        strays = find_strays(schema, table, after, earlier.ahead if earlier else None)
+        strays = find_strays(schema, table, after, earlier.ahead if earlier else None, newest)
     last, since = kept.ticks_of(kept.ends - ahead - 1), rows.ticks.min(initial=kept.first.min())
     return StrayTicks.of(strays, schema.axis, kept.ids, last, since)
 

@@ -20,7 +20,7 @@ from fastcast.modelfile.registry import MODEL_TAGS, MODEL_TYPES, RECORD_TAGS, RE
 from fastcast.support.atomic import PathLike, replacing
 from fastcast.support.checks import Array, one_of
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # Versions 1 and 2 are migrated, while later ones open through the defaults of the newer fields.
 _LAST_MIGRATED_VERSION = 2
 

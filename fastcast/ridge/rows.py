@@ -87,9 +87,5 @@ class InputSpread(NamedTuple):
         return Scaling(self.mean, np.where(constant, 1.0, deviation))
 
 
-# fastcast.batch imports it by this name.
-Moments = InputSpread
-
-
 def standard_scaling(rows: Rows, n_inputs: int) -> Scaling:
     return InputSpread.of(rows, n_inputs).scaling()

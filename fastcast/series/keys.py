@@ -25,6 +25,7 @@ class Keys(NamedTuple):
         periods: What the second time column numbers, if it is not the hour on the clock.
         placement: Where each row lies in its bin, if the times are those of bins.
         offsets: From UTC, for the local stamps that a zone's name marks. NaT for the others.
+        newest: The last tick of the whole input, if the table is only a part of it.
     """
 
     grouping: Grouping
@@ -35,6 +36,7 @@ class Keys(NamedTuple):
     periods: Periods | None = None
     placement: Placement | None = None
     offsets: Array | None = None
+    newest: int | None = None
 
     def without(self, mask: Array) -> "Keys":
         if not mask.any():

@@ -9,12 +9,13 @@ from fastcast.series.time.clock import ticks_in_order
 from fastcast.support.checks import Array
 
 
-def newest_rows(schema: Schema, table: Table) -> Array:
+def newest_rows(schema: Schema, table: Table, newest: int | None = None) -> Array:
     """Their positions in the table. Rows with a stray stamp do not count, and of several rows with
-    one time, the last does."""
+    one time, the last does. `newest` is as in `Keys`."""
     keys = schema.keys(table)
     if schema.drops_strays:
-        keys = keys.without(np.isin(np.arange(len(table)), find_strays(schema, table).rows))
+        strays = find_strays(schema, table, newest=newest)
+        keys = keys.without(np.isin(np.arange(len(table)), strays.rows))
     series, times = keys.grouping.series, keys.times.values
     axis = schema.bins.row_axis if schema.bins else schema.axis
     if axis.unit == "instant":  # The stamps alone do not order a repeated hour.

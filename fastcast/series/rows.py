@@ -37,10 +37,14 @@ def read_rows(
 
 
 def find_strays(
-    schema: Schema, table: Table, after: Panel | None = None, ahead: Array | None = None
+    schema: Schema,
+    table: Table,
+    after: Panel | None = None,
+    ahead: Array | None = None,
+    newest: int | None = None,
 ) -> Strays:
-    """The rows that `read_rows` leaves out for a mistyped time."""
-    keys = schema.keys(table)
+    """The rows that `read_rows` leaves out for a mistyped time. `newest` is as in `Keys`."""
+    keys = schema.keys(table)._replace(newest=newest)
     with held_notes():  # They are for `read_rows` to give.
         return place_rows(schema, table, keys, after, ahead=ahead)[1]
 

@@ -153,6 +153,7 @@ def judge_rows(
             rest_fits = False
     sound = np.flatnonzero(~(is_stray | is_off))
     if (end := _end_of_time(ticks[sound] // step, axis, history, ahead)) is not None:
+        end = end if keys.newest is None else max(end, keys.newest // step)
         series, is_late = grouping.series[sound], ticks[sound] // step > end
         # A series that has only just begun keeps its rows, or it would have no forecast.
         is_older = (kept > 0) | (np.bincount(series[~is_late], minlength=len(kept)) > 0)
@@ -176,7 +177,7 @@ def _end_of_time(
     lead = np.clip(_LEAD_TIME / axis.duration, _LEAD_STEPS, far) if axis.is_dated else far
     times, newest = pd.unique(steps), -np.inf
     if history is not None:
-        newest = history.ticks_of(history.ends - 1).max() // axis.step
+        newest = history.last_tick // axis.step
         if times.max(initial=newest) - newest <= lead:
             return None
         valued = np.flatnonzero(~np.isnan(history.targets).all(axis=0))

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import fastcast as fc
+from fastcast.batch import parts
 from fastcast.series.frames import open_table
 from fastcast.series.rows import find_strays
 
@@ -198,6 +199,21 @@ def test_one_row_resumes_a_series_beside_the_others():
         model(id="id").fit(table).update(new),
     ):
         assert set(fitted.predict()["time"][::6]) == {new["time"].max() + pd.Timedelta("1h")}
+
+
+@pytest.mark.filterwarnings("ignore:The (history is shorter|values end)")
+def test_one_row_resumes_a_series_that_is_scored_apart_from_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(parts, "SHORT_INPUT_ROWS", 300)
+    monkeypatch.setattr(parts, "PART_ROWS", 300)
+    live = series(1200).assign(id="live")
+    table = pd.concat([live, series().assign(id="paused"), live[-1:].assign(id="paused")])
+    table.assign(row=range(len(table))).to_parquet(tmp_path / "in.parquet", index=False)
+    fitted = model(id="id").fit(live)
+    fc.score_files(fitted, tmp_path / "in.parquet", tmp_path / "out", keep=["row"])
+    scored, expected = pd.read_parquet(tmp_path / "out"), fitted.predict(table)
+    for name in ("time", "load", "status"):
+        assert list(scored[name]) == list(expected[name])
+    assert scored["row"].max() == len(table) - 1
 
 
 @pytest.mark.filterwarnings("ignore:The history is shorter")

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastcast.forecast.evaluation.losses import pinball
 from fastcast.forecast.evaluation.validation import Validator
-from fastcast.forecast.members.windows import first_present, summarise
+from fastcast.forecast.members.windows import summarise
 from fastcast.forecast.quantiles import normal_scores
 from fastcast.forecast.task import Task
 from fastcast.modelfile.registry import expect, expect_array, record
@@ -15,6 +15,7 @@ from fastcast.series.holes import filled
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices, take_windows
+from fastcast.support.missing import first_present
 
 _TAIL = np.array([0.0005, 0.001, 0.0025, 0.005, 0.01, 0.015, 0.02, *np.arange(1, 20) / 40])
 LEVELS = np.concatenate([_TAIL, [0.5], 1 - _TAIL[::-1]])

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fastcast.forecast.evaluation.references import cycle_rows
-from fastcast.forecast.holidays.weeks import mean_present
 from fastcast.forecast.task import Task
 from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
+from fastcast.support.missing import mean_present
 
 # So many cycles tell the usual course. Older ones are of another time of the year.
 _CYCLES = 8

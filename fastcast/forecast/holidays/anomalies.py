@@ -4,10 +4,11 @@ import numpy as np
 from scipy.ndimage import convolve1d
 
 from fastcast.forecast.events import LEAST_FACTOR
-from fastcast.forecast.holidays.weeks import RowDays, mean_present, means_by
+from fastcast.forecast.holidays.weeks import RowDays
 from fastcast.series.covariates import is_switch
 from fastcast.series.time.holidays import weekdays
 from fastcast.support.checks import Array
+from fastcast.support.missing import mean_present, means_by
 
 # The weight of a neighbouring day falls by e in so many days, and ends after so many.
 _DECAY_DAYS, _REACH_DAYS = 5, 21

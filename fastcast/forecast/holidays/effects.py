@@ -20,7 +20,6 @@ from fastcast.forecast.holidays.weeks import (
     sizes,
     slots_in_day,
 )
-from fastcast.forecast.members.windows import first_present
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.series.ids import match_ids
 from fastcast.series.panel import Panel
@@ -28,6 +27,7 @@ from fastcast.series.time.axis import TimeAxis
 from fastcast.series.time.holidays import DayKind, HolidayCalendar, weekdays
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, take_windows
+from fastcast.support.missing import first_present, mean_present
 
 # The mean week of so many series stands for that of all.
 _USUAL_SERIES = 1000

@@ -20,6 +20,7 @@ from fastcast.series.time.axis import DAY, WEEK, TimeAxis
 from fastcast.series.time.holidays import HolidayCalendar, weekdays
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most, slices
+from fastcast.support.missing import mean_present
 
 # So many weeks tell a series' ordinary week. Those older than the most are no longer like it.
 FEWEST_WEEKS, MOST_WEEKS = 6, 160

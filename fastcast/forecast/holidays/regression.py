@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.forecast.holidays.anomalies import DayTable
-from fastcast.forecast.holidays.weeks import contrast_of, mean_present, means_by
+from fastcast.forecast.holidays.weeks import contrast_of
 from fastcast.series.time.holidays import DayKind, HolidayCalendar
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
+from fastcast.support.missing import mean_present, means_by
 
 # Before any has been seen, each kind of day goes this share of the way along its contrast.
 PRIOR_SHARES = {

@@ -8,6 +8,7 @@ from fastcast.series.panel import Panel
 from fastcast.series.time.axis import DAY, TimeAxis
 from fastcast.series.time.holidays import DayKind, HolidayCalendar, local_times, weekdays
 from fastcast.support.checks import Array
+from fastcast.support.missing import mean_present, means_by
 
 # Finer rows share the slots of a day, since holidays change nothing more abruptly than that.
 MOST_SLOTS = 96
@@ -36,14 +37,6 @@ class RowDays(NamedTuple):
 
 def slots_in_day(axis: TimeAxis) -> int:
     return min(MOST_SLOTS, max(1, DAY // axis.row_span))
-
-
-def means_by(keys: Array, values: Array, size: int) -> tuple[Array, Array]:
-    """For each key, the mean of its values, or NaN; and how many it has."""
-    is_seen = ~np.isnan(values)
-    counts = np.bincount(keys, is_seen, size)
-    sums = np.bincount(keys, np.where(is_seen, values, 0), size)
-    return sums / np.where(counts, counts, np.nan), counts
 
 
 def ordinary_weeks(targets: Array, rows: RowDays, n_series: int, n_slots: int) -> Array:
@@ -93,9 +86,3 @@ def contrasts(weeks: Array, size: Array, rest_day: int, weekend: tuple[int, ...]
 def contrast_of(kinds: Array) -> Array:
     """Which of the two `contrasts` each day follows. A day after a break starts a week."""
     return (kinds == DayKind.after) * 1
-
-
-def mean_present(values: Array, axis: int | tuple[int, ...]) -> Array:
-    """With the axes kept. It is NaN, with no warning, where all values are."""
-    counts = (values == values).sum(axis, keepdims=True)
-    return np.nansum(values, axis, keepdims=True) / np.where(counts, counts, np.nan)

@@ -1,7 +1,6 @@
 """Running the window kernels on a panel, a block of origins at a time."""
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import product
 
 import numpy as np
@@ -36,18 +35,6 @@ def summarise(panel: Panel, origins: Array, summaries: list[Summary], steps: int
         panel, np.arange(n).repeat(len(origins)), np.tile(origins, n), 0, each_step
     )
     return current_backend().windows.statistics(windows, table).T.reshape(len(table), n, -1, steps)
-
-
-def first_present(*choices: Array) -> Array:
-    """Each value from the first choice that is not NaN there. It may be that very array."""
-
-    def either(first: Array, second: Array) -> Array:
-        is_missing = np.isnan(first)
-        if np.shape(first) == np.shape(second) and not is_missing.any():
-            return first
-        return np.where(is_missing, second, first)
-
-    return reduce(either, choices)
 
 
 def linear_evaluator(weights: Array, intercept: Array) -> RowEvaluator:

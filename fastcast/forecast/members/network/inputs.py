@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastcast.backends import current_backend
-from fastcast.forecast.members.windows import first_present, panel_windows
+from fastcast.forecast.members.windows import panel_windows
 from fastcast.forecast.task import Task
 from fastcast.modelfile.registry import expect, expect_array, record
 from fastcast.plans.network import InputTables
@@ -24,6 +24,7 @@ from fastcast.series.panel import Panel
 from fastcast.series.time.calendar import harmonics
 from fastcast.support.checks import Array
 from fastcast.support.indexing import slices, take_windows
+from fastcast.support.missing import first_present
 
 # The windows that are copied at a time stay in the cache.
 _WINDOW_VALUES = 2**18
