@@ -66,8 +66,8 @@ class _Embedder:
         self._lags, self._inputs, self._deepest = lags, inputs, max(lags, default=0)
         self._indexed = min(_SHORT_ROWS, max(1, _MOST_INDICES // max(1, len(lags))))
         self._first_sources = np.subtract.outer(np.arange(self._indexed), lags)
-        gaps = np.unique(np.diff(lags)) if len(lags) >= _MANY_LAGS else ()
-        self._spacing = int(gaps[0]) if len(gaps) == 1 else 0
+        gaps = np.unique(np.diff(lags)).tolist() if len(lags) >= _MANY_LAGS else []
+        self._spacing = gaps[0] if len(gaps) == 1 else 0
 
     def run(self, X: Any, out: Array | None = None) -> Array:
         X = checks.as_floats(X, "X")

@@ -5,8 +5,6 @@ from collections.abc import Hashable, Iterable
 from difflib import get_close_matches
 from typing import Any
 
-from pandas.api.types import is_list_like
-
 _HOURS_IN_A_DAY = 24
 
 
@@ -22,7 +20,8 @@ def listed(names: Any) -> tuple[Any, ...]:
     """One name, several or None, as a tuple."""
     if names is None:
         return ()
-    return tuple(names) if is_list_like(names) else (names,)
+    is_several = isinstance(names, Iterable) and not isinstance(names, str | bytes)
+    return tuple(names) if is_several else (names,)
 
 
 def same_name(one: object, other: object) -> bool:

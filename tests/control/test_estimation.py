@@ -32,6 +32,12 @@ def test_a_latent_stepper_follows_the_models_filter(backend):
         ahead.append(stepper.predict(u[t])[0])
         stepper.observe(holed[t], u[t])
     assert_close(ahead, model.predict(holed[:120], u[:120])[50:], 1e-12)
+
+
+def test_a_latent_stepper_refuses_a_wild_measurement_or_input(backend):
+    y, u = SPRING
+    model = fc.StateSpace(2, 0, delay=0, feedthrough=True).fit(y[:600], u[:600])
+    stepper = model.stepper(y[:50], u[:50])
     before = stepper.rollout(u[:9])
     for call in (lambda: stepper.observe(1e200, 0.0), lambda: stepper.learn(0.0, 1e200)):
         with pytest.raises(ValueError, match="unchanged"):

@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 import fastcast as fc
 from fastcast.dynamics.trajectories import Trajectories
@@ -21,8 +22,9 @@ def servo(pushes):
     return np.transpose(rows)
 
 
-def test_an_axis_that_repeats_one_motion_is_not_learned_by_heart():
-    model = fc.identify(*servo(0 * COURSE))
+@pytest.mark.parametrize("seed", [0, 1])
+def test_an_axis_that_repeats_one_motion_is_not_learned_by_heart(seed):
+    model = fc.identify(*servo(0 * COURSE), random_state=seed)
     assert (model.states_, model.integrators_) == (2, 1)
     assert percent_error(model, *servo(np.arange(len(COURSE)) // 70 % 2 * 3.0)) < 2
 

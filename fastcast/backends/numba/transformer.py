@@ -52,8 +52,8 @@ class _CompiledLayers(Layers):
         return y.reshape(*x.shape[:-1], -1)
 
     def norm(self, name: str, x: Array) -> Array:
-        rows = x.reshape(-1, x.shape[-1])
-        return _normalised(rows, *self._layers[name], self.shape.norm_epsilon).reshape(x.shape)
+        rows, (gain, bias) = x.reshape(-1, x.shape[-1]), self._layers[name]
+        return _normalised(rows, gain, bias, self.shape.norm_epsilon).reshape(x.shape)
 
     def attend(self, q: Array, k: Array, v: Array) -> Array:
         out, heads = np.empty(q.shape, self.dtype), self.shape.n_heads
@@ -94,7 +94,7 @@ def _normalised(rows: Array, gain: Array, bias: Array, epsilon: float) -> Array:
 
 
 @_summing
-def _below_greatest(rows: Array, scale: float) -> None:
+def _below_greatest(rows: Array, scale: np.floating) -> None:
     for i in range(len(rows)):
         greatest = rows[i, 0]
         for j in range(rows.shape[1]):

@@ -9,11 +9,11 @@ from fastcast.support.checks import Array
 class Layers:
     """The operations of a plan, which a back end may replace with faster ones."""
 
-    dtype: type = np.float64
+    dtype: type[np.floating] = np.float64
 
     def __init__(self, plan: TransformerPlan) -> None:
         self.shape, self.weights = plan.architecture, plan.weights
-        self.positions = self.shape.positions().astype(self.dtype)
+        self.positions: Array = self.shape.positions().astype(self.dtype)
 
     def linear(self, name: str, x: Array) -> Array:
         return np.tensordot(x, self.weights[f"{name}.weight"].T, 1) + self.weights[f"{name}.bias"]
@@ -61,8 +61,10 @@ def forward(
 
     mean, scale, targets = plan.scaling.mean, plan.scaling.scale, slice(shape.n_targets)
     known = slice(shape.n_channels - shape.n_known, None)
-    behind = np.zeros((n, shape.past_tokens * shape.patch, shape.n_channels), layers.dtype)
-    ahead = np.zeros((n, shape.future_tokens * shape.patch, shape.n_channels), layers.dtype)
+    behind, ahead = (
+        np.zeros((n, tokens * shape.patch, shape.n_channels), layers.dtype)
+        for tokens in (shape.past_tokens, shape.future_tokens)
+    )
     behind[:, -shape.lookback :] = (past - mean) / scale
     ahead[:, : shape.horizon, known] = (future - mean[known]) / scale[known]
     baseline = np.zeros(1)

@@ -34,8 +34,9 @@ _BLIND = 0.5
 # Curves of the inputs take its place if they leave under this share of its error.
 _CURVED_ERROR = 0.8
 # Held-back rows that repeat the others cannot show what a model has learned by heart. There a free
-# one must have under a third of the error of an axis with friction.
-_BY_HEART = 2 * np.log(3)
+# one must have under a third of the error of an axis with friction. It cannot win once the axis
+# leaves under a thousandth of the spread, since logs without noise can be learned to any depth.
+_BY_HEART, _EXPLAINED = 2 * np.log(3), 1e-3**2
 # After this share of the time, a lane this far behind gives the rest to the leader.
 _HEAT, _HOPELESS_GAP = 0.25, 0.3
 # The refit to all rows takes this share of a lane's time, but steps within these limits.
@@ -80,6 +81,8 @@ def _nonlinear(
     field = [grown := _grown(lanes, budget(course.split), advance)]
     if axis:
         is_doubted = not grown.latent.fit.is_white() and course.split.is_repeat()
+        if is_doubted and axis.latent.fit.error < _EXPLAINED:
+            return [axis]
         field.append(replace(axis, score=axis.score - _BY_HEART * is_doubted))
     if settings.nodes is None and np.isfinite(grown.score):
         # The nodes may only have led out of a poor valley, and be needless now.

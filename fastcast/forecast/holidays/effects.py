@@ -15,7 +15,6 @@ from fastcast.forecast.holidays.weeks import (
     RowDays,
     contrast_of,
     contrasts,
-    mean_present,
     ordinary_weeks,
     sizes,
     slots_in_day,

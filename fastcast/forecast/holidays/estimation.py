@@ -10,7 +10,6 @@ from fastcast.forecast.holidays.regression import Regression
 from fastcast.forecast.holidays.weeks import (
     RowDays,
     contrasts,
-    mean_present,
     ordinary_weeks,
     sizes,
     slots_in_day,
