@@ -12,6 +12,9 @@ struct FilterStart {
   double rows, rate;
 };
 
+// The recent level of an output is a mean over about 200 rows, which leaves little of its noise.
+constexpr double kLevelRate = 0.005;
+
 class Filter {
  public:
   Filter(const Simulator& simulator, FilterStart start)
@@ -24,6 +27,7 @@ class Filter {
         covariance_((states_ + weights_) * stride_),
         change_(weights_),
         predicted_(simulator.width() - simulator.latent),
+        level_(start_.mean.begin() + simulator.latent, start_.mean.end()),
         workspace_(simulator.kernels().filter_workspace(simulator.view(), stride_)) {}
 
   bool can_learn() const noexcept { return weights_; }
@@ -69,7 +73,8 @@ class Filter {
       return false;
     }
     y.commit();
-    if (learns) adopt_change(simulator), forget();
+    if (learns) adopt_change(simulator);
+    if (learns && brings_news(measured)) forget();
     return true;
   }
 
@@ -89,6 +94,19 @@ class Filter {
     }
   }
 
+  // Whether an output is predicted further from its recent level than noise would put it, since the
+  // plant moves or the model is off. Weights that forget at rest wander, and nothing draws them back.
+  bool brings_news(const double* measured) noexcept {
+    bool found = false;
+    for (std::size_t k = 0; measured && k < level_.size(); ++k) {
+      if (measured[k] != measured[k]) continue;
+      const double apart = predicted_[k] - level_[k];
+      found |= apart * apart > start_.measurement[k];
+      level_[k] += kLevelRate * (measured[k] - level_[k]);
+    }
+    return found;
+  }
+
   // The weights' covariance drifts toward that of a single training row, and never passes it.
   void forget() noexcept {
     if (start_.rate == 0) return;
@@ -106,7 +124,7 @@ class Filter {
 
   FilterStart start_;
   Index past_, states_, weights_, stride_, size_;
-  Buffer<double> covariance_, change_, predicted_, workspace_;
+  Buffer<double> covariance_, change_, predicted_, level_, workspace_;
   double surprise_ = 1;
 };
 

@@ -23,7 +23,8 @@ class FittedModel:
     Attributes:
         factor, alpha: For learning by recursive least squares.
         covariance: For learning by the filter. A model has this or a factor, if it can learn.
-        state: The arguments of `Engine.reset`, if a stepper saved the model.
+        state, forgetting: If a stepper saved the model, the arguments of `Engine.reset`, and how
+            fast that stepper forgot.
         loss: What a NARX was fitted by, if its file says.
         limits, example: The range of the training data, if the file has it, and some of its rows.
         estimator: Builds the whole model, which imports scikit-learn.
@@ -35,6 +36,7 @@ class FittedModel:
     alpha: float
     covariance: WeightCovariance | None
     state: tuple[Array, ...] | None
+    forgetting: float | None
     loss: str | None
     limits: Array | None
     example: tuple[Array, Array]
@@ -56,7 +58,7 @@ class FittedModel:
     @classmethod
     def _from(cls, get: Callable[[str], Any], estimator: Callable[[], Any]) -> "FittedModel":
         names = get("output_names_"), get("input_names_")
-        learning = map(get, ("factor_", "alpha_", "covariance_", "state_", "loss_"))
+        learning = map(get, ("factor_", "alpha_", "covariance_", "state_", "forgetting_", "loss_"))
         data = get("range_"), get("example_")
         return cls(get("plan_"), names, *learning, *data, estimator)  # type: ignore[call-arg]
 
@@ -91,6 +93,7 @@ class FittedModel:
     def as_now(self, engine: Engine, forgetting: float) -> Any:
         """The model with an engine's weights and state."""
         model, covariances = self.estimator(), engine.covariances()
+        model.forgetting_ = forgetting
         model.state_ = (
             *engine.history(),
             *(covariances[:1] if covariances and self.plan.latent else ()),

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastcast.backends import RowEvaluator, get_num_threads
 from fastcast.backends.protocol import Simulator
+from fastcast.control.stamps import require_even
 from fastcast.plans.transition import Transition
 from fastcast.support import checks
 from fastcast.support.checks import Array
@@ -27,6 +28,8 @@ def as_runs(
 ) -> Array:
     """Converts to (runs, steps, channels), keeping only the `last` steps if given. A 1-D array is a
     time series if there is one channel, and otherwise a single step."""
+    if type(values) is not np.ndarray:
+        require_even(values, name, last)
     given = runs = checks.as_numbers(values, name)
     if runs.ndim < 2:
         runs = runs.reshape((-1, 1) if channels == 1 else (1, -1))

@@ -48,11 +48,19 @@ class Stepper:
 
     @classmethod
     def load(
-        cls, path: PathLike, y_past: Any = None, u_past: Any = None, *, forgetting: float = 1.0
+        cls,
+        path: PathLike,
+        y_past: Any = None,
+        u_past: Any = None,
+        *,
+        forgetting: float | None = None,
     ) -> Self:
         """Opens a saved model without importing scikit-learn, pandas, Numba or torch. Given no
-        history, a file from `Stepper.save` goes on from the state that it was saved in."""
-        return cls(FittedModel.read(path), y_past, u_past, forgetting)
+        history, a file from `Stepper.save` goes on from the state that it was saved in.
+        `forgetting` defaults to that of the saved stepper, or else to 1."""
+        model = FittedModel.read(path)
+        default = model.forgetting or 1.0
+        return cls(model, y_past, u_past, default if forgetting is None else forgetting)
 
     def save(self, path: PathLike, *, trainable: bool = True) -> None:
         """Writes the model with what it has learned, and the state. `Stepper.load` opens the file,

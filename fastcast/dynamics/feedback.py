@@ -73,7 +73,7 @@ class Feedback(NamedTuple):
 
 
 def find_feedback(data: Trajectories) -> Feedback:
-    p, m = data.channels
+    (p, m), data = data.channels, data.bridged()
     depth = min(_INPUT_LAGS, (len(data.y) // _ROWS_PER_COLUMN - p * _OUTPUT_LAGS) // max(m, 1))
     spans = Spans.after(data, max(depth, _OUTPUT_LAGS))
     if (
@@ -83,7 +83,6 @@ def find_feedback(data: Trajectories) -> Feedback:
     ):
         return Feedback()
     rows, data = spans.cut(_MOST_ROWS // 16).spread(_MOST_ROWS).rows(), data.standardised()
-    data = Trajectories(data.filled_y, data.u, data.lengths)
     lags, input_lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, depth))
     past = np.hstack([data.delayed(rows, lags, input_lags), np.ones((len(rows), 1))])
     u, now = data.u[rows], np.hstack([data.y[rows], data.u[rows]])

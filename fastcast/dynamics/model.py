@@ -48,6 +48,7 @@ class DynamicModel(Formulas):
         "held_back_",
         "range_",
         "state_",
+        "forgetting_",
         "flat_output_",
         "output_names_",
         "input_names_",
@@ -60,10 +61,13 @@ class DynamicModel(Formulas):
     held_back_: Array | None = None
     range_: Array | None = None
     state_: tuple[Array, ...] | None = None
+    forgetting_: float | None = None
 
     def fit(self, y: Any, u: Any = None) -> Self:
         """y and u are (time,), (time, channels), or lists of such trajectories of any lengths."""
         data = Trajectories.read(y, u, self._allows_nan)
+        if getattr(self, "reducer", None) is None:
+            data.require_time_first()
         names = column_names(y, u, data)
         if self._screens:
             data = screened(data, names[0])
@@ -179,7 +183,7 @@ class DynamicModel(Formulas):
         start = data.starts[np.argmax(data.lengths)]
         example = slice(start, start + min(data.lengths.max(), self.plan_.depth + _EXAMPLE_ROWS))
         self.example_ = data.filled_y[example].copy(), data.u[example].copy()
-        self.range_, self.state_ = _rounded_outward(data.limits), None
+        self.range_, self.state_, self.forgetting_ = _rounded_outward(data.limits), None, None
         self._restore()
         note_idle_inputs(data, names[1])
         lags = self.plan_.lags_by_channel()[1]

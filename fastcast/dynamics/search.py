@@ -80,6 +80,7 @@ def identify(y: Any, u: Any = None, *, random_state: int = 0) -> NARX | StateSpa
     """
     seed = checks.whole_number(random_state, "random_state", 0)
     data = Trajectories.read(y, u, allows_nan=True)
+    data.require_time_first()
     names = column_names(y, u, data)
     if np.isnan(data.y).any():
         latent = StateSpace(random_state=seed)

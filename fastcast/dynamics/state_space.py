@@ -124,11 +124,15 @@ class StateSpace(DynamicModel):
             if feedback.is_noisy:
                 taught = without_feedback(taught, np.array(settings.likely_lags))
                 require_trainable(taught, depth)
-            split = HeldBack(taught, depth)
+            split, held_back = HeldBack(taught, depth), HeldBack(data, depth, QUICK_RUNS)
+            if not (held_back.early.count and held_back.held.count):
+                raise ValueError(
+                    f"y has only {np.count_nonzero(~data.is_missing):,} measured value(s), too few "
+                    "to hold any back and compare models. Pass a log with more."
+                )
             early, final, _ = result = race(split, settings, advance)
             if is_taught := not feedback.is_noisy and needs_committee(split, settings, early):
                 final = taught_by_committee(split, settings, result, advance)
-            held_back = HeldBack(data, depth, QUICK_RUNS)
             early_plan, self.plan_, self.covariance_ = finished(early, final, held_back)
         self.held_back_ = held_back.table(early_plan)
         self.integrators_ = final.latent.structure.integrators

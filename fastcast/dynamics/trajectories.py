@@ -7,11 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from fastcast.control.stamps import require_aligned, require_even
 from fastcast.plans.rows import Scaling
 from fastcast.ridge.rows import Rows, standard_scaling
 from fastcast.support.checks import Array, as_finite
 from fastcast.support.indexing import concatenated_ranges
 from fastcast.support.notices import note
+
+# Across a gap of more rows than these, a straight line says nothing of the plant.
+_LONGEST_BRIDGE = 20
+# Leaving out such gaps must keep this share of the rows. Else an output is just seldom sampled.
+_LEAST_KEPT = 0.2
+# A log with more channels than this for each row is taken to be transposed.
+_WIDEST = 20
 
 
 def is_several(values: Any) -> bool:
@@ -25,6 +33,7 @@ def is_several(values: Any) -> bool:
 
 
 def _matrix(values: Any, name: str, allows_nan: bool) -> Array:
+    require_even(values, name)
     array = as_finite(values, name, allows_nan)
     if array.ndim not in (1, 2) or 0 in array.shape[1:]:
         raise ValueError(f"{name} has shape {array.shape}. Pass (time,) or (time, channels).")
@@ -62,6 +71,7 @@ class Trajectories:
     @classmethod
     def read(cls, y: Any, u: Any, allows_nan: bool = False) -> "Trajectories":
         """With `allows_nan`, a missing output stays NaN and a missing input is interpolated."""
+        given = [each if is_several(each) else [each] for each in (y, u)]
         y, lengths = _concatenated(y, "y", allows_nan)
         u, input_lengths = (y[:, :0], lengths) if u is None else _concatenated(u, "u", allows_nan)
         if lengths != input_lengths:
@@ -69,6 +79,8 @@ class Trajectories:
                 f"y has {lengths[:10]} rows but u has {input_lengths[:10]}. Give u a row for each "
                 "row of y, in each trajectory."
             )
+        for pair in zip(*given, strict=False):
+            require_aligned(*pair)
         data = cls(y, u, np.array(lengths))
         if allows_nan and (missing := np.isnan(u).sum()):
             note(f"u lacks {missing:,} value(s), which were interpolated.")
@@ -79,13 +91,41 @@ class Trajectories:
     def channels(self) -> tuple[int, int]:
         return self.y.shape[1], self.u.shape[1]
 
+    def require_time_first(self) -> None:
+        """A fit to a transposed log would take hours, and mean nothing."""
+        if (rows := int(self.lengths.max())) * _WIDEST < max(self.channels):
+            raise ValueError(
+                f"The logs have {max(self.channels):,} channels but only {rows:,} row(s). Time runs "
+                "down the rows: transpose them with .T. For a real field, give NARX a reducer."
+            )
+
+    @cached_property
+    def is_missing(self) -> Array:
+        """For each value of y."""
+        return np.isnan(self.y)
+
+    def outside_gaps(self, rows: Array) -> Array:
+        """Those of the rows in which a regression can trust `filled_y`."""
+        if not self.is_missing.any():
+            return rows
+        is_kept = np.ones(len(rows), bool)
+        for holes in self.is_missing.T:
+            gap = np.cumsum(~holes)
+            is_kept &= ~holes[rows] | (np.bincount(gap, holes)[gap[rows]] <= _LONGEST_BRIDGE)
+        return rows[is_kept] if is_kept.sum() >= _LEAST_KEPT * len(rows) else rows
+
     @cached_property
     def filled_y(self) -> Array:
         return self._interpolated(self.y, "y")
 
     @cached_property
     def scalings(self) -> tuple[Scaling, Scaling]:
-        return _scaling_of(self.filled_y), _scaling_of(self.u)
+        y = self.filled_y
+        if not self.is_missing.any():
+            return _scaling_of(y), _scaling_of(self.u)
+        own = [_scaling_of(y[~holes, at, None]) for at, holes in enumerate(self.is_missing.T)]
+        mean, scale = np.hstack([(each.mean, each.scale) for each in own])
+        return Scaling(mean, scale), _scaling_of(self.u)
 
     @property
     def spread(self) -> Array:
@@ -98,7 +138,18 @@ class Trajectories:
 
     def complete_stretches(self) -> "Trajectories":
         """Cuts the trajectories where an output is missing."""
-        if (is_whole := ~np.isnan(self.y).any(axis=1)).all():
+        return self._stretches(~self.is_missing.any(axis=1))
+
+    def bridged(self) -> "Trajectories":
+        """With short gaps in the outputs filled, and cut at long ones."""
+        if not self.is_missing.any():
+            return self
+        is_kept = np.zeros(len(self.y), bool)
+        is_kept[self.outside_gaps(np.arange(len(self.y)))] = True
+        return Trajectories(self.filled_y, self.u, self.lengths)._stretches(is_kept)
+
+    def _stretches(self, is_whole: Array) -> "Trajectories":
+        if is_whole.all():
             return self
         cuts = np.union1d(self.starts, np.flatnonzero(~is_whole))
         lengths = np.add.reduceat(is_whole, cuts[cuts < len(self.y)], dtype=np.int64)

@@ -3,6 +3,7 @@
 The best one-step model, and the best over short runs, is often unstable over long ones.
 """
 
+from collections.abc import Callable
 from copy import copy
 from functools import cached_property
 
@@ -37,6 +38,8 @@ _ESCAPE_WIDTHS = 2
 _MOVING, _RESTING = 0.8, 0.7
 # From this many trajectories on, whole ones are held back.
 _MANY_TRAJECTORIES = 8
+# An output needs no held-back rows of its own if those of others have this share of its values.
+_FAIR_SHARE = 1 / 8
 # Staggered runs cover this share of a held-back span, which leaves their starts room to differ.
 _STAGGERED_SHARE = 0.75
 # Thinned rows come in about this many stretches, so that they sample the whole log.
@@ -59,7 +62,8 @@ _REPEAT = 0.1
 
 
 class HeldBack:
-    """Holds back the last quarter of each trajectory or, given many, of all their rows.
+    """Holds back the last quarter of each trajectory or, given many, of all their rows. Only rows
+    with a measurement count, and each output has some on both sides.
 
     Args:
         depth: The rows at the start of each trajectory that only serve as history.
@@ -68,15 +72,19 @@ class HeldBack:
 
     def __init__(self, data: Trajectories, depth: int, most_runs: int = _STEPS_PER_LENGTH) -> None:
         self.data, self.everything, self._most_runs = data, Spans.after(data, depth), most_runs
-        (first, lengths), self._depth = self.everything, depth
-        early = lengths - lengths // 4
-        if len(first) >= _MANY_TRAJECTORIES:
-            early = np.clip(3 * lengths.sum() // 4 - (lengths.cumsum() - lengths), 0, lengths)
-            # Only a trajectory much longer than the others is cut.
-            is_short = lengths < 2 * np.median(lengths)
-            early = np.where(is_short, lengths * (2 * early >= lengths), early)
-        self.early = Spans(first, early).nonempty()
-        self.held = Spans(first + early, lengths - early).nonempty()
+        self._depth = depth
+        self._split(_last_quarter)
+
+    def _split(self, choose: Callable[[Array], tuple[Array, Array]]) -> None:
+        """`choose` maps each span's count of rows to where its held-back ones begin and end."""
+        first, lengths = self.everything
+        if self.data.is_missing.any():
+            self.early, self.held = _split_measured(self.data, self.everything, choose)
+            return
+        begin, end = choose(lengths)
+        around = np.column_stack([first, first + end]), np.column_stack([begin, lengths - end])
+        self.early = Spans(*(each.ravel() for each in around)).nonempty()
+        self.held = Spans(first + begin, end - begin).nonempty()
 
     def errors(self, plan: Transition) -> Array:
         """The RMSE for each length of run, in standard deviations."""
@@ -100,6 +108,7 @@ class HeldBack:
         first, lengths = self._after_lead
         length = max(1, min(longest, int(_STAGGERED_SHARE * np.median(lengths))))
         starts = Spans(first, lengths - length + 1).nonempty().rows()
+        starts = self._with_measurements(starts, length)
         chosen = np.unique(np.linspace(0, len(starts) - 1, count).astype(np.int64))
         return starts[chosen, None] + np.arange(length)
 
@@ -114,11 +123,8 @@ class HeldBack:
 
     def with_quarter(self, quarter: int) -> "HeldBack":
         """Holds back this quarter of each trajectory instead, counting from 0."""
-        twin, (first, lengths) = HeldBack(self.data, self._depth, self._most_runs), self.everything
-        begin, end = lengths * quarter // 4, lengths * (quarter + 1) // 4
-        around = np.column_stack([first, first + end]), np.column_stack([begin, lengths - end])
-        twin.early = Spans(*(each.ravel() for each in around)).nonempty()
-        twin.held = Spans(first + begin, end - begin).nonempty()
+        twin = HeldBack(self.data, self._depth, self._most_runs)
+        twin._split(lambda counts: (counts * quarter // 4, counts * (quarter + 1) // 4))
         return twin
 
     def thinned(self, most_rows: int) -> "HeldBack":
@@ -186,14 +192,32 @@ class HeldBack:
         runs tell models apart, while slow drift shows only in long ones."""
         first, held = self._after_lead
         length, runs = min(int(np.median(held)), _STEPS_PER_LENGTH // 2), list[Array]()
+        if self.data.is_missing.any():
+            # Even the longest runs must fit into a span of each output.
+            has = self._measured_before[first + held] > self._measured_before[first]
+            longest = (held[:, None] * has).max(axis=0)
+            length = int(longest[longest >= _SHORTEST_RUN].min(initial=length))
         while not runs or length >= _SHORTEST_RUN:
             stride = max(1, length // 2)
             counts = np.maximum((held - length) // stride + 1, 0)
             starts = np.repeat(first, counts) + stride * concatenated_ranges(0 * counts, counts)
+            starts = self._with_measurements(starts, length)
             chosen = at_most(starts, min(_STEPS_PER_LENGTH // length, self._most_runs))
             runs.append(chosen[:, None] + np.arange(length))
             length //= _LENGTH_STEP
         return runs
+
+    def _with_measurements(self, starts: Array, length: int) -> Array:
+        """The starts of those runs that can be scored, if any can."""
+        if not self.data.is_missing.any():
+            return starts
+        has = (self._measured_before[starts + length] > self._measured_before[starts]).any(axis=1)
+        return starts[has] if has.any() else starts
+
+    @cached_property
+    def _measured_before(self) -> Array:
+        """For each row and output, the count of earlier measurements."""
+        return np.pad((~self.data.is_missing).cumsum(axis=0), [(1, 0), (0, 0)])
 
     @cached_property
     def _baselines(self) -> Array:
@@ -209,8 +233,10 @@ class HeldBack:
                 len(rows), -1
             )
         worst = _WORST_ERROR if self.data.channels[1] else _WORST_AUTONOMOUS_ERROR
-        counts = np.maximum((is_known := ~np.isnan(squares)).sum(axis=1), 1)
-        errors = np.minimum(squares.sum(axis=1, where=is_known) / counts, worst)
+        counts = (is_known := ~np.isnan(squares)).sum(axis=1)
+        if not counts.any():  # Runs that nothing checks must not pass for perfect.
+            return float(np.sqrt(worst))
+        errors = np.minimum(squares.sum(axis=1, where=is_known) / np.maximum(counts, 1), worst)
         return float(np.sqrt(errors @ counts / counts.sum() + 1e-28))
 
     def _start(self, plan: Transition, rows: Array, lead: int = LEAD_ROWS) -> tuple[Array, Array]:
@@ -223,6 +249,50 @@ class HeldBack:
             begin, row = max(row - lead, first), max(row, first + 1)
             pasts.append((data.y[begin:row], data.u[max(begin - plan.u_depth, first) : row]))
         return estimated(plan, pasts)
+
+
+def _last_quarter(counts: Array) -> tuple[Array, Array]:
+    early = counts - counts // 4
+    if np.count_nonzero(counts) >= _MANY_TRAJECTORIES:
+        early = np.clip(3 * counts.sum() // 4 - (counts.cumsum() - counts), 0, counts)
+        # Only a trajectory much longer than the others is cut.
+        is_short = counts < 2 * np.median(counts[counts > 0])
+        early = np.where(is_short, counts * (2 * early >= counts), early)
+    return early, counts
+
+
+def _split_measured(
+    data: Trajectories, spans: Spans, choose: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Spans, Spans]:
+    """The early and the held-back spans. Each output that lacks its share, from the scarcest on,
+    divides those of its measurements that no other has claimed."""
+    rows, span_of = spans.rows(), np.arange(len(spans.first)).repeat(spans.lengths)
+    is_measured = ~data.is_missing[rows]
+    is_free, is_held = np.ones(len(rows), bool), np.zeros(len(rows), bool)
+    for own in sorted(is_measured.T, key=np.count_nonzero):
+        if np.count_nonzero(own & is_held) >= _FAIR_SHARE * np.count_nonzero(own):
+            continue
+        at = np.flatnonzero(own & is_free)
+        counts = np.bincount(span_of[at], minlength=len(spans.first))
+        for mine, begin, end in zip(
+            np.split(at, counts.cumsum()[:-1]), *choose(counts), strict=True
+        ):
+            if begin < end:
+                chosen = slice(mine[begin], mine[end - 1] + 1)
+                is_held[chosen] |= is_free[chosen]
+            if len(mine):
+                is_free[mine[0] : mine[-1] + 1] = False
+
+    def spans_of(is_chosen: Array) -> Spans:
+        """Each stretch ends with its last measurement, since later rows tell nothing."""
+        stretch = span_of + np.cumsum(~is_chosen)
+        scored = np.flatnonzero(is_chosen & is_measured.any(axis=1))
+        last = scored[np.diff(stretch[scored], append=-1) != 0]
+        chosen = np.flatnonzero(is_chosen)
+        first = chosen[np.searchsorted(stretch[chosen], stretch[last])]
+        return Spans(rows[first], last + 1 - first)
+
+    return spans_of(~is_held), spans_of(is_held)
 
 
 def check_on_training_rows(plan: Transition, split: HeldBack) -> None:

@@ -20,7 +20,7 @@ class Reduction:
 
 @record("noise_model")
 class Noise:
-    """The variances that tune a Kalman filter. Only their ratios matter.
+    """The variances that tune a Kalman filter.
 
     Attributes:
         process: What each step adds to each column of a row.

@@ -73,6 +73,30 @@ def test_a_long_noisy_rest_does_not_wind_it_up(make, rng):
     assert percent_error(stepper) < 10
 
 
+def test_fast_forgetting_at_rest_keeps_the_model_and_follows_a_drift(rng):
+    model = latent_spring()
+    level, noise = plants.spring(np.full(3000, 0.9))[-1], 0.05 * SPRING_TEST[0].std()
+    stepper = model.stepper(np.full(50, level), np.full(50, 0.9), forgetting=0.99)
+    for measured in rng.normal(level, noise, 100_000).tolist():
+        stepper.learn(measured, 0.9)
+    assert percent_error(stepper.copy()) < 2
+    for measured in rng.normal(level + np.linspace(0, 10 * noise, 10_000), noise).tolist():
+        stepper.learn(measured, 0.9)
+    assert abs(stepper.rollout(np.full(1000, 0.9))[-1, 0] - level - 10 * noise) < 1.5 * noise
+
+
+def test_back_ends_forget_on_the_same_rows(backend, rng):
+    (y, u), model = SPRING, latent_spring()
+    with fc.use_backend("reference"):
+        check = model.stepper(y[:50], u[:50], forgetting=0.99)
+    stepper = model.stepper(y[:50], u[:50], forgetting=0.99)
+    rest = np.where(rng.random(900) < 0.1, np.nan, rng.normal(0, 0.01, 900))
+    for each in (stepper, check):
+        for row in zip(np.r_[y[50:150], rest], np.r_[u[50:150], np.zeros(900)], strict=True):
+            each.learn(*row)
+    assert_close(stepper.rollout(u[:99]), check.rollout(u[:99]), 1e-7)
+
+
 @MODELS
 def test_one_wild_measurement_does_little_harm(make):
     y, u = plants.logs(plants.spring, 0.01, seed=2)[0]
@@ -165,3 +189,16 @@ def test_derivatives_of_a_latent_model():
     _, _, C, D = model.linearize(y[:99], u[:99])
     assert_close(by_state[:, 0], C[:, :2], 1e-12)
     assert_close(by_input[:, 0], np.hstack([C[:, 2:], D])[:, :1], 1e-12)
+
+
+def test_a_saved_stepper_keeps_its_forgetting(tmp_path):
+    (y, u), path = SPRING, tmp_path / "model"
+    stepper = fc.NARX(loss="one_step").fit(y, u).stepper(y[:50], u[:50], forgetting=0.95)
+    stepper.save(path)
+    steppers = stepper, fc.Stepper.load(path), fc.Stepper.load(path, forgetting=1)
+    for each in steppers:
+        for t in range(50, 150):
+            each.learn(0.5 * y[t], u[t])
+    first, resumed, other = (each.rollout(u[:30]) for each in steppers)
+    assert_close(resumed, first, 1e-9)
+    assert np.abs(other - first).max() > 0.1 * np.abs(first).max()

@@ -11,20 +11,25 @@ from fastcast.support.checks import Array
 
 # csrc/kernels/dynamics/filter.hpp explains how learning clips wild errors.
 _LARGEST_SURPRISE, _SURPRISE_RATE, _LEAST_SURPRISE = 5, 0.05, 1e-6
+# csrc/runtime/filter.hpp explains why a plant at rest makes the weights forget nothing.
+_LEVEL_RATE = 0.005
 
 
 @dataclass(frozen=True)
 class KalmanFilter:
-    """`covariance` is of the history of rows and, once learning has begun, of the weights."""
+    """`covariance` is of the history of rows and, once learning has begun, of the weights.
+    `level` is the recent mean of each output."""
 
     start: FilterStart
     history: Array
     covariance: Array
+    level: Array
     surprise: float = 1.0
 
     @classmethod
     def at(cls, start: FilterStart, history: Array) -> "KalmanFilter":
-        return cls(start, history, np.diag(np.resize(start.variance, len(history))))
+        level = start.mean[len(start.mean) - len(start.measurement) :]
+        return cls(start, history, np.diag(np.resize(start.variance, len(history))), level)
 
     def restarted(self, history: Array) -> "KalmanFilter":
         """Forgets what was known of the state, but not of the weights."""
@@ -62,10 +67,12 @@ class KalmanFilter:
             P[n:size, n:size] = held
         kept = np.r_[np.r_[:n, size : size + plan.width][plan.width :], n:size]
         P = P[np.ix_(kept, kept)]
-        if learns:
+        level, is_taken = self.level, learns & ~np.isnan(y)
+        if (np.square(row[plan.latent :] - level) > start.measurement)[is_taken].any():
             P *= 1 - start.rate
             P[n:, n:] += start.rate * start.weights
-        return KalmanFilter(start, values[kept[:n]], P, surprise), values[n:size]
+        level = np.where(is_taken, level + _LEVEL_RATE * (y - level), level)
+        return KalmanFilter(start, values[kept[:n]], P, level, surprise), values[n:size]
 
 
 @dataclass(frozen=True)

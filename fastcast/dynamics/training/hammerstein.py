@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.training.subspace import least_squares
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.support.checks import Array
@@ -36,7 +35,7 @@ class LongRegression(NamedTuple):
         room = min(len(data.y), _MOST_ROWS) // _ROWS_PER_COLUMN
         order = max(1, min(_OUTPUT_LAGS, typical // 8, room // (4 * p)))
         reach = max(1, min(_LONGEST_DELAY + order, typical // 4, (room - order * p) // max(m, 1)))
-        rows = at_most(Spans.after(data, max(order, reach)).rows(), _MOST_ROWS)
+        rows = at_most(data.outside_gaps(data.rows_after(max(order, reach))), _MOST_ROWS)
         if not m or len(rows) < 2 * (order * p + reach * m):
             return None
         filled = Trajectories(data.filled_y, data.u, data.lengths)

@@ -23,7 +23,7 @@ def without_feedback(data: Trajectories, delays: Array) -> Trajectories:
     Feedback does not bias one-step errors. That model's runs have no noise that the inputs could
     have reacted to, and so are sound to train on. `delays` is as in `candidate_lags`.
     """
-    data = Trajectories(data.filled_y, data.u, data.lengths)
+    data = data.bridged()
     lags = candidate_lags(data, delays)
     split = HeldBack(data, max(1, *(each.depth for each in lags)))
     designs = [

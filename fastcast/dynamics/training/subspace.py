@@ -23,6 +23,7 @@ class Subspace:
 
     def __init__(self, data: Trajectories, spans: Spans, window: int) -> None:
         rows = Spans(spans.first + window, spans.lengths - 2 * window).nonempty().rows()
+        rows = data.outside_gaps(rows)
         rows = rows[:: -(-len(rows) // _MOST_WINDOWS)]
         y, u = data.filled_y, data.u
         both = np.hstack([y, u])
@@ -50,6 +51,7 @@ def observer_form(data: Trajectories, spans: Spans, order: int) -> Array:
         Spans(spans.first + order, spans.lengths - order).nonempty().rows(),
         data.channels,
     )
+    rows = data.outside_gaps(rows)
     rows, y = rows[:: -(-len(rows) // (4 * _MOST_WINDOWS))], data.filled_y
     lagged = [each[rows - lag] for each in (y, data.u) for lag in range(order + 1)][1:]
     weights = least_squares(np.hstack([*lagged, np.ones((len(rows), 1))]), y[rows])
