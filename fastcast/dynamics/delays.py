@@ -22,9 +22,18 @@ def dead_times(data: Trajectories) -> Array:
 
     A response that begins gently hides in the noise, so the true lag may be a little shorter.
     """
-    (p, m), data = data.channels, data.standardised()
-    if (regression := LongRegression.of(data)) is None:
-        return np.zeros(m, np.int64)
+    if (wide := LongRegression.of(data := data.standardised())) is None:
+        return np.zeros(data.channels[1], np.int64)
+    found = _first_lags(wide, data)
+    # On a short log, the lags that turned out needless blur the others.
+    narrow = LongRegression.of(data, longest_lags(found).max())
+    if narrow is None or narrow.taps.shape[1] >= wide.taps.shape[1]:
+        return found
+    return sharp if (sharp := _first_lags(narrow, data)).any() else found
+
+
+def _first_lags(regression: LongRegression, data: Trajectories) -> Array:
+    p, m = data.channels
     (count, reach), first = regression.taps.shape, regression.past.shape[1]
     gram, curved = regression.gram(data.u), regression.gram(regression.curved(data.u))
     if count * (_log_error(gram, p) - _log_error(curved, p)) > _CURVE_PRICE * m:

@@ -190,7 +190,7 @@ class Trajectories:
     def starts(self) -> Array:
         return self.ends - self.lengths
 
-    def rows_after(self, depth: int) -> Array:
+    def rows_after(self, depth: int | Array) -> Array:
         """The indices of the rows that have `depth` earlier rows in their own trajectory."""
         return concatenated_ranges(self.starts + depth, np.maximum(self.lengths - depth, 0))
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from fastcast.dynamics.training.subspace import least_squares
 from fastcast.dynamics.trajectories import Trajectories
+from fastcast.dynamics.validation import LEAD_ROWS
 from fastcast.support.checks import Array
 from fastcast.support.indexing import at_most
 
@@ -17,6 +18,8 @@ from fastcast.support.indexing import at_most
 _LONGEST_DELAY, _OUTPUT_LAGS = 100, 12
 # A regression reads no more rows than these, and has this many for each of its columns.
 _MOST_ROWS, _ROWS_PER_COLUMN = 6000, 8
+# To reach a given dead time, a short log makes do with this many.
+_FEWEST_PER_COLUMN = 3
 # A curve has this many straight pieces, and is fitted in turn with the lags this often.
 _PIECES, _ROUNDS = 8, 2
 
@@ -29,20 +32,27 @@ class LongRegression(NamedTuple):
     taps: Array
 
     @classmethod
-    def of(cls, data: Trajectories) -> "LongRegression | None":
-        """None without inputs, or with too few rows."""
+    def of(cls, data: Trajectories, delay: int = _LONGEST_DELAY) -> "LongRegression | None":
+        """Reaches past this dead time if it can. None without inputs, or with too few rows."""
         (p, m), typical = data.channels, int(np.median(data.lengths))
         room = min(len(data.y), _MOST_ROWS) // _ROWS_PER_COLUMN
         order = max(1, min(_OUTPUT_LAGS, typical // 8, room // (4 * p)))
-        reach = max(1, min(_LONGEST_DELAY + order, typical // 4, (room - order * p) // max(m, 1)))
-        rows = at_most(data.outside_gaps(data.rows_after(max(order, reach))), _MOST_ROWS)
+        most = min(len(data.y) // _FEWEST_PER_COLUMN, _MOST_ROWS // _ROWS_PER_COLUMN)
+        usual, stretched = ((each - order * p) // max(m, 1) for each in (room, most))
+        reach = max(min(usual, typical // 4), min(stretched, typical // 3, delay + order))
+        reach = max(1, min(_LONGEST_DELAY + order, reach))
+        # An input that starts out still is taken to have been so before, or an early step is lost.
+        lead = np.minimum(data.starts[:, None] + np.arange(LEAD_ROWS), data.ends[:, None] - 1)
+        depth = np.where(np.ptp(data.u[lead], axis=1).any(axis=1), max(order, reach), order)
+        rows = at_most(data.outside_gaps(data.rows_after(depth)), _MOST_ROWS)
         if not m or len(rows) < 2 * (order * p + reach * m):
             return None
         filled = Trajectories(data.filled_y, data.u, data.lengths)
         past = np.hstack(
             [np.ones((len(rows), 1)), filled.delayed(rows, tuple(range(1, order + 1)), ())]
         )
-        return cls(past, filled.y[rows], rows[:, None] - np.arange(reach))
+        starts = data.starts[np.searchsorted(data.ends, rows, "right"), None]
+        return cls(past, filled.y[rows], np.maximum(rows[:, None] - np.arange(reach), starts))
 
     def gram(self, u: Array) -> Array:
         """Of the past, the inputs lag by lag, and the outputs."""

@@ -67,7 +67,23 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     field = starts if settings.nodes in (None, 0) else []
     if settings.nodes or (settings.nodes is None and starts[0].latent.fit.error > EXACT**2):
         field = [*_nonlinear(starts, course, settings, advance), *field]
-    return completed(min(field, key=by_score), course, longest)
+    return completed(_winner(field), course, longest)
+
+
+def _winner(field: list[Entrant]) -> Entrant:
+    """Where a line leaves only noise, nodes must also pass Schwarz's criterion. The best of many
+    trials can win on a short log by chance, and then be far off between the levels that it saw."""
+    best = min(field, key=by_score)
+    lines = [each for each in field if not each.latent.structure.nodes and each.score < np.inf]
+    if not (best.latent.structure.nodes and lines):
+        return best
+    curved, straight = best.latent.fit, (line := min(lines, key=by_score)).latent.fit
+    count, added = (
+        straight.independent_errors(),
+        curved.prior.free.sum() - straight.prior.free.sum(),
+    )
+    gain = count * np.log((straight.error + EXACT**2) / (curved.error + EXACT**2))
+    return line if straight.is_white() and gain < max(added, 1) * np.log(count) else best
 
 
 def _nonlinear(
@@ -116,7 +132,7 @@ def _curved_starts(
 ) -> tuple[Course, int, list[Entrant]] | None:
     """As `LinearStage.starts`, from curves of the inputs. None unless they leave clearly less
     than this error of a line."""
-    data, regression = split.data, LongRegression.of(split.data)
+    data, regression = split.data, LongRegression.of(split.data, settings.depth)
     if regression is None or (settings.nodes is not None and settings.nodes < 2 * data.channels[1]):
         return None
     curved = split.with_data(replace(data, u=regression.curved(data.u)))
