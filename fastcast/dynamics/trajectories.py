@@ -95,8 +95,8 @@ class Trajectories:
         """A fit to a transposed log would take hours, and mean nothing."""
         if (rows := int(self.lengths.max())) * _WIDEST < max(self.channels):
             raise ValueError(
-                f"The logs have {max(self.channels):,} channels but only {rows:,} row(s). Time runs "
-                "down the rows: transpose them with .T. For a real field, give NARX a reducer."
+                f"The logs have {max(self.channels):,} channels but only {rows:,} row(s). Time "
+                "runs down the rows: transpose them with .T. For a real field, give NARX a reducer."
             )
 
     @cached_property
@@ -138,7 +138,7 @@ class Trajectories:
 
     def complete_stretches(self) -> "Trajectories":
         """Cuts the trajectories where an output is missing."""
-        return self._stretches(~self.is_missing.any(axis=1))
+        return self._stretches(np.logical_not(self.is_missing.any(axis=1)))
 
     def bridged(self) -> "Trajectories":
         """With short gaps in the outputs filled, and cut at long ones."""

@@ -168,8 +168,7 @@ class FittedForecaster:
     ) -> dict[int, problems.MissingFuture]:
         """The error for each known channel of which none of these series has a future value."""
         request = read_request(self, history, future, covariates, at, 1, newest)
-        origins = request.panel.ends - self.task.horizon
-        return problems.missing_futures(self.schema, request.panel, origins, request.is_present)
+        return problems.missing_futures(self.schema, request)
 
     def prepare(
         self,
@@ -188,9 +187,7 @@ class FittedForecaster:
         request = read_request(self, history, future, covariates, at, ensemble.span, newest)
         panel, origins = request.panel, request.panel.ends - self.task.horizon
         if newest is None:
-            for error in problems.missing_futures(
-                schema, panel, origins, request.is_present
-            ).values():
+            for error in problems.missing_futures(schema, request).values():
                 raise error
         cleaned, findings, status = self.judged(panel)
         if request.strays:

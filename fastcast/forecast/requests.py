@@ -27,6 +27,7 @@ from fastcast.support.checks import Array
 from fastcast.support.indexing import concatenated_ranges
 from fastcast.support.missing import first_present
 from fastcast.support.notices import held_notes, note
+from fastcast.tables.names import find_column
 
 if TYPE_CHECKING:
     from fastcast.forecast.fitted import FittedForecaster
@@ -51,6 +52,7 @@ class Request(NamedTuple):
         is_present: (series, horizon): which of those rows a table has, or no forecast needs.
         is_stale: Whether each series ends before it should.
         is_timed: Whether all series are forecast for the same times.
+        future: The table of future covariates, if one was given.
     """
 
     panel: Panel
@@ -60,6 +62,7 @@ class Request(NamedTuple):
     is_present: Array
     is_stale: Array
     is_timed: bool
+    future: Table | None
 
 
 def read_history(
@@ -76,6 +79,7 @@ def read_history(
         panel = extended(model.history, last, ahead)
         return History(panel, FrameWriter.as_fitted(schema), model.strays)
     table = open_table(history, "the history")
+    _require_history(schema, table)
     schema, keys = schema.sharing(table, covariates), schema.keys(table)._replace(newest=newest)
     schema = schema.with_static_of(table, keys)
     panel = build_panel(schema, rows := read_rows(schema, table, keys), last, ahead)
@@ -130,7 +134,7 @@ def read_request(
     if issues and schema.known:
         fill_spare_rows(panel, issues)
         is_present |= np.arange(horizon) >= (steps.skip + steps.count)[:, None]
-    return Request(panel, steps, writer, strays, is_present, is_stale, is_timed)
+    return Request(panel, steps, writer, strays, is_present, is_stale, is_timed, ahead)
 
 
 def covariate_tables(
@@ -210,6 +214,17 @@ def stray_ticks(
         strays = find_strays(schema, table, after, earlier.ahead if earlier else None, newest)
     last, since = kept.ticks_of(kept.ends - ahead - 1), rows.ticks.min(initial=kept.first.min())
     return StrayTicks.of(strays, schema.axis, kept.ids, last, since)
+
+
+def _require_history(schema: Schema, table: Table) -> None:
+    """A table with known covariates and no target was most likely meant as the future."""
+    if any(map(table.has, schema.targets)) or not any(table.has(x.name) for x in schema.known):
+        return
+    advice = (
+        "The first argument of predict (DATA in the command) is a history, with past values of "
+        "the target. Pass future covariates as future= (--future)."
+    )
+    find_column(table.names, schema.targets[0], table.where, advice)
 
 
 def _issues(model: "FittedForecaster", panel: Panel, at: Any, newest: int | None) -> Issues:

@@ -44,8 +44,8 @@ def find_strays(
     newest: int | None = None,
 ) -> Strays:
     """The rows that `read_rows` leaves out for a mistyped time. `newest` is as in `Keys`."""
-    keys = schema.keys(table)._replace(newest=newest)
-    with held_notes():  # They are for `read_rows` to give.
+    with held_notes():  # They are given where the rows are read.
+        keys = schema.keys(table)._replace(newest=newest)
         return place_rows(schema, table, keys, after, ahead=ahead)[1]
 
 

@@ -86,8 +86,9 @@ def as_finite(values: Any, name: str, allows_nan: bool = False) -> Array:
 def require_matrix(X: Any, owner: str, width: int | None = None) -> None:
     if X.ndim != 2:
         raise ValueError(
-            f"X must be 2-D, (rows, inputs), but has shape {tuple(X.shape)}. Reshape your data "
-            "with X.reshape(1, -1) for one row or X.reshape(-1, 1) for one input."
+            f"X must be 2-D, (rows, inputs), but has shape {tuple(X.shape)}. Reshape your data: "
+            "a Series with X.to_frame(), and an array with X.reshape(-1, 1) for one input or "
+            "X.reshape(1, -1) for one row."
         )
     if width is not None and X.shape[1] != width:
         raise ValueError(

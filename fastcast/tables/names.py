@@ -33,8 +33,11 @@ def marks_name(time: Hashable) -> str:
     return f"{time} (zone mark)"
 
 
-def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the table") -> Hashable:
-    """Returns the label that equals `name`, or else differs only in case and spacing."""
+def find_column(
+    columns: Iterable[Hashable], name: Hashable, where: str = "the table", advice: str = ""
+) -> Hashable:
+    """Returns the label that equals `name`, or else differs only in case and spacing. If there is
+    none, the error ends in `advice`, or else in advice on reading the file."""
     columns = list(columns)
     for spelling in (lambda label: label, plain, loose):
         found = [column for column in columns if spelling(column) == spelling(name)]
@@ -46,7 +49,7 @@ def find_column(columns: Iterable[Hashable], name: Hashable, where: str = "the t
     close = get_close_matches(plain(name), labels, n=1)
     hint = f"Did you mean {labels[close[0]]!r}? " if close else ""
     listed = ", ".join(map(repr, columns[:30])) + ", ..." * (len(columns) > 30)
-    advice = "" if close else _layout_advice(columns)
+    advice = f" {advice}" if advice else "" if close else _layout_advice(columns)
     if not all(str(each).isascii() for each in columns):
         advice = f" If they are garbled, read the file with encoding= (--encoding).{advice}"
     raise ValueError(

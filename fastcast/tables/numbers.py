@@ -165,10 +165,12 @@ class NumberFormat:
             is_grouped = matching(text, r".*\.\d\d0").any() and matching(text, r"-?\d+").any()
             ambiguous &= self._has_semicolons or is_grouped
         if ambiguous.any():
+            own, other = (",", ".") if mark == "comma" else (".", ",")
             raise ValueError(
                 f"Column {name!r} has numbers such as {text[np.argmax(ambiguous)].as_py()!r}, "
-                f"whose {mark} could mark decimals or thousands. Pass decimal=',' (--decimal ,) or "
-                "decimal='.'."
+                f"whose {mark} could mark decimals or thousands. Pass decimal={other!r} (--decimal "
+                f"{other}) if it marks thousands, or decimal={own!r} (--decimal {own}) if it marks "
+                "decimals."
             )
 
 

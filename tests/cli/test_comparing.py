@@ -50,6 +50,7 @@ def test_the_commands_of_the_manual_run(run):
     load[-24:].to_csv("yesterday.csv", index=False)
     weather[-200:].to_csv("new-runs.csv", index=False)
     script = "".join(re.findall(r"```sh\n(.*?)```", MANUAL.read_text("utf-8"), re.DOTALL))
+    script = re.sub(r"\$now|2022-07-\S+", "2022-03-02T10:00", re.sub(r"now=.*\n", "", script))
     lines = script.replace("\\\n", " ").splitlines()
     printed = [run(" ".join(shlex.split(line)[1:])) for line in lines]
     assert printed[0].startswith("12 forecasts of 1D by each model")

@@ -42,7 +42,7 @@ def test_an_index_that_contradicts_the_rows_is_refused(fit):
     y, u = logs()
     with pytest.raises(ValueError, match="sort_index"):
         fit(y[::-1], u[::-1])
-    with pytest.raises(ValueError, match="00:00:10 follows 2024-01-01 00:00:08.* 1 s"):
+    with pytest.raises(ValueError, match=r"00:00:10 follows 2024-01-01 00:00:08.* 1 s"):
         fit(y.drop(SECONDS[9]), u.drop(SECONDS[9]))
     with pytest.raises(ValueError, match=r"Row 0 of y is at 2024-01-01 00:00:05.*align"):
         fit([y, y.iloc[5:]], [u, u.iloc[:-5]])
@@ -61,5 +61,5 @@ def test_a_history_must_be_in_order_and_end_evenly():
 
 @pytest.mark.parametrize("fit", [fc.identify, fc.StateSpace().fit, fc.NARX().fit])
 def test_a_transposed_log_is_refused(fit):
-    with pytest.raises(ValueError, match="300 channels but only 2 row.*transpose"):
+    with pytest.raises(ValueError, match=r"300 channels but only 2 row.*transpose"):
         fit(np.stack([Y, -Y]), np.stack([U, U**2]))

@@ -131,5 +131,6 @@ def _no_room(schema: Schema, schedule: Schedule, start: int) -> ValueError:
     horizon = f"{schedule.horizon.spelled()}{' rows' * bool(schedule.horizon.rows)}"
     return ValueError(
         f"No whole horizon of {horizon} fits between {schema.axis.stamp(start)} and the "
-        "end of the table. Use an earlier start or a shorter horizon."
+        "end of the table. Pass an earlier start= (--start), as a time or a fraction of the table; "
+        "the default is 0.8. Or shorten the horizon."
     )

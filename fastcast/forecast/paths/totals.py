@@ -65,7 +65,7 @@ def aggregate(
     status[periods.is_partial[period]] = TotalStatus["partial_period"]
     status[~is_whole] = TotalStatus["missing_series"]
     status[np.isnan(values[0]).any(axis=0)] = TotalStatus["no_data"]
-    _note_incomplete(status)
+    _note_incomplete(status, _has_early_ends(outlook, totals.newest[groups]))
     series = np.unique(groups, return_index=True)[1][group_of]
     return outlook.writer.write(
         [
@@ -90,14 +90,28 @@ def _labels(outlook: Outlook, name: Hashable, series: Array) -> Any:
     return outlook.writer.ids(outlook.ids, series, 1) if is_id else outlook.labels[name][series]
 
 
-def _note_incomplete(status: Array) -> None:
+def _has_early_ends(outlook: Outlook, newest: Array) -> bool:
+    """Whether a series with data is forecast from whole steps before the newest of its group."""
+    lags, rest = np.divmod(outlook.first[newest] - outlook.first, outlook.writer.schema.axis.step)
+    return bool(((lags > 0) & (rest == 0) & (outlook.status != Status.no_data)).any())
+
+
+def _note_incomplete(status: Array, has_early_ends: bool) -> None:
     causes = (
-        "leave out series that have no forecast for their times",
-        "are for periods that the forecast covers only in part",
+        (
+            "leaves out series that have no forecast for its times",
+            "leave out series that have no forecast for their times",
+        ),
+        (
+            "is for a period that the forecast covers only in part",
+            "are for periods that the forecast covers only in part",
+        ),
     )
-    for name, cause in zip(_INCOMPLETE, causes, strict=True):
+    fixes = " Pass at= (--at) to forecast all series for the same times." * has_early_ends, ""
+    for name, (of_one, of_many), fix in zip(_INCOMPLETE, causes, fixes, strict=True):
         if count := np.count_nonzero(status == TotalStatus[name]):
-            note(f"Of the totals, {count:,} {cause}. Their status is {name}.")
+            cause = f"{of_one}. Its" if count == 1 else f"{of_many}. Their"
+            note(f"Of the totals, {count:,} {cause} status is {name}.{fix}")
 
 
 class _Totals:
