@@ -10,6 +10,7 @@ from fastcast.forecast.evaluation.validation import Validator
 from fastcast.forecast.paths.dependence import Dependence, StepCovariance
 from fastcast.forecast.paths.loadings import LEAST_SHARE, find_loadings
 from fastcast.forecast.paths.sums import sum_by
+from fastcast.series.panel import Panel
 from fastcast.support.checks import Array
 
 # Over all targets, so many blocks of the horizon have a full covariance. Each has at least one.
@@ -25,6 +26,13 @@ PRIOR_SHARED = 4
 LEVEL_DOUBT = 7
 # The bias is that of the errors between these quantiles, with the others moved to them.
 BIAS_QUANTILES = (0.002, 0.998)
+# With a smaller share of values other than zero, a band's width no longer measures the errors.
+RARE_SHARE = 0.5
+# The normal score of such a value lies about this far above that of a zero. None counts for more
+# than so many usual ones.
+RARE_SCORE, MOST_SIZES = 2, 3
+# From the first decile of a normal distribution to the last, in standard deviations.
+NORMAL_WIDTH = 2.56
 
 
 class Moments(NamedTuple):
@@ -59,7 +67,8 @@ def learn_dependence(validator: Validator, mean: Array, width: Array) -> Depende
     """`mean` is the held-back forecast, and `width` that of its band: NaN where a step is idle."""
     panel, origins, horizon = validator.panel, validator.origins, validator.task.horizon
     used, series = np.unique(panel.series_of(origins), return_inverse=True)
-    scores, sizes = _scores(validator.actual - mean, width, series)
+    rare = _rare_values(panel, used[series], width)
+    scores, sizes = _scores(validator.actual - mean, width, series, *rare)
     means, waves = slow_and_fast(scores)
     whole, ticks = _whole(scores, means, waves), panel.ticks_of(origins)
 
@@ -88,14 +97,38 @@ def learn_dependence(validator: Validator, mean: Array, width: Array) -> Depende
     )
 
 
-def _scores(errors: Array, width: Array, series: Array) -> tuple[Array, Array]:
+def _rare_values(panel: Panel, series: Array, width: Array) -> tuple[Array, Array]:
+    """For each window, the usual size of a value other than zero, and the width of a normal band
+    for such values. Both are NaN unless its series is mostly zero at steps that are not idle."""
+    sizes = np.abs(panel.targets)
+    total, count, rows = (
+        np.add.reduceat(each, panel.starts, axis=1, dtype=float)[:, series, None]
+        for each in (np.fmax(sizes, 0), sizes > 0, sizes >= 0)
+    )
+    windows = np.bincount(series)
+    active = sum_by(series, (width >= 0).mean(axis=2).T, len(windows))[series].T / windows[series]
+    rows *= active[..., None]
+    size = np.where(count < RARE_SHARE * rows, total / np.maximum(count, 1), np.nan)
+    return size, NORMAL_WIDTH * size * np.sqrt(count / np.maximum(rows, 1))
+
+
+def _scores(
+    errors: Array, width: Array, series: Array, rare_size: Array, rare_width: Array
+) -> tuple[Array, Array]:
     """The errors as normal scores, and the size of each series.
 
     Errors count as they do in a total: by the width of their band. Large series, and unsettled
     days, tend to have more in common. The sizes add up to the effective number of series.
+
+    A band of mostly zeros has next to no width, and by rank each zero would be a large miss to one
+    side, which looks like an error that lasts. There the score follows the error itself.
     """
+    is_rare = ~np.isnan(rare_size)
+    width = np.where(is_rare & (width >= 0), rare_width, width)
     is_seen = (width > 0) & np.isfinite(errors)
-    scores = np.array([_normal_scores(each) for each in errors / np.where(is_seen, width, np.nan)])
+    relative = errors / np.where(is_seen, np.where(is_rare, rare_size, width), np.nan)
+    scores = np.array([_normal_scores(each) for each in np.where(is_rare, np.nan, relative)])
+    scores = np.where(is_rare, RARE_SCORE * relative.clip(-MOST_SIZES, MOST_SIZES), scores)
     counts = is_seen.sum(axis=2).T
     totals, n = np.where(is_seen, width, 0).sum(axis=2).T, series.max(initial=-1) + 1
     usual = sum_by(series, totals, n) / np.maximum(sum_by(series, counts, n), 1)

@@ -13,6 +13,9 @@ MOST_SERIES, MOST_FACTORS = 256, 8
 PRIOR_CORRELATION, PRIOR_PAIRS = 0.2, 20
 # No part of an error has a smaller share of its variance, so that every part can be standardised.
 LEAST_SHARE = 1e-5
+# A series whose errors have under this share of the usual variance tells little: two that never
+# sold would otherwise seem to move as one.
+LEAST_POWER = 0.25
 
 
 class Loadings(NamedTuple):
@@ -64,6 +67,7 @@ def find_loadings(
 def _correlation(errors: csr_array, seen: csr_array, usual: float, memory: float) -> Array:
     """Empirical Bayes: a pair differs from the usual as far as luck cannot explain it."""
     counts, squares = (seen @ seen.T).toarray(), (errors.power(2) @ seen.T).toarray()
+    squares = np.maximum(squares, LEAST_POWER * counts)
     apart = (errors @ errors.T).toarray() / np.sqrt(squares * squares.T + LEAST_SHARE) - usual
     np.fill_diagonal(counts, 0)
     signal = max(0, ((counts * apart**2).sum() - memory * (counts > 0).sum()) / counts.sum())

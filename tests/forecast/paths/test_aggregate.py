@@ -209,3 +209,27 @@ def test_wrong_arguments(model, asked, message):
 def test_a_peak_without_a_period_is_noted(model):
     with pytest.warns(fc.DataWarning, match="pass per="):
         pd.testing.assert_frame_equal(model.aggregate("max"), model.aggregate())
+
+
+def test_the_note_on_a_missing_series_advises_at_where_that_helps(model, table):
+    def note_of(history, **options):
+        with pytest.warns(fc.DataWarning) as notes:
+            model.aggregate(history=history, **options)
+        return "".join(text for each in notes if "Of the totals" in (text := str(each.message)))
+
+    assert note_of(table[:-1]) == (
+        "Of the totals, 1 leaves out series that have no forecast for its times. Its status is "
+        "missing_series. Pass at= (--at) to forecast all series for the same times."
+    )
+    assert note_of(table[:-1], at=model.predict()["time"].min()) == ""
+    without_data = table.assign(y=table["y"].where(table["id"] != 0))
+    assert note_of(without_data).endswith("Their status is missing_series.")
+
+
+def test_nearly_idle_meters_do_not_widen_the_band_of_a_total(rng):
+    live = 50 + 5 * rng.normal(size=(20, 1400))
+    idle = 1.0 * (rng.random((10, 1400)) < 0.01)
+    model = fitted(panel(np.vstack([live, idle]), "h"), model="auto")
+    total = model.aggregate(per=24, level=80).iloc[0]
+    width = 2.563 * 5 * np.sqrt(20 * 24)
+    assert 0.8 * width < total["y_hi_80"] - total["y_lo_80"] < 1.5 * width
