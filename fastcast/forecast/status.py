@@ -18,7 +18,7 @@ from fastcast.support.notices import note
 _RECENT_SEASONS, _RECENT_ROWS = 28, 100
 # A meter that has been stuck or dead for so many seasons has as good as ended.
 _DEAD_SEASONS = 4
-_UNSEEN = (Kind.out_of_range, Kind.unseen_text, Kind.unseen_combination)
+_UNSEEN = (Kind.out_of_range, Kind.unseen_text, Kind.unseen_combination, Kind.unprecedented)
 
 
 class Status(IntEnum):
@@ -77,6 +77,7 @@ def statuses(
     unusable = gaps_before(cleaned, origins)
     status[gaps.max(axis=0) > longest_fill(season)] = Status.stale
     status[unusable.max(axis=0) > _DEAD_SEASONS * max(season, longest_fill(season))] = Status.stale
+    status[raw.series_of(findings.begin[findings.kind == Kind.flat])] = Status.stale
     status[unusable.min(axis=0) < 0] = Status.no_data
     return status
 

@@ -11,6 +11,7 @@ from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.faults import Faults, find_codes, find_faults
 from fastcast.series.cleaning.holidays import Holidays, pardon
 from fastcast.series.cleaning.jumps import matrices, measure_jumps
+from fastcast.series.cleaning.novelty import unprecedented_rows
 from fastcast.series.cleaning.rules import Kind, Rules
 from fastcast.series.cleaning.shifts import restate
 from fastcast.series.cleaning.steps import Step, abrupt_steps, modest_steps, sharp_steps
@@ -131,7 +132,7 @@ class Cleaner:
         return Cleaned(cleaned, draft.kinds, draft.changed)
 
     def _clean_channel(self, draft: "_Draft", channel: int, context: Context) -> None:
-        panel, jumps = draft.panel, dict[int, list[int]]()
+        panel, jumps, flat = draft.panel, dict[int, list[int]](), dict[int, Array]()
         given, is_target = panel.values[channel], channel < panel.n_targets
         relevant = [
             at
@@ -145,7 +146,7 @@ class Cleaner:
             if (key := series if is_target else given[rows].tobytes()) not in examined:
                 own = context._replace(known=draft.values[relevant, rows]) if relevant else context
                 examined[key] = find_faults(given[rows], own, found.erratic[series])
-            kinds, jumps[series] = examined[key]
+            kinds, jumps[series], flat[series] = examined[key]
             if not np.count_nonzero(kinds):
                 continue
             if is_target and self.holidays:
@@ -155,10 +156,15 @@ class Cleaner:
             if kinds.any():
                 draft.write(channel, rows, np.where(kinds, np.nan, given[rows]), kinds)
                 draft.changed[series] = True
-        if is_target:
-            self._follow_levels(
-                draft, channel, jumps, np.flatnonzero(found.jumpy), relevant, context
-            )
+        if not is_target:
+            return
+        jumpy = np.flatnonzero(found.jumpy)
+        self._follow_levels(draft, channel, jumps, jumpy, relevant, context)
+        for series, own_rows in flat.items():
+            draft.mark(channel, panel.starts[series] + own_rows, Kind.flat)
+        starts, lengths = panel.starts[jumpy], panel.lengths[jumpy]
+        novel = unprecedented_rows(draft.values[channel], starts, lengths, context)
+        draft.mark(channel, novel, Kind.unprecedented)
 
     def _follow_levels(
         self,
@@ -252,6 +258,11 @@ class _Draft:
         if self.kinds is None:
             self.values, self.kinds = self.values.copy(), np.zeros(self.values.shape, np.uint8)
         self.values[channel, rows], self.kinds[channel, rows] = values, kinds
+
+    def mark(self, channel: int, rows: Array, kind: Kind) -> None:
+        """Lists values that stay as they are."""
+        if len(rows):
+            self.write(channel, rows, self.values[channel, rows], kind)
 
     def kinds_of(self, channel: int, rows: slice) -> Array:
         if self.kinds is None:

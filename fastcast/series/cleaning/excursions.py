@@ -82,12 +82,9 @@ def _excursions(values: Array, jumps: Jumps, context: Context) -> tuple[Array, l
         is_garbage = jumps.size[rows[at]] > rules.garbage_factor * measure
         # A meter that has lost its signal reads zero, or nearly so.
         is_garbage |= rules.garbage_factor * abs(present[at]) <= abs(present[at - 1])
-        # Equal readings confirm nothing in a series that seldom repeats itself.
-        is_garbage |= (
-            present[at] == present[-1]
-            and np.ptp(present[at:]) == 0
-            and np.count_nonzero(np.diff(present[:at]) == 0) < rules.most_repeats * at
-        )
+        # One that is wired the wrong way round changes its sign.
+        is_garbage |= present[at] < 0 < present[:at].min()
+        is_garbage |= is_frozen(present, at, context)
         begin, end = at, at + int(np.argmax(back)) if back.any() else len(rows)
         if at < rules.confirming_rows and not back.any():
             begin, end, change = 0, at, -change
@@ -106,6 +103,16 @@ def _excursions(values: Array, jumps: Jumps, context: Context) -> tuple[Array, l
         ):
             kinds[episode] = Kind.spike if change > 0 else Kind.drop
     return kinds, steps
+
+
+def is_frozen(present: Array, at: int, context: Context) -> bool:
+    """Whether the readings are all equal from this one on, in a series that seldom repeats itself.
+    They then confirm no change of level."""
+    return bool(
+        present[at] == present[-1]
+        and np.ptp(present[at:]) == 0
+        and np.count_nonzero(np.diff(present[:at]) == 0) < context.rules.most_repeats * at
+    )
 
 
 def _are_back(values: Array, rows: Array, reach: float, context: Context) -> Array:

@@ -15,13 +15,17 @@ from fastcast.support.indexing import run_edges
 _LEAST_LONE_CODE = 999
 # An unlisted negative value must come so often to be a code, and no mere correction.
 FEWEST_CODES = 3
+# Where no more than this share of the readings repeat the last, three equal ones are no chance.
+RARE_REPEATS = 0.01
 
 
 class Faults(NamedTuple):
-    """The Kind of each row, and the rows at which the level seems to change for good."""
+    """The Kind of each row; the rows at which the level seems to change for good; and those of a
+    last run that has gone on too long to be bridged, and is taken as the series' new nature."""
 
     kinds: Array
     steps: list[int]
+    flat: Array
 
 
 def find_faults(values: Array, context: Context, is_erratic: bool = True) -> Faults:
@@ -32,11 +36,12 @@ def find_faults(values: Array, context: Context, is_erratic: bool = True) -> Fau
     def rest() -> Array:
         return np.where(kinds, np.nan, values) if np.count_nonzero(kinds) else values
 
-    _mark_runs(rest(), kinds, context)
+    flat = _mark_runs(rest(), kinds, context)
+    _mark_last_run(rest(), kinds, context)
     _mark_zeros(rest(), kinds, context)
     if not (is_erratic or np.count_nonzero(kinds)):
-        return Faults(kinds, [])
-    return Faults(kinds, mark_excursions(rest(), kinds, context))
+        return Faults(kinds, [], flat)
+    return Faults(kinds, mark_excursions(rest(), kinds, context), flat)
 
 
 def looks_like_code(values: Array, rules: Rules) -> Array:
@@ -75,21 +80,22 @@ def find_codes(values: Array, rules: Rules, season: int) -> Array:
     return found
 
 
-def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
+def _mark_runs(values: Array, kinds: Array, context: Context) -> Array:
+    """Returns the rows of a run that has gone on for most of the history, and is left as it is."""
     rules, (rows,) = context.rules, (values == values).nonzero()
-    present = values[rows]
+    present, flat = values[rows], rows[:0]
     edges = run_edges(present)
     heads, lengths = edges[:-1], edges[1:] - edges[:-1]
     rank = max(rules.run_rank, int(rules.rank_share * len(rows) / rules.run_rank))
     if len(heads) < max(rules.fewest_rows, rank) or lengths.max() < rules.shortest_run:
-        return
+        return flat
     # Runs of zeros are measured apart, or the nights of a solar plant would hide a stuck day.
     of_zeros = present[heads] == 0
     zeros, others = (np.sort(lengths * each)[-rank] for each in (of_zeros, ~of_zeros))
     usual = np.where(of_zeros, zeros, others)
     is_long = lengths >= np.maximum(rules.shortest_run, rules.run_factor * usual)
     if not np.count_nonzero(is_long):
-        return
+        return flat
     active = ~is_long & ~of_zeros
     n_active = lengths[active].sum()
     if (
@@ -97,7 +103,7 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
         or n_active - active.sum() > rules.most_repeats * n_active
         or n_active < rules.fewest_active * lengths[~is_long].sum()
     ):
-        return
+        return flat
     live, block = np.abs(present[~np.repeat(is_long, lengths)]).mean(), max(context.season, 4)
     for head, length in zip(heads[is_long], lengths[is_long], strict=True):
         is_zero, run = present[head] == 0, rows[head : head + length]
@@ -108,13 +114,29 @@ def _mark_runs(values: Array, kinds: Array, context: Context) -> None:
             continue
         beside = present[max(0, head - block) : head] if head else present[length : length + block]
         has_faded = is_zero and np.abs(beside).mean() < rules.fade * live
-        # What has gone on for most of the history is the series' new nature.
-        is_lasting = head and head + length == len(present) and 2 * length > len(present)
         is_explained = bool(echoes(values, run[0], run[-1] + 1, 0, context))
-        is_explained = is_explained or _has_cause(run, is_zero, context)
-        if not (has_faded or is_lasting or is_explained):
+        if has_faded or is_explained or _has_cause(run, is_zero, context):
+            continue
+        if head and head + length == len(present) and 2 * length > len(present):
+            flat = run
+        else:
             # The first value of a stuck run was still measured.
             kinds[run if is_zero else run[1:]] = Kind.dead if is_zero else Kind.stuck
+    return flat
+
+
+def _mark_last_run(values: Array, kinds: Array, context: Context) -> None:
+    """A forecast leans on the newest rows, and cannot wait for a run there to grow long."""
+    rules, (rows,) = context.rules, (values == values).nonzero()
+    present = values[rows]
+    if context.is_known or len(rows) < rules.fewest_rows or not present[-1]:
+        return
+    edges = run_edges(present)
+    run, moves = rows[edges[-2] :], len(edges) - 2
+    is_odd = edges[-2] - moves + 1 <= RARE_REPEATS * moves
+    is_short = rules.confirming_rows <= len(run) < rules.shortest_run
+    if is_short and is_odd and not _has_cause(run, False, context):
+        kinds[run[1:]] = Kind.stuck
 
 
 def _has_cause(run: Array, is_zero: bool, context: Context) -> bool:

@@ -25,13 +25,18 @@ _NOTES = {
     ),
     Kind.level_shift: "Followed {:,} lasting change{s} of level, by restating the rows before.",
     Kind.temporary_shift: "Restated {:,} value{s} at the usual level: a change that has ended.",
+    Kind.flat: "Kept {:,} equal value{s}: a meter that has stood still for most of the history.",
+    Kind.unprecedented: (
+        "Kept {:,} value{s} far beyond all earlier ones, with no steady change of level. Check the "
+        "meter before you rely on the forecast."
+    ),
     Kind.unseen_combination: (
         "Guessed the effect of {:,} covariate value{s}: the fit saw that event only together with "
         "another, so the two share what it measured."
     ),
 }
 # `check` lists these, and `clean=False` leaves them as they are.
-_OPTIONAL = set(_NOTES) - {Kind.missing, Kind.unseen_combination}
+_OPTIONAL = set(_NOTES) - {Kind.missing, Kind.unseen_combination, Kind.flat, Kind.unprecedented}
 
 
 class Findings(NamedTuple):

@@ -20,6 +20,8 @@ _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
     Kind.out_of_range: "held near the range of the fit",
     Kind.level_shift: "earlier rows restated at the new level",
     Kind.temporary_shift: "restated at the usual level",
+    Kind.flat: "kept",
+    Kind.unprecedented: "kept",
     Kind.unseen_text: "taken as none of the known values",
 }
 

@@ -26,6 +26,8 @@ class Kind(IntEnum):
     temporary_shift = 9
     unseen_text = 10
     unseen_combination = 11
+    flat = 12
+    unprecedented = 13
 
 
 # What loggers write for "no value": all nines, and the limits of integer types.

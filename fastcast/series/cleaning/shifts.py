@@ -9,6 +9,7 @@ import numpy as np
 
 from fastcast.series.cleaning import doubts
 from fastcast.series.cleaning.context import Context
+from fastcast.series.cleaning.excursions import is_frozen
 from fastcast.series.cleaning.quick import median
 from fastcast.series.cleaning.rules import Kind
 from fastcast.series.cleaning.steps import Step
@@ -59,6 +60,8 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         at = _onset(values, step, done, context) if step.slack else step.row
         if at <= done or context.has_event(at, max(1, step.slack // 2)):
             continue
+        if _may_be_stuck(values, at, context):
+            continue
         end = _next_jump(values, at, steps, context)
         own = (
             _Jump(values, at, context)
@@ -84,6 +87,15 @@ def restate(values: Array, given: Array, kinds: Array, steps: list[Step], contex
         else:
             values[:at], kinds[at] = shift.applied(values[:at]), Kind.level_shift
             done = at
+
+
+def _may_be_stuck(values: Array, at: int, context: Context) -> bool:
+    """Whether the rows that would confirm a step are a run, still too short to be called stuck."""
+    rules, later = context.rules, np.count_nonzero(values[at:] == values[at:])
+    if not rules.confirming_rows <= later <= rules.shortest_run:
+        return False
+    present = values[values == values]
+    return is_frozen(present, len(present) - rules.confirming_rows, context)
 
 
 def _is_doubtful(change: "_Change | _Jump", shift: Shift, end: int | None) -> bool:
@@ -163,7 +175,7 @@ class _Change:
         margin = _OFFSET_MARGIN if self.is_modest else 1
         best = -1 if misses[-1] < margin * misses[0] else 0
         shift = fits[best]
-        noise = self.noise * max(1, shift.gain)  # A gain raises the noise too.
+        noise = self.noise * max(1, abs(shift.gain))  # A gain raises the noise too.
         has_lasted = end == len(self.values) or end - self.at >= count
         is_held = has_lasted and misses[best] < _NOISE_FACTOR * noise
         is_large = abs(np.mean(after - before)) > _CLEAR_NOISES * self.noise
@@ -223,16 +235,13 @@ class _Change:
         return self.at + int(rows[count]) if has_returned else None
 
     def _fits(self, before: Array, after: Array) -> list[Shift]:
-        """A gain, then an offset, where each keeps the signs that the series has."""
+        """A gain, then an offset. Neither makes a value negative unless the series has such."""
         offset, least, fits = median(after - before), self.least, []
-        if (
-            least >= 0
-            and (old := before.sum()) > 0
-            and after.min() >= 0
-            and (new := after.sum()) > 0
-        ):
+        has_one_sign = after.min() >= 0 or after.max() < 0 < least
+        if least >= 0 and (old := before.sum()) > 0 and has_one_sign and (new := after.sum()):
             fits.append(Shift(new / old, 0.0))
-        return fits + [Shift(1.0, offset)] * bool(least < 0 or least + offset >= 0)
+        is_signed = min(least, after.min()) < 0
+        return fits + [Shift(1.0, offset)] * bool(is_signed or least + offset >= 0)
 
 
 class _Jump:

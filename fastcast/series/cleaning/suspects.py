@@ -10,7 +10,7 @@ from fastcast.plans.profile import Profiles
 from fastcast.series.cleaning.apart import LEAST_REST, may_lie_apart
 from fastcast.series.cleaning.context import Context
 from fastcast.series.cleaning.dropouts import LOW_SHARE, may_drop_out
-from fastcast.series.cleaning.faults import FEWEST_CODES, looks_like_code
+from fastcast.series.cleaning.faults import FEWEST_CODES, RARE_REPEATS, looks_like_code
 from fastcast.series.cleaning.jumps import FEWEST_MOVES, are_large, matrices, measure_jumps
 from fastcast.series.cleaning.zeros import are_rare
 from fastcast.support.checks import Array
@@ -52,6 +52,7 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
     has_holes = (p.stretches > 1) & (p.moves + p.stretches > rules.fewest_rows)
     is_odd = (p.low < 0) & (p.lowest >= FEWEST_CODES) | (has_holes & has_zeros)
     is_odd |= (p.most_repeats + 1 >= rules.shortest_run) & (p.moves >= rules.fewest_rows - 1)
+    is_odd |= _end_in_a_run(values, bounds, p, context)
     is_odd |= looks_like_code(np.array([p.low, p.high]), rules).any(axis=0)
     is_odd &= p.stretches > 0
     is_jumpy = p.largest * p.moves > rules.least_jump * (p.total - 2 * p.largest)
@@ -67,6 +68,14 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
         if has_holes[at].any():
             is_odd[at] |= has_holes[at] & _have_runs(matrix, jumps.change, rules.shortest_run)
     return Suspects(is_odd | is_erratic, is_jumpy | is_erratic, is_erratic)
+
+
+def _end_in_a_run(values: Array, bounds: Array, p: Profiles, context: Context) -> Array:
+    """Whether a series that has moved often enough to tell may end in a few equal values."""
+    may = (p.most_repeats + 1 >= context.rules.confirming_rows) & (RARE_REPEATS * p.moves >= 1)
+    last = bounds[1:][may] - 1 - context.ahead
+    may[may] = ~(np.abs(values[last] - values[last - 1]) > 0)
+    return may
 
 
 def _have_runs(matrix: Array, change: Array, rows: int) -> Array:

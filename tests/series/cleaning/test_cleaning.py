@@ -198,8 +198,8 @@ def test_the_quick_look_passes_over_no_fault(rng):
             [0, -1, 999, y[at], y[at] + rng.uniform(5, 60), np.nan]
         )
         y[rng.random(n) < rng.choice([0, 0, 0.1])] = rng.choice([0, np.nan])
-        kinds, steps = find_faults(y, context := Context(rules, (season,)))
-        if kinds.any() or steps:
+        kinds, steps, flat = find_faults(y, context := Context(rules, (season,)))
+        if kinds.any() or steps or flat.size:
             found += 1
             look = suspects(y, np.zeros(1, np.int64), context)
             assert look.faulty[0]
