@@ -8,6 +8,7 @@ import numpy as np
 from fastcast.backends import RowEvaluator, current_backend
 from fastcast.backends.protocol import Engine
 from fastcast.control.simulation import as_runs, is_batch, require_inputs
+from fastcast.control.stamps import require_same_end
 from fastcast.plans.learning import FilterStart
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
@@ -18,6 +19,7 @@ FILTERED_ROWS = 1000
 
 def initial_conditions(plan: Transition, y_past: Any, u_past: Any) -> tuple[Array, Array]:
     """The histories of rows and of inputs that the model reads, one flat row for each run."""
+    require_same_end(y_past, u_past)
     if not plan.latent:
         return _measured(plan, y_past, u_past)
     return estimated(plan, zip(*_pasts(plan, y_past, u_past), strict=True))
@@ -38,6 +40,7 @@ def filtering_engine(plan: Transition) -> Engine:
 
 
 def start_engine(engine: Engine, plan: Transition, y_past: Any, u_past: Any) -> None:
+    require_same_end(y_past, u_past)
     y, u = _pasts(plan, y_past, u_past) if plan.latent else _measured(plan, y_past, u_past)
     if len(y) != 1 or len(u) != 1:
         raise ValueError("A stepper follows one run. Pass y_past and u_past as (steps, channels).")

@@ -8,6 +8,8 @@ from fastcast.support.checks import Array
 
 # Leaving out a column may cost this much in twice the log likelihood. Chance costs 1.
 _COLUMN_PRICE = 3
+# Each lag beyond the usual reach must gain this much. On simulated staircases, chance gained 2.3.
+_REACH_PRICE = 2.5
 # A curve on an input must gain this much. Chance gains about half of it, by picking its best lag.
 _CURVE_PRICE = 50
 # Lags that together explain less than this share of the error are never significant.
@@ -26,10 +28,24 @@ def dead_times(data: Trajectories) -> Array:
         return np.zeros(data.channels[1], np.int64)
     found = _first_lags(wide, data)
     # On a short log, the lags that turned out needless blur the others.
-    narrow = LongRegression.of(data, longest_lags(found).max())
-    if narrow is None or narrow.taps.shape[1] >= wide.taps.shape[1]:
+    usual, narrow = (LongRegression.of(data, each) for each in (0, longest_lags(found).max()))
+    if usual is None or narrow is None or usual.reach >= wide.reach:
         return found
+    if narrow.reach > usual.reach and not _needs_reach(narrow, usual.reach, data):
+        return _first_lags(usual, data)
     return sharp if (sharp := _first_lags(narrow, data)).any() else found
+
+
+def _needs_reach(regression: LongRegression, reach: int, data: Trajectories) -> bool:
+    """Whether the lags beyond this reach gain more than chance does. Under steps of one length, the
+    last level can stand in for a curve of the present one."""
+    p, m = data.channels
+    short, long = (
+        min(_log_error(each.gram(u), p) for u in (data.u, each.curved(data.u)))
+        for each in (regression._replace(taps=regression.taps[:, :reach]), regression)
+    )
+    added = p * m * (regression.reach - reach)
+    return len(regression.taps) * (short - long) > _REACH_PRICE * added
 
 
 def _first_lags(regression: LongRegression, data: Trajectories) -> Array:

@@ -212,12 +212,13 @@ class DynamicModel(Formulas):
         """A free run and the truth, for each trajectory that is longer than its start."""
         data, plan, pairs = self._read(y, u), self.plan_, []
         fewest = plan.fewest_rows if plan.latent else plan.depth
-        for start, end in zip(data.starts, data.ends, strict=True):
+        for first, end in zip(data.starts, data.ends, strict=True):
+            start = first + np.argmin(data.is_missing[first:end].all(axis=1))
             rows = (
                 min(max(LEAD_ROWS, plan.depth + 10), (end - start) // 5) if lead is None else lead
             )
             if (cut := start + max(rows, fewest or 0)) < end:
-                y_past, u_past = data.y[None, start:cut], data.u[start:cut]
+                y_past, u_past = data.y[None, start:cut], data.u[first:cut]
                 run = self.simulate(y_past, data.u[cut:end], u_past=u_past, on_divergence="nan")
                 pairs.append((run[0], data.y[cut:end]))
         if not pairs:

@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from fastcast.control.stamps import require_aligned, require_even
+from fastcast.control.stamps import require_aligned, require_even, require_one_rate
 from fastcast.plans.rows import Scaling
 from fastcast.ridge.rows import Rows, standard_scaling
 from fastcast.support.checks import Array, as_finite
 from fastcast.support.indexing import concatenated_ranges
 from fastcast.support.notices import note
 
-# Across a gap of more rows than these, a straight line says nothing of the plant.
+# Across a gap of more rows than these, a straight line says nothing of the plant. An output that is
+# seldom sampled is still bridged, over twice its usual gap.
 _LONGEST_BRIDGE = 20
-# Leaving out such gaps must keep this share of the rows. Else an output is just seldom sampled.
-_LEAST_KEPT = 0.2
+# Outputs that are measured at different times may leave fewer rows than these. All are then used.
+_FEWEST_KEPT = 40
 # A log with more channels than this for each row is taken to be transposed.
 _WIDEST = 20
 
@@ -45,6 +46,7 @@ def _concatenated(values: Any, name: str, allows_nan: bool) -> tuple[Array, list
     if not is_several(values):
         matrix = np.ascontiguousarray(_matrix(values, name, allows_nan))
         return matrix, [len(matrix)]
+    require_one_rate(values, name)
     parts = [_matrix(each, f"{name}[{i}]", allows_nan) for i, each in enumerate(values)]
     if not parts:
         raise ValueError(f"{name} holds no trajectories.")
@@ -110,9 +112,10 @@ class Trajectories:
             return rows
         is_kept = np.ones(len(rows), bool)
         for holes in self.is_missing.T:
-            gap = np.cumsum(~holes)
-            is_kept &= ~holes[rows] | (np.bincount(gap, holes)[gap[rows]] <= _LONGEST_BRIDGE)
-        return rows[is_kept] if is_kept.sum() >= _LEAST_KEPT * len(rows) else rows
+            lengths = np.bincount(gap := np.cumsum(~holes), holes)
+            longest = max(_LONGEST_BRIDGE, 2 * float(np.median(lengths)))
+            is_kept &= ~holes[rows] | (lengths[gap[rows]] <= longest)
+        return rows[is_kept] if is_kept.sum() >= _FEWEST_KEPT else rows
 
     @cached_property
     def filled_y(self) -> Array:

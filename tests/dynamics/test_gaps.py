@@ -26,6 +26,14 @@ def test_validation_reports_the_noise_of_the_measured_rows(gap, rng):
     assert percent_error(model, truth, u) < 1.5
 
 
+def test_a_log_that_is_mostly_a_gap(rng):
+    y, u, truth = log(rng)
+    y[:60], y[270:] = np.nan, np.nan
+    model = fc.identify(y, u)
+    assert percent_error(model, truth, u) < 4
+    assert model.score(y, u) > 0.99
+
+
 def test_an_output_that_ends_early_stays_in_the_table(rng):
     y, u, _ = log(rng)
     both = np.column_stack([y, rng.normal(size=len(y))])

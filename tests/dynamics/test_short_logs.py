@@ -30,7 +30,7 @@ def identified(u, delay, poles, seed):
 @pytest.mark.parametrize("u", [moves(150, 5), np.repeat([0.0, 1], [30, 270])], ids=len)
 def test_a_long_dead_time_is_found(u, seed):
     model, error = identified(u, 40, [0.9], seed)
-    assert abs(model.input_lags_[0] - 40) <= 1
+    assert abs(np.min(model.input_lags_) - 40) <= 1
     assert error < 4
 
 
@@ -39,3 +39,11 @@ def test_a_step_test_gets_no_nodes_by_chance(seed):
     model, error = identified(np.repeat([0.0, 1, 0], [60, 200, 200]), 3, [0.9, 0.8], seed)
     assert model.nodes_ == 0
     assert error < 2
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_last_step_does_not_stand_in_for_a_curve(seed):
+    u = np.repeat([0, 0.3, 1, 0.6, -0.3, -1, -0.6, 0], 40)
+    y = lfilter([0] * 6 + [0.2], [1, -0.8], np.tanh(2 * u))
+    model = fc.identify(y + np.random.default_rng(seed).normal(0, 0.05 * y.std(), len(u)), u)
+    assert 3 <= np.min(model.input_lags_) <= 7

@@ -34,10 +34,11 @@ class LongRegression(NamedTuple):
     @classmethod
     def of(cls, data: Trajectories, delay: int = _LONGEST_DELAY) -> "LongRegression | None":
         """Reaches past this dead time if it can. None without inputs, or with too few rows."""
-        (p, m), typical = data.channels, int(np.median(data.lengths))
-        room = min(len(data.y), _MOST_ROWS) // _ROWS_PER_COLUMN
+        (p, m), count = data.channels, len(data.outside_gaps(np.arange(len(data.y))))
+        typical = min(count, int(np.median(data.lengths)))
+        room = min(count, _MOST_ROWS) // _ROWS_PER_COLUMN
         order = max(1, min(_OUTPUT_LAGS, typical // 8, room // (4 * p)))
-        most = min(len(data.y) // _FEWEST_PER_COLUMN, _MOST_ROWS // _ROWS_PER_COLUMN)
+        most = min(count // _FEWEST_PER_COLUMN, _MOST_ROWS // _ROWS_PER_COLUMN)
         usual, stretched = ((each - order * p) // max(m, 1) for each in (room, most))
         reach = max(min(usual, typical // 4), min(stretched, typical // 3, delay + order))
         reach = max(1, min(_LONGEST_DELAY + order, reach))
@@ -53,6 +54,10 @@ class LongRegression(NamedTuple):
         )
         starts = data.starts[np.searchsorted(data.ends, rows, "right"), None]
         return cls(past, filled.y[rows], np.maximum(rows[:, None] - np.arange(reach), starts))
+
+    @property
+    def reach(self) -> int:
+        return self.taps.shape[1]
 
     def gram(self, u: Array) -> Array:
         """Of the past, the inputs lag by lag, and the outputs."""

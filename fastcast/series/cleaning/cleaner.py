@@ -158,11 +158,11 @@ class Cleaner:
                 draft.changed[series] = True
         if not is_target:
             return
-        jumpy = np.flatnonzero(found.jumpy)
-        self._follow_levels(draft, channel, jumps, jumpy, relevant, context)
+        self._follow_levels(draft, channel, jumps, np.flatnonzero(found.jumpy), relevant, context)
         for series, own_rows in flat.items():
             draft.mark(channel, panel.starts[series] + own_rows, Kind.flat)
-        starts, lengths = panel.starts[jumpy], panel.lengths[jumpy]
+        may_be_novel = found.jumpy | found.signed
+        starts, lengths = panel.starts[may_be_novel], panel.lengths[may_be_novel]
         novel = unprecedented_rows(draft.values[channel], starts, lengths, context)
         draft.mark(channel, novel, Kind.unprecedented)
 

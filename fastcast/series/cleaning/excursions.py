@@ -83,7 +83,7 @@ def _excursions(values: Array, jumps: Jumps, context: Context) -> tuple[Array, l
         # A meter that has lost its signal reads zero, or nearly so.
         is_garbage |= rules.garbage_factor * abs(present[at]) <= abs(present[at - 1])
         # One that is wired the wrong way round changes its sign.
-        is_garbage |= present[at] < 0 < present[:at].min()
+        is_garbage |= present[at] < 0 <= present[:at].min()
         is_garbage |= is_frozen(present, at, context)
         begin, end = at, at + int(np.argmax(back)) if back.any() else len(rows)
         if at < rules.confirming_rows and not back.any():

@@ -12,6 +12,9 @@ from fastcast.support.checks import Array
 
 # Rows that are older than so many seasons say what the series is like.
 _NEW_SEASONS = 14
+# A series that never went below zero by more than the first share of its range, as a plant on
+# standby does, has changed its sign at the second.
+_STANDBY, _REVERSED = 0.05, 0.5
 
 
 def unprecedented_rows(values: Array, starts: Array, lengths: Array, context: Context) -> Array:
@@ -25,11 +28,13 @@ def unprecedented_rows(values: Array, starts: Array, lengths: Array, context: Co
     begins, ends = (starts + counts)[is_judged], (starts + lengths)[is_judged]
     edges = np.column_stack([starts[is_judged], begins]).ravel()
     low, high = (each.reduceat(values, edges)[::2] for each in (np.fmin, np.fmax))
-    middle = (low + high) / 2
-    reach = np.where(high > low, (rules.jump_factor + 0.5) * (high - low), np.inf)
-    newest = values[ends[:, None] - 1 - np.arange(rules.longest_spike)]
-    far = np.count_nonzero(np.abs(newest - middle[:, None]) > reach[:, None], axis=1)
+    width = np.where(high > low, high - low, np.nan)
+    floor, ceiling = low - rules.jump_factor * width, high + rules.jump_factor * width
+    floor = np.where(low >= -_STANDBY * width, np.maximum(floor, -_REVERSED * width), floor)
+    # A whole season, or the night would hide the day.
+    newest = values[ends[:, None] - 1 - np.arange(max(rules.longest_spike, context.season))]
+    far = np.count_nonzero((newest < floor[:, None]) | (newest > ceiling[:, None]), axis=1)
     for at in np.flatnonzero(far >= rules.confirming_rows):
-        is_far = np.abs(values[begins[at] : ends[at]] - middle[at]) > reach[at]
-        found.append(begins[at] + np.flatnonzero(is_far))
+        own = values[begins[at] : ends[at]]
+        found.append(begins[at] + np.flatnonzero((own < floor[at]) | (own > ceiling[at])))
     return np.concatenate(found)

@@ -237,10 +237,11 @@ class _Change:
     def _fits(self, before: Array, after: Array) -> list[Shift]:
         """A gain, then an offset. Neither makes a value negative unless the series has such."""
         offset, least, fits = median(after - before), self.least, []
-        has_one_sign = after.min() >= 0 or after.max() < 0 < least
+        has_one_sign = after.min() >= 0 or after.max() <= 0
         if least >= 0 and (old := before.sum()) > 0 and has_one_sign and (new := after.sum()):
             fits.append(Shift(new / old, 0.0))
-        is_signed = min(least, after.min()) < 0
+        # One that used to rest at zero, as a solar plant does, is not moved below it by an offset.
+        is_signed = min(least, after.min()) < 0 != np.fmin.reduce(self.values[: self.at // 2 + 1])
         return fits + [Shift(1.0, offset)] * bool(is_signed or least + offset >= 0)
 
 

@@ -25,11 +25,13 @@ class Suspects(NamedTuple):
         faulty: For each series, whether it may hold a fault.
         jumpy: Whether any of its jumps may be a change of level.
         erratic: Whether its jumps are to be examined for faults, though nothing else is found.
+        signed: Whether it has a negative value.
     """
 
     faulty: Array
     jumpy: Array
     erratic: Array
+    signed: Array
 
 
 def suspects(values: Array, starts: Array, context: Context) -> Suspects:
@@ -67,7 +69,7 @@ def _look(values: Array, bounds: Array, context: Context) -> Suspects:
         is_erratic[at] = stand_out & is_jumpy[at] | may_drop_out(matrix, jumps, context)
         if has_holes[at].any():
             is_odd[at] |= has_holes[at] & _have_runs(matrix, jumps.change, rules.shortest_run)
-    return Suspects(is_odd | is_erratic, is_jumpy | is_erratic, is_erratic)
+    return Suspects(is_odd | is_erratic, is_jumpy | is_erratic, is_erratic, p.low < 0)
 
 
 def _end_in_a_run(values: Array, bounds: Array, p: Profiles, context: Context) -> Array:

@@ -71,3 +71,13 @@ def test_a_few_equal_readings_at_the_end_are_a_stuck_meter(model, rows):
 def test_a_few_equal_readings_are_kept_where_readings_often_repeat(rng):
     values = np.append(rng.poisson(20, 500), [20, 20, 20])
     assert fc.Forecaster(24, target="y").check(table_of(values)).empty
+
+
+@pytest.mark.parametrize("rows", [3, 6, 12, 24, 48, 96])
+def test_a_reversed_solar_meter_is_never_ok_nor_shifted_below_its_nights(rows, rng):
+    hours = np.arange(1210)
+    sun = np.maximum(0, 100 * np.sin(np.pi * hours / 12) * rng.normal(1, 0.05, len(hours)))
+    table = TABLE[: len(hours)].assign(y=np.where(hours < len(hours) - rows, sun, -sun))
+    forecast = fc.Forecaster(24, target="y", model="linear").fit(table[:-100]).predict(table)
+    assert forecast["status"][0] != "ok"
+    assert forecast["y"].max() > -10
