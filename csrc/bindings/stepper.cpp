@@ -20,7 +20,7 @@ FilterStart filter_start(const Simulator& s, py::handle start) {
           copy_of(start.attr("mean"), s.width()),
           copy_of(start.attr("variance"), s.width()),
           copy_of(start.attr("weights"), weights * weights),
-          start.attr("rows").cast<double>(),
+          copy_of(start.attr("first"), weights * weights),
           start.attr("rate").cast<double>()};
 }
 

@@ -8,8 +8,8 @@ namespace fastcast {
 
 // FilterStart in fastcast/plans/learning.py documents these fields.
 struct FilterStart {
-  Buffer<double> process, measurement, mean, variance, weights;
-  double rows, rate;
+  Buffer<double> process, measurement, mean, variance, weights, first;
+  double rate;
 };
 
 // The recent level of an output is a mean over about 200 rows, which leaves little of its noise.
@@ -50,7 +50,7 @@ class Filter {
   // Adds the weights to what is estimated.
   void start_learning() noexcept {
     size_ = states_ + weights_;
-    add_to_weights(1 / start_.rows);
+    add_to_weights(start_.first, 1);
   }
 
   // `measured` may be null. Returns false, with the history as it was, if the prediction diverged.
@@ -111,13 +111,13 @@ class Filter {
   void forget() noexcept {
     if (start_.rate == 0) return;
     for (double& value : covariance_) value *= 1 - start_.rate;
-    add_to_weights(start_.rate);
+    add_to_weights(start_.weights, start_.rate);
   }
 
-  void add_to_weights(double share) noexcept {
+  void add_to_weights(const Buffer<double>& matrix, double share) noexcept {
     for (Index i = 0; i < weights_; ++i) {
       double* to = &at(states_ + i, states_);
-      const double* from = &start_.weights[i * weights_];
+      const double* from = &matrix[i * weights_];
       for (Index j = 0; j < weights_; ++j) to[j] += share * from[j];
     }
   }

@@ -104,6 +104,5 @@ class FittedModel:
                 start = self.factor.rls_start(self.alpha, forgetting, self.plan.terms)
                 model.factor_, model.alpha_ = start.factor_of(triangle, self.factor.count), 0.0
             elif self.covariance and covariances:
-                per_row = covariances[1] * self.covariance.rows
-                model.covariance_ = replace(self.covariance, per_row=per_row)
+                model.covariance_ = replace(self.covariance, learned=covariances[1].copy())
         return model

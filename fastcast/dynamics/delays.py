@@ -8,8 +8,8 @@ from fastcast.support.checks import Array
 
 # Leaving out a column may cost this much in twice the log likelihood. Chance costs 1.
 _COLUMN_PRICE = 3
-# Each lag beyond the usual reach must gain this much. On simulated staircases, chance gained 2.3.
-_REACH_PRICE = 2.5
+# Each lag beyond the usual reach must gain this much, as by Akaike's criterion.
+_REACH_PRICE = 2
 # A curve on an input must gain this much. Chance gains about half of it, by picking its best lag.
 _CURVE_PRICE = 50
 # Lags that together explain less than this share of the error are never significant.

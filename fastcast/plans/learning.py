@@ -24,14 +24,18 @@ class WeightCovariance:
         per_row: The covariance that a single training row would leave.
         rows: The count of rows, which divides it.
         freedom: How many directions of the weights can change.
+        learned: The covariance that a stepper had reached when it saved the model.
     """
 
     per_row: Array
     rows: float
     freedom: float = 1.0
+    learned: Array | None = None
 
     def __post_init__(self) -> None:
         expect_array(self.per_row, "the weights' covariance", None, len(self.per_row))
+        if self.learned is not None:
+            expect_array(self.learned, "the learned covariance", *self.per_row.shape)
         expect(min(self.rows, self.freedom) > 0, "the covariance needs rows")
 
     def expect_fit(self, plan: Transition) -> None:
@@ -47,7 +51,7 @@ class FilterStart(NamedTuple):
 
     Attributes:
         weights: The most that their covariance may grow to. It is empty without learning.
-        rows: What divides that at the start.
+        first: Their covariance at the start.
         rate: The share of the weights' covariance that each step replaces by `weights`. Under
             data like the training rows, that gives the gain of exponential forgetting. With no
             excitation, the covariance stops at its limit, and so cannot wind up.
@@ -58,7 +62,7 @@ class FilterStart(NamedTuple):
     mean: Array
     variance: Array
     weights: Array
-    rows: float
+    first: Array
     rate: float
 
     @classmethod
@@ -72,4 +76,5 @@ class FilterStart(NamedTuple):
         variances = noise.process, noise.measurement, noise.mean, noise.variance
         kept = min(_ROWS_PER_FREEDOM * known.freedom, known.rows)
         rate = (1 - forgetting) * min(1, (1 - forgetting) * kept)
-        return cls(*variances, known.per_row / kept, known.rows / kept, rate)
+        first = known.per_row / known.rows if known.learned is None else known.learned
+        return cls(*variances, known.per_row / kept, first, rate)

@@ -202,3 +202,17 @@ def test_a_saved_stepper_keeps_its_forgetting(tmp_path):
     first, resumed, other = (each.rollout(u[:30]) for each in steppers)
     assert_close(resumed, first, 1e-9)
     assert np.abs(other - first).max() > 0.1 * np.abs(first).max()
+
+
+@MODELS
+def test_reloading_does_not_make_a_filter_forget_faster(make, tmp_path):
+    y, u = plants.logs(plants.spring, 0.05, seed=2)[0]
+    live = make().stepper(y[:50], u[:50], forgetting=0.995)
+    resumed = live.copy()
+    for t in range(50, len(y)):
+        live.learn(y[t], u[t])
+        resumed.learn(y[t], u[t])
+        if t % 400 == 0:
+            resumed.save(tmp_path / "model")
+            resumed = fc.Stepper.load(tmp_path / "model")
+    assert percent_error(resumed) == pytest.approx(percent_error(live), rel=0.2)

@@ -46,7 +46,7 @@ class KalmanFilter:
         start, n, P = self.start, len(self.history), self.covariance
         if learns and len(P) == n:
             P = np.pad(P, (0, len(start.weights)))
-            P[n:, n:] = start.weights / start.rows
+            P[n:, n:] = start.first
         if len(P) > n:
             slopes = np.hstack([slopes, np.kron(np.eye(plan.width), terms)])
         # The vector is [history, weights, row].
