@@ -1,4 +1,4 @@
-"""Four simulated plants, and noisy logs of them under inputs that step at random."""
+"""Simulated plants, and noisy logs of them."""
 
 from typing import NamedTuple
 
@@ -66,6 +66,14 @@ def logs(plant, noise, seed=1):
     y = plant(u)
     noisy = y + rng.normal(size=y.shape) * noise * y[:TRAINING_ROWS].std(axis=0)
     return (noisy[:TRAINING_ROWS], u[:TRAINING_ROWS]), (y[TRAINING_ROWS:], u[TRAINING_ROWS:])
+
+
+def disturbed_lag(rows, inputs, outputs, seed):
+    """Logs (y, u) of a quick lag behind saturating drives, with noise that enters as they do."""
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(-1, 1, (rows, inputs))
+    drive = np.tanh(u @ rng.normal(size=(inputs, outputs)))
+    return lfilter([0.5], [1, -0.5], drive + rng.normal(0, 0.1, drive.shape), axis=0), u
 
 
 def run_error(model, y, u, lead=50) -> float:

@@ -102,7 +102,11 @@ def find_feedback(data: Trajectories) -> Feedback:
     moves = (u != data.u[rows - 1]).mean(axis=0) > 0.5
     pairs = [pair for pair in pairs if moves[pair.input]]
     reacts = moves & _reacts(_unexplained(u, past[:, p * _OUTPUT_LAGS :]), noise)
-    is_instant = any(pair.is_controlled(bool(reacts[pair.input])) for pair in pairs)
+    is_instant = any(
+        pair.is_controlled(bool(reacts[pair.input]))
+        and (reacts[pair.input] or _acts_later(now[:, :p], past, pair.input, m))
+        for pair in pairs
+    )
     if not (is_instant or reacts.any()):
         return Feedback()
     calm = _without_jumps(_unexplained(surprises[:, p:], surprises[:, :p]))
@@ -122,6 +126,13 @@ def _reacts(surprises: Array, noise: Array) -> Array:
     total = wanted.var(axis=0)
     least = max(_REACTION, _CHANCE * given.shape[1] / len(given))
     return (_variance(_unexplained(wanted, given)) < (1 - least) * total) & (total > _EXACT)
+
+
+def _acts_later(y: Array, past: Array, channel: int, inputs: int) -> bool:
+    """Whether this input's last rows help to forecast an output. If not, no loop is closed."""
+    own = np.arange(y.shape[1] * _OUTPUT_LAGS + channel, past.shape[1] - 1, inputs)
+    full, without = (_variance(_unexplained(y, x)) for x in (past, np.delete(past, own, axis=1)))
+    return bool((len(y) * (without - full) > (len(own) + 2 * _CHANCE) * full).any())
 
 
 def _without_jumps(strays: Array) -> Array:

@@ -36,14 +36,15 @@ def place_rows(
     """
     given, is_stray = keys, np.zeros(len(table), bool)
     axis, bins = schema.axis, schema.bins
-    keys = keys.without(_is_filler(schema, table, keys))
+    is_empty = empty_rows(table, schema.targets)
+    keys = keys.without(_is_filler(schema, is_empty, keys))
     history = after if bins and bins.axis.unit == axis.unit else None
     if bins and len(keys.times) and needs_bins(keys, bins, schema.drops_strays, history):
         keys = binned(keys, bins, due_ticks(keys, history))
     if axis.unit == "open":
-        keys = _without_closed(schema, table, keys)
+        keys = _without_closed(schema, is_empty, keys)
     if schema.drops_strays and seek_strays and len(keys.times):
-        own = judge_rows(keys, axis, after, ahead)[0]
+        own = judge_rows(keys, axis, after, ahead, keys.own(is_empty))[0]
         is_stray[keys.table_rows(own)] = True
         keys = keys.without(own)
     if len((strays := Strays.among(given, is_stray)).rows):
@@ -76,9 +77,9 @@ def empty_rows(table: Table, targets: tuple[Any, ...]) -> Array:
     return is_empty
 
 
-def _is_filler(schema: Schema, table: Table, keys: Keys) -> Array:
+def _is_filler(schema: Schema, is_empty: Array, keys: Keys) -> Array:
     """Rows with no target at a time that has none: a skipped hour, or between the filled rows."""
-    is_filler = empty_rows(table, schema.targets)
+    is_filler = is_empty.copy()
     if is_filler.any():
         times = within_range(keys.times[is_filler])
         axis = schema.bins.row_axis if schema.bins and schema.bins.is_usual else schema.axis
@@ -89,9 +90,9 @@ def _is_filler(schema: Schema, table: Table, keys: Keys) -> Array:
     return is_filler
 
 
-def _without_closed(schema: Schema, table: Table, keys: Keys) -> Keys:
+def _without_closed(schema: Schema, is_empty: Array, keys: Keys) -> Keys:
     is_closed = schema.axis.is_closed(within_range(keys.times))
-    if (is_lost := is_closed & ~keys.own(empty_rows(table, schema.targets))).any():
+    if (is_lost := is_closed & ~keys.own(is_empty)).any():
         note(
             f"Left out {is_lost.sum():,} rows at hours that the fit found closed. The first is "
             f"{_named(schema, keys, is_lost)}. If the hours have changed, fit again."

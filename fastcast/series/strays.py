@@ -113,11 +113,16 @@ def infer_axis_and_strays(keys: Keys, freq: Any, tz: str | None) -> tuple[TimeAx
 
 
 def judge_rows(
-    keys: Keys, axis: TimeAxis, history: Panel | None = None, ahead: Array | None = None
+    keys: Keys,
+    axis: TimeAxis,
+    history: Panel | None = None,
+    ahead: Array | None = None,
+    is_empty: Array | None = None,
 ) -> tuple[Array, bool]:
     """Which rows are stray, and whether all the others lie on the grid.
 
     `history` holds the series that the rows continue, and `ahead` is as in `StrayTicks`.
+    `is_empty` marks the rows with no target.
     """
     grouping, step = keys.grouping, axis.step
     ticks, is_exact = axis.nearest_ticks(within_range(keys.times))
@@ -155,6 +160,9 @@ def judge_rows(
     if (end := _end_of_time(ticks[sound] // step, axis, history, ahead)) is not None:
         end = end if keys.newest is None else max(end, keys.newest // step)
         series, is_late = grouping.series[sound], ticks[sound] // step > end
+        if is_empty is not None:
+            # An empty row is no mistyped reading: it says how far an outage has lasted.
+            is_late &= ~is_empty[sound] | (ticks[sound] // step - end > far)
         # A series that has only just begun keeps its rows, or it would have no forecast.
         is_older = (kept > 0) | (np.bincount(series[~is_late], minlength=len(kept)) > 0)
         is_stray[sound] = is_late & is_older[series]

@@ -107,6 +107,14 @@ def test_short_logs_of_curved_plants_are_seldom_suspected():
     assert alarms <= 1
 
 
+@pytest.mark.parametrize("rows", [300, 1000])
+def test_a_saturating_input_that_acts_only_at_once_is_not_suspected(rows):
+    for seed in range(12):
+        assert not find_feedback(
+            Trajectories.read(*plants.disturbed_lag(rows, 3, 1, seed))
+        ).is_instant
+
+
 def test_a_stiffening_spring_under_a_smooth_input_is_not_suspected(rng):
     force = lfilter(*butter(6, 0.066), rng.normal(0, 0.2, 30_000))
     position, speed, run = 0.0, 0.0, []

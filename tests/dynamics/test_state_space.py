@@ -181,3 +181,15 @@ def test_bad_input():
     ]:
         with pytest.raises((ValueError, TypeError), match=message):
             call()
+
+
+@pytest.mark.filterwarnings("ignore:The run takes")
+def test_spare_states_seldom_make_a_model_run_away(tmp_path):
+    errors = []
+    for seed in range(8):
+        y, u = plants.disturbed_lag(2000, 2, 2, seed)
+        model = fc.StateSpace(4, 8, activation="tanh", delay=0).fit(y[:300], u[:300])
+        model.save(tmp_path / "model")
+        assert model.states_ == 4
+        errors.append(plants.run_error(fc.load(tmp_path / "model"), y[300:], u[300:]))
+    assert np.count_nonzero(np.array(errors) > 0.15) <= 1  # The noise alone gives 0.058.

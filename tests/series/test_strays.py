@@ -180,6 +180,19 @@ def test_a_lone_stamp_ahead_of_all_others_moves_no_forecast(freq, months, ids):
             pd.testing.assert_frame_equal(forecast(), expected)
 
 
+@pytest.mark.filterwarnings("ignore:The values end")
+@pytest.mark.parametrize("freq", ["D", "MS"])
+def test_a_lone_empty_row_ends_an_outage_as_a_row_for_each_step_does(freq):
+    table = series(110, freq)
+    table.loc[100:, "load"] = np.nan
+    fitted = model().fit(table[:100])
+    lone, expected = table.drop(range(100, 109)), fitted.predict(table)
+    assert expected["time"].min() > table["time"].max()
+    pd.testing.assert_frame_equal(fitted.predict(lone), expected)
+    pd.testing.assert_frame_equal(model().fit(lone).predict(), expected)
+    assert list(fitted.update(lone[-1:]).predict()["time"]) == list(expected["time"])
+
+
 def test_mistakes_between_sound_updates_do_not_confirm_one_another():
     table, wrong = series(402), series(2, start="2023-04-17")
     fitted = model().fit(table[:400])

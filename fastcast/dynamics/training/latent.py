@@ -118,6 +118,14 @@ class Latent:
         readout[2 + old.plain : 2 + old.states, 0], readout[1, 0] = 0, pole
         return Latent.of(grown, self.fit.segments, np.insert(self.fit.starts, 0, 0, axis=1))
 
+    def with_idle_states(self, count: int) -> "Latent":
+        """The same runs, with further states that nothing feeds or reads."""
+        structure = self.structure
+        for _ in range(count):
+            structure = structure.with_idle_state()
+        starts = np.pad(self.fit.starts, ((0, 0), (count, 0)))
+        return Latent.as_given(structure, self.fit.segments, starts)
+
     def with_delay_state(self, channel: int, segments: Segments) -> "Latent":
         """The same runs on `segments`, where this input comes a row sooner: a state holds it."""
         grown = self.structure.with_idle_state()

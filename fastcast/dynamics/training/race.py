@@ -56,6 +56,19 @@ class Result(NamedTuple):
 
 def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     """On standardised data. `advance` takes shares of the work."""
+    result = _raced(split, settings, advance)
+    if not (settings.states and result.final.latent.escapes()):
+        return result
+    # States that the plant does not need follow its noise with undamped modes, unless left idle.
+    free = _raced(split, settings._replace(states=None), lambda _: None)
+    spare = settings.states - free.final.latent.structure.states
+    if spare <= 0 or _run_score(free.early, split) >= _run_score(result.early, split):
+        return result
+    early, final = (replace(x, latent=x.latent.with_idle_states(spare)) for x in free[:2])
+    return Result(early, final, free.longest)
+
+
+def _raced(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     course, longest, starts = LinearStage(split, settings).starts()
     if (error := starts[0].latent.fit.error) > _BLIND:
         course, longest, starts = _curved_starts(split, settings, error) or (
@@ -193,16 +206,18 @@ def _grown(lanes: list[Lane], seconds: float, advance: Advance) -> Entrant:
 def _on_longer_runs(entrant: Entrant, course: Course, longest: int) -> tuple[Entrant, Course]:
     """Long runs remove drift and fix the period of an oscillation, but chaos allows only short
     ones. Held-back runs of all lengths decide."""
-
-    def score(entrant: Entrant) -> float:
-        split = course.split.with_inputs_delayed(entrant.lags)
-        return split.score(entrant.latent.filtered_plan()) + np.log1p(entrant.latent.escapes())
-
-    best, best_score = (entrant, course), score(entrant) if course.length < longest else 0
+    best = entrant, course
+    best_score = _run_score(entrant, course.split) if course.length < longest else 0
     for longer in course.longer(longest):
         latent = entrant.latent.on(longer.training(entrant.lags)).trained(STEPS, TOLERANCE)
         if not latent.fit.error < LOST:
             break
-        if (new_score := score(entrant := replace(entrant, latent=latent))) < best_score:
+        entrant = replace(entrant, latent=latent)
+        if (new_score := _run_score(entrant, course.split)) < best_score:
             best, best_score = (entrant, longer), new_score
     return best
+
+
+def _run_score(entrant: Entrant, split: HeldBack) -> float:
+    score = split.with_inputs_delayed(entrant.lags).score(entrant.latent.filtered_plan())
+    return score + np.log1p(entrant.latent.escapes())
