@@ -105,9 +105,9 @@ class Solver:
         else:
             start[:] = self.answer
             start[: end - self.stage] = self.answer[self.stage : end]
-        began = time.thread_time()
+        began = time.perf_counter()
         self.call()
-        seconds = time.thread_time() - began
+        seconds = time.perf_counter() - began
         inputs = inputs.copy()
         inputs[list(plan.controls)] = self.controls()[0]
         return inputs, seconds

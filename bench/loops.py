@@ -78,7 +78,7 @@ class Trace(NamedTuple):
 
 
 def timed_solve(controller: Any) -> Callable[[np.ndarray], tuple[np.ndarray, float]]:
-    out, solve, clock = np.empty(controller.plan_.shape[1]), controller.solve, time.thread_time
+    out, solve, clock = np.empty(controller.plan_.shape[1]), controller.solve, time.perf_counter
 
     def run(setpoint):
         began = clock()

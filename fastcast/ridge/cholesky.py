@@ -9,10 +9,15 @@ from fastcast.support.checks import Array
 _JITTER = 1e-12
 # By the last attempt the penalty equals that entry, far more than any rounding error.
 _ATTEMPTS = 8
+# With this many right-hand sides for each unknown, the inverse pays: a matrix product runs three
+# times as fast as triangular solves.
+_WIDE = 2
 
 
 def solve_penalised(gram: Array, right: Array, penalty: Array | float) -> Array:
     """Returns (gram + diag(penalty))⁻¹ @ right, for a symmetric positive semidefinite gram."""
+    if right.ndim == 2 and right.shape[1] > _WIDE * len(gram):
+        return solve_penalised(gram, np.eye(len(gram)), penalty) @ right
     for _ in range(_ATTEMPTS):
         matrix = np.array(gram, np.float64, order="C")
         matrix.flat[:: len(matrix) + 1] += penalty

@@ -44,20 +44,38 @@ class Moments(NamedTuple):
         return prior + solve_penalised(square, self.product - square @ prior, penalty)
 
 
-def group_readouts(
-    groups: list[Moments], shared: Array, alphas: Sequence[float], bandwidth: float
-) -> Array:
-    """(alphas, groups, inputs + 1, targets): a readout for each of a ring of groups, shrunk toward
-    `shared`. It also learns from its two neighbours, by e to the power of -1 / `bandwidth`."""
-    count, readouts = len(groups), np.empty((len(alphas), len(groups), *shared.shape))
-    shares = {apart: np.exp(-abs(apart) / bandwidth) for apart in (0, -1, 1)[:count]}
-    weight = sum(shares.values()) * np.mean([each.square[-1, -1] for each in groups])
-    misses = [each.product - each.square @ shared for each in groups]
-    for at in range(count):
-        square, missed = np.zeros_like(groups[0].square), np.zeros_like(shared)
-        for apart, share in shares.items():
-            square += share * groups[(at + apart) % count].square
-            missed += share * misses[(at + apart) % count]
-        for own, alpha in zip(readouts, alphas, strict=True):
-            own[at] = shared + solve_penalised(square, missed, alpha * weight)
-    return readouts
+class Ring:
+    """Groups in a circle, such as the times of a day, whose readouts are shrunk toward `shared`.
+    Each also learns from its two neighbours, by e to the power of -1 / `bandwidth`."""
+
+    def __init__(self, groups: list[Moments], shared: Array, bandwidth: float) -> None:
+        self._groups, self._shared = groups, shared
+        self._shares = {
+            apart: np.exp(-abs(apart) / bandwidth) for apart in (0, -1, 1)[: len(groups)]
+        }
+        self._weight = sum(self._shares.values()) * np.mean([x.square[-1, -1] for x in groups])
+
+    def readouts(self, alpha: float) -> Array:
+        """(groups, inputs + 1, targets)."""
+        return np.array([self._readout(self._around(at), alpha) for at in range(len(self._groups))])
+
+    def forecasts(self, at: int, X: Array, alphas: Sequence[float]) -> list[Array]:
+        """For each penalty, what the readout of one group makes of these rows."""
+        moments, Z = self._around(at), np.column_stack([X, np.ones(len(X))])
+        if len(Z) >= self._shared.shape[1]:
+            return [Z @ self._readout(moments, alpha) for alpha in alphas]
+        # Fewer rows than targets are cheaper to solve for than the readout is.
+        solved = (solve_penalised(moments.square, Z.T, alpha * self._weight).T for alpha in alphas)
+        return [(Z - x @ moments.square) @ self._shared + x @ moments.product for x in solved]
+
+    def _readout(self, moments: Moments, alpha: float) -> Array:
+        missed = moments.product - moments.square @ self._shared
+        return self._shared + solve_penalised(moments.square, missed, alpha * self._weight)
+
+    def _around(self, at: int) -> Moments:
+        square, product = map(np.zeros_like, self._groups[0])
+        for apart, share in self._shares.items():
+            group = self._groups[(at + apart) % len(self._groups)]
+            square += share * group.square
+            product += share * group.product
+        return Moments(square, product)

@@ -16,7 +16,7 @@ from fastcast.forecast.members.ridge.expansion import fitted_expansion
 from fastcast.forecast.members.ridge.samples import BLOCK_WINDOWS, Samples, readable
 from fastcast.forecast.members.ridge.windows import Windows
 from fastcast.plans.rows import RowPlan
-from fastcast.ridge.moments import Moments, group_readouts
+from fastcast.ridge.moments import Moments, Ring
 from fastcast.ridge.rows import RowBlock, Rows, standard_scaling
 from fastcast.series.holes import count_in_spans
 from fastcast.support.checks import Array
@@ -46,6 +46,16 @@ class Trial(NamedTuple):
     prior: str
     alpha: float
     group_alpha: float | None = None
+
+
+class _HeldBack(NamedTuple):
+    """The held-back windows that can be read, gathered once for all trials. Each target has its
+    `usable` origins and their windows. The two matrices have the rows of each target in turn."""
+
+    usable: tuple[Array, ...]
+    windows: tuple[Windows, ...]
+    inputs: Array
+    answers: Array
 
 
 def with_expansion(samples: Samples, features: FeatureMap) -> Samples:
@@ -98,7 +108,8 @@ class DirectFit:
             for key in rivals:
                 if key not in trials:
                     weights = self._pooled.readout(self._prior(key[0]), key[1])
-                    trials[key] = self._trial(weights[None], *key)
+                    residuals = self._held_back.inputs @ weights[:-1] + weights[-1]
+                    trials[key] = self._trial(residuals, *key)
             winner = min(rivals, key=lambda key: trials[key].error)
             if winner == best:
                 return self._best_grouped(trials[best])
@@ -114,7 +125,7 @@ class DirectFit:
         pooled, samples = reduce(Moments.plus, groups), self.samples
         weights = pooled.readout(self._prior(trial.prior), trial.alpha)[None]
         if trial.group_alpha:
-            (weights,) = group_readouts(groups, weights[0], [trial.group_alpha], BANDWIDTH)
+            weights = Ring(groups, weights[0], BANDWIDTH).readouts(trial.group_alpha)
         return DirectRidge(
             scaler=samples.scaled.scaler,
             design=samples.design,
@@ -134,47 +145,45 @@ class DirectFit:
         return reduce(Moments.plus, self._moments)
 
     @cached_property
-    def _held_back(self) -> list[tuple[Array, Windows, Array, Array]]:
-        """For each target, the held-back windows that can be read, gathered once for all trials."""
+    def _held_back(self) -> _HeldBack:
         scaled, origins, held = self.samples.scaled, self.validator.origins, []
         for target, z in enumerate(scaled.z):
             usable = np.flatnonzero(readable(z, scaled.panel, origins, scaled.scaler.lookback))
             held.append((usable, *self.samples.block(target, origins[usable])[:3]))
-        return held
+        usable, windows, inputs, answers = zip(*held, strict=True)
+        return _HeldBack(usable, windows, np.vstack(inputs), np.vstack(answers))
 
     def _best_grouped(self, shared: Trial) -> Trial:
         if self.grouping.count == 1:
             return shared
         weights = self._pooled.readout(self._prior(shared.prior), shared.alpha)
-        readouts = group_readouts(self._moments, weights, GROUP_ALPHAS, BANDWIDTH)
+        ring, held = Ring(self._moments, weights, BANDWIDTH), self._held_back
+        residuals = np.empty((len(GROUP_ALPHAS), *held.answers.shape))
+        groups = self._groups(self.validator.origins[np.concatenate(held.usable)])
+        for group, rows in rows_by_group(groups):
+            residuals[:, rows] = ring.forecasts(group, held.inputs[rows], GROUP_ALPHAS)
         trials = (
             self._trial(each, shared.prior, shared.alpha)._replace(group_alpha=alpha)
-            for alpha, each in zip(GROUP_ALPHAS, readouts, strict=True)
+            for alpha, each in zip(GROUP_ALPHAS, residuals, strict=True)
         )
         return min([shared, *trials], key=lambda trial: trial.error)
 
     def _groups(self, origins: Array) -> Array:
         return self.grouping.groups(self.samples.raw, origins, None)
 
-    def _trial(self, weights: Array, prior: str, alpha: float) -> Trial:
-        """`weights` has a readout for each group, or one for all."""
-        usable, windows, inputs, answers = zip(*self._held_back, strict=True)
-        scaled, residuals = self.samples.scaled, [np.empty_like(each) for each in answers]
-        for chosen, x, own in zip(usable, inputs, residuals, strict=True):
-            groups = (
-                self._groups(self.validator.origins[chosen]) if weights[1:].size else 0 * chosen
-            )
-            for group, rows in rows_by_group(groups):
-                own[rows] = x[rows] @ weights[group, :-1] + weights[group, -1]
+    def _trial(self, residuals: Array, prior: str, alpha: float) -> Trial:
+        """`residuals` are the forecasts of the held-back answers."""
+        (usable, windows, _, answers), scaled = self._held_back, self.samples.scaled
         variance = np.zeros(scaled.horizon)
         if scaled.scaler.transform != "none":
             # It comes from the mean absolute error, which one wild window does not blow up.
-            miss = np.minimum(np.abs(np.vstack(answers) - np.vstack(residuals)), _WORST_MISS)
+            miss = np.minimum(np.abs(answers - residuals), _WORST_MISS)
             mean_miss = np.nansum(miss, axis=0) / np.maximum(1, (miss == miss).sum(axis=0))
             variance = np.pi / 2 * mean_miss**2
         forecasts = np.full_like(self.validator.actual, np.nan)
+        by_target = np.split(residuals, np.cumsum(list(map(len, usable[:-1])), dtype=np.int64))
         for target, own in enumerate(forecasts):
-            own[usable[target]] = scaled.restore(windows[target], residuals[target], variance)
+            own[usable[target]] = scaled.restore(windows[target], by_target[target], variance)
         return Trial(self.validator.error(forecasts), forecasts, variance, prior, alpha)
 
     def _prior(self, name: str) -> Array:
