@@ -18,8 +18,9 @@ def by_lags(plan: Transition, slopes: Array) -> tuple[Array, Array]:
     by_u = by_u[:, [-1 - lag for lag in plan.input_lags]]
     if plan.latent:
         by_y = by_y[..., : plan.latent]
-    if plan.reduction:
-        by_y = by_y @ plan.reduction.encoder.readout_rows()[1:].T
+    if not plan.reduction:
+        return by_y[plan.latent :], by_u[plan.latent :]
+    by_y = by_y @ plan.reduction.encoder.readout_rows()[1:].T
     output = _output_map(plan)
     return np.tensordot(output, by_y, 1), np.tensordot(output, by_u, 1)
 

@@ -122,7 +122,8 @@ class Stepper:
         added at the end if it is not among them. For a `StateSpace`, the first is by its state, as
         (outputs, 1, states)."""
         y_past, u_past = self._engine.history()
-        y, u = np.append(y_past, np.zeros(self._plan.width)), np.append(u_past, self._input(u))
+        y = np.concatenate([y_past, np.zeros(self._plan.width)], axis=None)
+        u = np.concatenate([u_past, self._input(u)], axis=None)
         return by_lags(self._plan, self._engine.slopes(y[None], u[None], 1)[0, 0])
 
     def reset(self, y_past: Any, u_past: Any = None) -> None:

@@ -102,10 +102,9 @@ def find_feedback(data: Trajectories) -> Feedback:
     moves = (u != data.u[rows - 1]).mean(axis=0) > 0.5
     pairs = [pair for pair in pairs if moves[pair.input]]
     reacts = moves & _reacts(_unexplained(u, past[:, p * _OUTPUT_LAGS :]), noise)
+    controlled = {pair.input for pair in pairs if pair.is_controlled(bool(reacts[pair.input]))}
     is_instant = any(
-        pair.is_controlled(bool(reacts[pair.input]))
-        and (reacts[pair.input] or _acts_later(now[:, :p], past, pair.input, m))
-        for pair in pairs
+        reacts[i] or _acts_later(now[:, :p], surprises[:, :p], past, i, m) for i in controlled
     )
     if not (is_instant or reacts.any()):
         return Feedback()
@@ -128,11 +127,11 @@ def _reacts(surprises: Array, noise: Array) -> Array:
     return (_variance(_unexplained(wanted, given)) < (1 - least) * total) & (total > _EXACT)
 
 
-def _acts_later(y: Array, past: Array, channel: int, inputs: int) -> bool:
+def _acts_later(y: Array, surprises: Array, past: Array, channel: int, inputs: int) -> bool:
     """Whether this input's last rows help to forecast an output. If not, no loop is closed."""
     own = np.arange(y.shape[1] * _OUTPUT_LAGS + channel, past.shape[1] - 1, inputs)
-    full, without = (_variance(_unexplained(y, x)) for x in (past, np.delete(past, own, axis=1)))
-    return bool((len(y) * (without - full) > (len(own) + 2 * _CHANCE) * full).any())
+    left, without = _variance(surprises), _variance(_unexplained(y, np.delete(past, own, axis=1)))
+    return bool((len(y) * (without - left) > (len(own) + 2 * _CHANCE) * left).any())
 
 
 def _without_jumps(strays: Array) -> Array:
@@ -218,7 +217,8 @@ def _squared_correlation(pair: Array) -> float:
 def _negentropy(values: Array) -> float:
     """Hyvärinen's approximation. Causes and their noise are further from normal than mixtures."""
     x = (values - values.mean()) / values.std()
-    even, odd = np.mean(np.logaddexp(x, -x)) - np.log(2), np.mean(x * np.exp(-x * x / 2))
+    # A standardised value is under the root of the count of rows, so its cosh is finite.
+    even, odd = np.mean(np.log(np.cosh(x))), np.mean(x * np.exp(-x * x / 2))
     return float(79.047 * (even - 0.37457) ** 2 + 7.4129 * odd**2)
 
 

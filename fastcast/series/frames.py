@@ -62,6 +62,7 @@ class Table(ABC):
         self.frame, self.where = frame, where
         self._columns: dict[Hashable, pd.Series] = {}
         self._numbers: dict[Hashable, Array] = {}
+        self._runs: dict[Hashable, tuple[Array, Array, FrameType]] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -83,6 +84,12 @@ class Table(ABC):
         if name not in self._numbers:
             self._numbers[name] = NumberFormat().floats(self.column(name))
         return self._numbers[name]
+
+    def runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
+        """The first row and the value of each run of equal ids, and the type of the ids."""
+        if name not in self._runs:
+            self._runs[name] = self._find_runs(name)
+        return self._runs[name]
 
     def unit(self, name: Hashable) -> str:
         """The unit that a column's cells are written with, or "" for bare numbers."""
@@ -109,8 +116,7 @@ class Table(ABC):
         """Some cells of a column in their own type, for `write_frame`."""
 
     @abstractmethod
-    def runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
-        """The first row and the value of each run of equal ids, and the type of the ids."""
+    def _find_runs(self, name: Hashable) -> tuple[Array, Array, FrameType]: ...
 
     def holds_dates(self, name: Hashable) -> bool:
         """Whether a column's type is one of dates with no time of day."""
@@ -164,7 +170,7 @@ class _PandasTable(Table):
     def cells(self, name: Hashable, positions: Array) -> Any:
         return self.column(name).array.take(positions)
 
-    def runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
+    def _find_runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
         labels = self.column(name)
         dtype, frame_type = labels.dtype, FrameType()
         values = comparable = labels.to_numpy() if isinstance(dtype, np.dtype) else labels.array
@@ -220,7 +226,7 @@ class _NarwhalsTable(Table):
     def cells(self, name: Hashable, positions: Array) -> Any:
         return _in_arrow(self._series(name)[positions])
 
-    def runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
+    def _find_runs(self, name: Hashable) -> tuple[Array, Array, FrameType]:
         labels = self._series(name)
         differs = labels[1:] != labels[:-1]
         differs = differs.fill_null(True) if differs.null_count() else differs
