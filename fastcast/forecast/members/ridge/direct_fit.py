@@ -150,8 +150,8 @@ class DirectFit:
         for target, z in enumerate(scaled.z):
             usable = np.flatnonzero(readable(z, scaled.panel, origins, scaled.scaler.lookback))
             held.append((usable, *self.samples.block(target, origins[usable])[:3]))
-        usable, windows, inputs, answers = zip(*held, strict=True)
-        return _HeldBack(usable, windows, np.vstack(inputs), np.vstack(answers))
+        chosen, windows, inputs, answers = zip(*held, strict=True)
+        return _HeldBack(chosen, windows, np.vstack(inputs), np.vstack(answers))
 
     def _best_grouped(self, shared: Trial) -> Trial:
         if self.grouping.count == 1:
