@@ -159,7 +159,7 @@ class Stepper:
         if result is None:
             raise simulation.DivergenceError(
                 "The next output has diverged; the state is unchanged. Observe a measurement, "
-                "reset the stepper, or fit with a larger alpha."
+                "reset the stepper, or fit a simpler model. If it learns, raise forgetting."
             )
         if out is not None:
             out[:] = result

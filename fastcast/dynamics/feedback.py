@@ -4,10 +4,12 @@ There the input reacts to the output's noise. A model that reads u[t], or that i
 runs, can then fit the controller's inverse instead of the plant.
 """
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
 
+from fastcast.dynamics.loops import LoopTest
 from fastcast.dynamics.training.segments import Spans
 from fastcast.dynamics.training.subspace import least_squares
 from fastcast.dynamics.trajectories import Trajectories
@@ -27,8 +29,8 @@ _JUMP, _FEW_JUMPS = 12, 12
 _CHANCE = 10
 # A residual below this share of the surprise means an exact relation.
 _EXACT = 1e-6
-# A gain in negentropy that sampling does not reach, for a thousand rows. Fewer need more.
-_CLEAR_NEGENTROPY = 0.01
+# Twice a log likelihood ratio. Chance seldom reaches it, and a small lead often has the wrong sign.
+_CLEAR_LEAD = 8
 # With less noise than this share of the spread, the set point drives the loop, and free runs of the
 # plant are sound.
 _NOISY = 0.005
@@ -40,11 +42,13 @@ class Feedback(NamedTuple):
         is_instant: u[t] is computed from y[t].
         is_noisy: Only one-step errors can be trusted.
         is_unexcited: y is an exact filter of u, such as the inverse of a controller is.
+        is_doubted: Nothing in the logs tells a direct effect from a controller.
     """
 
     is_instant: bool = False
     is_noisy: bool = False
     is_unexcited: bool = False
+    is_doubted: bool = False
 
     def earliest(self, delays: Array) -> Array:
         """The first lag that each input may act with."""
@@ -70,6 +74,12 @@ class Feedback(NamedTuple):
                 "only if the set point moved or the input had a test signal added. If neither is "
                 "so, log again with one."
             )
+        if self.is_doubted and reads_current_input:
+            note(
+                "The logs do not show whether u[t] acts on y[t] at once or is computed from it. If "
+                "they were taken under feedback, the model may be the controller's inverse: leave "
+                "input lag 0 out, or pass feedthrough=False. If not, the model stands."
+            )
 
 
 def find_feedback(data: Trajectories) -> Feedback:
@@ -91,7 +101,7 @@ def find_feedback(data: Trajectories) -> Feedback:
     by_inputs = weights[p * _OUTPUT_LAGS : -1].reshape(depth, m, -1).sum(axis=0)
     by_outputs = weights[: p * _OUTPUT_LAGS].reshape(_OUTPUT_LAGS, p, -1).sum(axis=0)
     pairs = [
-        _Pair(surprises[:, [k, p + i]].T, by_outputs[k, [k, p + i]], by_inputs[i, [k, p + i]], i)
+        _Pair(surprises[:, [k, p + i]].T, by_outputs[k, [k, p + i]], by_inputs[i, [k, p + i]], i, k)
         for k in range(p)
         for i in range(m)
     ]
@@ -102,19 +112,20 @@ def find_feedback(data: Trajectories) -> Feedback:
     moves = (u != data.u[rows - 1]).mean(axis=0) > 0.5
     pairs = [pair for pair in pairs if moves[pair.input]]
     reacts = moves & _reacts(_unexplained(u, past[:, p * _OUTPUT_LAGS :]), noise)
-    controlled = {pair.input for pair in pairs if pair.is_controlled(bool(reacts[pair.input]))}
-    is_instant = any(
-        reacts[i] or _acts_later(now[:, :p], surprises[:, :p], past, i, m) for i in controlled
-    )
+    loops = LoopTest(now, past[:, :-1], p, _OUTPUT_LAGS)
+    verdicts = (pair.verdict(bool(reacts[pair.input]), loops) for pair in pairs)
+    verdict = max(verdicts, default=_Verdict.no)
+    is_instant, is_doubted = verdict > _Verdict.doubt, verdict == _Verdict.doubt
     if not (is_instant or reacts.any()):
-        return Feedback()
+        return Feedback(is_doubted=is_doubted)
     calm = _without_jumps(_unexplained(surprises[:, p:], surprises[:, :p]))
-    if _is_curved(data, rows[calm], past[calm]):
-        return Feedback()
+    # Under a test signal with two levels, a curve of the input gives the noise away too.
+    if verdict < _Verdict.yes and _is_curved(data, rows[calm], past[calm]):
+        return Feedback(is_doubted=is_doubted)
     # Nor is a curve within the plant noise.
     known = [past, *(_curves(data.y[rows - lag]) for lag in (1, 2)), *([] if is_instant else [u])]
     noise = _unexplained(data.y[rows], np.hstack(known))
-    return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2))
+    return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2), False, is_doubted)
 
 
 def _reacts(surprises: Array, noise: Array) -> Array:
@@ -125,13 +136,6 @@ def _reacts(surprises: Array, noise: Array) -> Array:
     total = wanted.var(axis=0)
     least = max(_REACTION, _CHANCE * given.shape[1] / len(given))
     return (_variance(_unexplained(wanted, given)) < (1 - least) * total) & (total > _EXACT)
-
-
-def _acts_later(y: Array, surprises: Array, past: Array, channel: int, inputs: int) -> bool:
-    """Whether this input's last rows help to forecast an output. If not, no loop is closed."""
-    own = np.arange(y.shape[1] * _OUTPUT_LAGS + channel, past.shape[1] - 1, inputs)
-    left, without = _variance(surprises), _variance(_unexplained(y, np.delete(past, own, axis=1)))
-    return bool((len(y) * (without - left) > (len(own) + 2 * _CHANCE) * left).any())
 
 
 def _without_jumps(strays: Array) -> Array:
@@ -158,6 +162,13 @@ def _unexplained(wanted: Array, given: Array) -> Array:
     return wanted - given @ least_squares(given, wanted)
 
 
+class _Verdict(IntEnum):
+    no = 0
+    doubt = 1
+    unless_curved = 2
+    yes = 3
+
+
 class _Pair(NamedTuple):
     """The surprises of one output and one input.
 
@@ -169,6 +180,7 @@ class _Pair(NamedTuple):
     by_output: Array
     by_input: Array
     input: int
+    output: int
 
     def is_exact(self) -> bool:
         """Whether each is a linear filter of the other, with no noise."""
@@ -184,20 +196,27 @@ class _Pair(NamedTuple):
         gain = (direct + self.by_input @ [1, -direct]) / direct / (at_rest or _EXACT)
         return bool(min(abs(gain), abs(gain - 1)) < 1e-3)
 
-    def is_controlled(self, reacts: bool) -> bool:
+    def verdict(self, reacts: bool, loops: LoopTest) -> _Verdict:
         """Whether the output's surprises cause the input's in the same row."""
         clipped = _usual(self.surprises)
         usual, overall = map(_squared_correlation, (clipped, self.surprises))
+        if usual < _CHANCE / clipped.shape[1]:
+            return _Verdict.no
         # A controller pushes against the output, while a direct effect mostly goes with later ones.
-        least = _CHANCE / clipped.shape[1] if reacts else _CLEAR_SHARE
-        if usual < least or clipped[0] @ clipped[1] * self.by_input[0] >= 0:
-            return False
-        if reacts or usual > 2 * overall:
-            return True
-        y, u = self.surprises
-        forward = _negentropy(y) + _negentropy(u - (y @ u) / (y @ y) * y)
-        backward = _negentropy(u) + _negentropy(y - (y @ u) / (u @ u) * u)
-        return forward - backward > _CLEAR_NEGENTROPY * max(1, 1000 / len(y)) ** 0.5
+        is_opposed = clipped[0] @ clipped[1] * self.by_input[0] < 0
+        follows_noise = reacts or usual > max(_CLEAR_SHARE, 2 * overall)
+        if (lead := loops.lead(self.output, self.input)) < -_CLEAR_LEAD:
+            return _Verdict.unless_curved if is_opposed and follows_noise else _Verdict.no
+        if is_opposed and (lead > _CLEAR_LEAD or follows_noise):
+            return _Verdict.yes
+        if usual <= _CLEAR_SHARE:
+            return _Verdict.no
+        if not loops.acts_later(self.output, self.input):
+            return _Verdict.doubt
+        if not is_opposed:
+            return _Verdict.no
+        # Loops are far more common than plants whose first move is against their later ones.
+        return _Verdict.yes if lead > -_CLEAR_LEAD / 2 else _Verdict.doubt
 
 
 def _usual(surprises: Array) -> Array:
@@ -212,14 +231,6 @@ def _usual(surprises: Array) -> Array:
 def _squared_correlation(pair: Array) -> float:
     (yy, yu), (_, uu) = pair @ pair.T / pair.shape[1]
     return float(yu * yu / (yy * uu)) if min(yy, uu) > _EXACT**2 else 0.0
-
-
-def _negentropy(values: Array) -> float:
-    """Hyvärinen's approximation. Causes and their noise are further from normal than mixtures."""
-    x = (values - values.mean()) / values.std()
-    # A standardised value is under the root of the count of rows, so its cosh is finite.
-    even, odd = np.mean(np.log(np.cosh(x))), np.mean(x * np.exp(-x * x / 2))
-    return float(79.047 * (even - 0.37457) ** 2 + 7.4129 * odd**2)
 
 
 def _variance(values: Array) -> Array:

@@ -44,7 +44,8 @@ def place_rows(
     if axis.unit == "open":
         keys = _without_closed(schema, is_empty, keys)
     if schema.drops_strays and seek_strays and len(keys.times):
-        own = judge_rows(keys, axis, after, ahead, keys.own(is_empty))[0]
+        # An update cannot be taken back, so there an empty row is in doubt as any other is.
+        own = judge_rows(keys, axis, after, ahead, keys.own(is_empty) if after is None else None)[0]
         is_stray[keys.table_rows(own)] = True
         keys = keys.without(own)
     if len((strays := Strays.among(given, is_stray)).rows):

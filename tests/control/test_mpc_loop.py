@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.signal import lfilter
 from sklearn.decomposition import PCA
 
 import fastcast as fc
@@ -61,6 +62,17 @@ def test_noise_leaves_no_offset_and_is_not_amplified(name, kind):
     y, _ = closed_loop(controller, Plant(name), 0.3, 2000, load=0.2, noise=noise)
     assert abs(y[200:].mean() - 0.3) < noise / 10
     assert y[200:].std() < noise
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_model_from_logs_with_slow_noise_leaves_no_offset(seed):
+    rng = np.random.default_rng(seed)
+    u = rng.uniform(-1, 1, (100, 1)).repeat(10, axis=0)
+    drift = lfilter([1], [1, -0.9], rng.normal(size=u.shape), axis=0)
+    model = fc.StateSpace().fit(Plant("lag").run(u) + 0.01 * drift / drift.std(), u)
+    controller = fc.MPC(model, *Plant("lag").at_rest(), u_bounds=(-1, 1))
+    y, _ = closed_loop(controller, Plant("lag"), 0.3, 300, load=0.2)
+    assert np.abs(y[-50:] - 0.3).max() < 1e-4
 
 
 @BOTH_KINDS

@@ -77,12 +77,38 @@ def test_open_loop_logs_are_not_suspected(rng):
         (lfilter([0.5, 0.2], [1, -0.9], u), u),
         (lfilter([-0.3, 0.6], [1, -0.9], u) + noise / 20, u),
         (lfilter([0, 0.1], [1, -0.9], sines) + noise / 100, sines),
-        (noise / 10 - 2 * u, u),
-        (u**3 + u + noise / 20, u),
         (np.tanh(sines) + noise / 50, sines),
         (lfilter([0, 0.02], [1, -1.7, 0.72], square) + noise / 50, square),
     ]:
         assert find_feedback(Trajectories.read(*logs)) == Feedback()
+
+
+def test_a_plant_with_no_lag_keeps_its_direct_effect_with_a_note(rng):
+    u, noise = rng.normal(size=(2, 3000))
+    assert not find_feedback(Trajectories.read(u**3 + u + noise / 20, u)).is_instant
+    with pytest.warns(fc.DataWarning, match="do not show whether u.t. acts on y.t. at once"):
+        model = fc.NARX().fit(noise / 10 - 2 * u, u)
+    run = model.simulate(np.zeros(50), np.ones(3), u_past=np.zeros(50))
+    np.testing.assert_allclose(run, -2, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("hold", "size", "verdict"),
+    [
+        (1, 0.05, "is_instant"),
+        (1, 0.3, "is_instant"),
+        (10, 0.3, "is_instant"),
+        (10, 0.05, "is_doubted"),
+    ],
+)
+def test_a_test_signal_with_two_levels_does_not_hide_a_loop(hold, size, verdict):
+    found = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        signal, noise = size * rng.choice([-1, 1], 1000 // hold).repeat(hold), rng.normal(size=1000)
+        y = lfilter([0, 1], [1, -0.7], 0.1 * signal + 0.05 * noise)
+        found += getattr(find_feedback(Trajectories.read(y, signal - 2 * y)), verdict)
+    assert found >= 9
 
 
 @pytest.mark.parametrize(

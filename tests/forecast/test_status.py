@@ -51,6 +51,20 @@ def troubled():
     ]
 
 
+@pytest.mark.parametrize("readings", [1, 2, 30])
+def test_readings_that_resume_after_a_long_outage_get_a_forecast(readings):
+    table = load_table(800 + readings)[["time", "load"]].drop(range(600, 800))
+    forecast = fc.Forecaster(24, target="load").fit(table).predict()
+    assert forecast["load"].between(table["load"].min() / 2, 2 * table["load"].max()).all()
+
+
+def test_a_long_outage_keeps_the_shape_of_the_day():
+    whole = load_table(2724)[["time", "load"]]
+    table = whole[:2700].assign(load=whole["load"][:2000])
+    forecast = fc.Forecaster(24, target="load").fit(table).predict()
+    assert np.corrcoef(forecast["load"], whole["load"][2700:])[0, 1] > 0.8
+
+
 def test_each_trouble_has_its_status_and_stops_no_other_series(forecaster):
     history, future = troubled()
     with pytest.warns(fc.DataWarning) as notes:

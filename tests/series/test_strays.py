@@ -190,7 +190,9 @@ def test_a_lone_empty_row_ends_an_outage_as_a_row_for_each_step_does(freq):
     assert expected["time"].min() > table["time"].max()
     pd.testing.assert_frame_equal(fitted.predict(lone), expected)
     pd.testing.assert_frame_equal(model().fit(lone).predict(), expected)
-    assert list(fitted.update(lone[-1:]).predict()["time"]) == list(expected["time"])
+    with left_out(1, table["time"].max()):
+        fitted.update(lone[-1:])
+    assert fitted.predict()["time"].min() == table["time"][100]
 
 
 def test_mistakes_between_sound_updates_do_not_confirm_one_another():

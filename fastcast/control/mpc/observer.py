@@ -115,17 +115,18 @@ def _information(
     measurement: Array,
     steps: int,
 ) -> Array:
-    """The Fisher information on disturbances that began `steps` ago, from a state then known."""
+    """The Fisher information on disturbances that began `steps` ago. The filter has run for as long
+    before, since a state that is known exactly would show them far better than it goes on to."""
     n = plan.n_starts
     extend = np.vstack([np.eye(n), plan.by_history(point.slopes)[0][:, :n]])
     kept = slice(n, 2 * n) if plan.latent else slice(plan.width, None)
     seen = slice(n + plan.latent, None)
     covariance, errors = np.zeros((n, n)), np.zeros((n, len(measurement)))
     information = np.zeros((len(measurement), len(measurement)))
-    for _ in range(steps):
+    for step in range(-steps, steps):
         covariance = extend @ covariance @ extend.T + np.diag(np.r_[np.zeros(n), process])
         errors = extend @ errors
-        errors[n:] += directions
+        errors[n:] += directions * (step >= 0)
         precision = np.linalg.inv(covariance[seen, seen] + np.diag(measurement))
         information += errors[seen].T @ precision @ errors[seen]
         gain = covariance[kept, seen] @ precision

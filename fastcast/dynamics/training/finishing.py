@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastcast.dynamics.training.course import Entrant
+from fastcast.dynamics.training.one_step import first_of_best
 from fastcast.dynamics.training.simulation_error import weight_covariance
 from fastcast.dynamics.training.structure import LIMIT
 from fastcast.dynamics.trajectories import Trajectories
@@ -24,7 +25,8 @@ def finished(
     """Returns the early plan, the final one, and its covariance."""
     data = held_back.data
     trials = [_in_units(early, data, ratio) for ratio in _PROCESS_NOISE]
-    best = int(np.argmin([held_back.score(each) for each in trials]))
+    # Ties go to less noise, since a filter that blames the state for every error learns nothing.
+    best = first_of_best(map(held_back.score, trials))
     if not np.isfinite(final.latent.fit.error):
         final = early
     latent = final.latent.renormalised()

@@ -94,6 +94,11 @@ def _results(model: Forecaster, made: Replayed, outputs: Outputs, first: int) ->
     scored = cleaner.without_codes(panel) if cleaner else panel
     rows = concatenated_ranges(origins + steps.skip, steps.count)
     raw, actuals = (each.targets.take(rows, axis=1) for each in (panel, scored))
+    if np.isnan(actuals).all():
+        raise ValueError(
+            "No forecast can be scored: every row from the start on lacks its actual value. Use "
+            "an earlier start, or leave out the empty rows at the end."
+        )
     if left_out := np.count_nonzero(np.isnan(actuals) & ~np.isnan(raw)):
         note(f"Left {left_out:,} actual values out of the metrics: they are codes for no value.")
     naive, scales = _baseline(fitted, scored, made, first)

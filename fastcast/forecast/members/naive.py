@@ -14,7 +14,8 @@ from fastcast.support.checks import Array
 class SeasonalNaive:
     """Repeats the last season, plus `drift` times its change from the season before.
 
-    A missing value is taken from one of the last `seasons`, or else is the last value there is.
+    A missing value is taken from one of the last `seasons`, which after an outage count from before
+    it, or else is the last value there is.
     """
 
     season: int
@@ -59,8 +60,10 @@ class SeasonalNaive:
             window, step = np.nonzero(is_missing)
             present = np.append(-1, np.flatnonzero(~np.isnan(channel)))
             found = present[np.searchsorted(present, origins[window]) - 1]
-            for back in range(self.seasons - 1, 0, -1):
-                earlier = rows[window, step] - back * self.season
+            latest = rows[window, step]
+            latest -= np.maximum(1, -((found - latest) // self.season)) * self.season
+            for back in reversed(range(self.seasons - 1)):
+                earlier = latest - back * self.season
                 usable = (earlier >= starts[window]) & ~np.isnan(channel[np.maximum(earlier, 0)])
                 found = np.where(usable, earlier, found)
             values[window, step] = np.where(found >= starts[window], channel[found], np.nan)

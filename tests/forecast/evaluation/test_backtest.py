@@ -11,6 +11,12 @@ def linear(horizon=5, **options):
     return fc.Forecaster(horizon, target="load", model="linear", **options)
 
 
+def test_a_backtest_with_no_actual_value_says_so():
+    table = load_table(400)
+    with pytest.raises(ValueError, match="every row from the start on lacks its actual"):
+        fc.backtest(linear(), table.assign(load=table["load"][:350]), start=0.9)
+
+
 def test_layout_and_metrics_follow_their_definitions():
     table = meters(2, 403).sample(frac=1, random_state=0)
     result = fc.backtest(linear(id="meter"), table, start=0.9, stride=7, level=80)

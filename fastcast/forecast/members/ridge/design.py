@@ -108,7 +108,7 @@ class Design:
             unit = (self.summary.of(scaled, origins, windows) - mean) / scale
             unit = bounded(unit, self.expansion.expansion, self.input_limit)
             blocks.append(self._expand.run(mean + scale * unit))
-        return np.hstack(blocks) if any(block.size for block in blocks[1:]) else past
+        return np.hstack(blocks) if any(block.shape[1] for block in blocks[1:]) else past
 
     def _covariates(self, scaled: ScaledPanel, origins: Array) -> list[Array]:
         if not (self.observed_lags or len(self.known_steps)):
