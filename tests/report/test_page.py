@@ -185,8 +185,8 @@ ODD = {
     "months": lambda: (model(horizon=3), load_table(200, "MS"), {"stride": 1}),
     "one forecast": lambda: (model("seasonal_naive"), load_table(300), {"start": -24}),
     "zeros": lambda: (model(), load_table(400).assign(load=0.0), {"level": 80}),
-    "no actual values": lambda: (
-        model(),
+    "a target with no actual values": lambda: (
+        model(target=["load", "temperature"]),
         load_table(400).assign(load=lambda rows: rows["load"].mask(rows.index > 370)),
         {"start": -24, "level": 80},
     ),

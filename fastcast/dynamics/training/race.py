@@ -62,7 +62,7 @@ def race(split: HeldBack, settings: Settings, advance: Advance) -> Result:
     # States that the plant does not need follow its noise with undamped modes, unless left idle.
     free = _raced(split, settings._replace(states=None), lambda _: None)
     spare = settings.states - free.final.latent.structure.states
-    if spare <= 0 or _run_score(free.early, split) >= _run_score(result.early, split):
+    if spare < 0 or _run_score(free.early, split) >= _run_score(result.early, split):
         return result
     early, final = (replace(x, latent=x.latent.with_idle_states(spare)) for x in free[:2])
     return Result(early, final, free.longest)
