@@ -202,21 +202,21 @@ class _Pair(NamedTuple):
         usual, overall = map(_squared_correlation, (clipped, self.surprises))
         if usual < _CHANCE / clipped.shape[1]:
             return _Verdict.no
+        pair, is_clear = (self.output, self.input), usual > _CLEAR_SHARE
         # A controller pushes against the output, while a direct effect mostly goes with later ones.
-        is_opposed = clipped[0] @ clipped[1] * self.by_input[0] < 0
-        follows_noise = reacts or usual > max(_CLEAR_SHARE, 2 * overall)
-        if (lead := loops.lead(self.output, self.input)) < -_CLEAR_LEAD:
-            return _Verdict.unless_curved if is_opposed and follows_noise else _Verdict.no
-        if is_opposed and (lead > _CLEAR_LEAD or follows_noise):
+        if clipped[0] @ clipped[1] * self.by_input[0] >= 0:
+            is_open = is_clear and not loops.acts_later(*pair) and loops.lead(*pair) >= -_CLEAR_LEAD
+            return _Verdict.doubt if is_open else _Verdict.no
+        follows_noise = reacts or (is_clear and usual > 2 * overall)
+        if (lead := loops.lead(*pair)) < -_CLEAR_LEAD:
+            return _Verdict.unless_curved if follows_noise else _Verdict.no
+        if lead > _CLEAR_LEAD or follows_noise:
             return _Verdict.yes
-        if usual <= _CLEAR_SHARE:
-            return _Verdict.no
-        if not loops.acts_later(self.output, self.input):
-            return _Verdict.doubt
-        if not is_opposed:
+        if not is_clear:
             return _Verdict.no
         # Loops are far more common than plants whose first move is against their later ones.
-        return _Verdict.yes if lead > -_CLEAR_LEAD / 2 else _Verdict.doubt
+        is_likely = lead > -_CLEAR_LEAD / 2 and loops.acts_later(*pair)
+        return _Verdict.yes if is_likely else _Verdict.doubt
 
 
 def _usual(surprises: Array) -> Array:
