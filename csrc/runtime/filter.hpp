@@ -95,7 +95,8 @@ class Filter {
   }
 
   // Whether an output is predicted further from its recent level than noise would put it, since the
-  // plant moves or the model is off. Weights that forget at rest wander, and nothing draws them back.
+  // plant moves or the model is off. Weights that forget at rest wander, and nothing draws them
+  // back.
   bool brings_news(const double* measured) noexcept {
     bool found = false;
     for (std::size_t k = 0; measured && k < level_.size(); ++k) {
