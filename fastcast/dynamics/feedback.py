@@ -125,7 +125,7 @@ def find_feedback(data: Trajectories) -> Feedback:
     # Nor is a curve within the plant noise.
     known = [past, *(_curves(data.y[rows - lag]) for lag in (1, 2)), *([] if is_instant else [u])]
     noise = _unexplained(data.y[rows], np.hstack(known))
-    return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2), False, is_doubted)
+    return Feedback(is_instant, bool(_variance(noise).max() > _NOISY**2), is_doubted=is_doubted)
 
 
 def _reacts(surprises: Array, noise: Array) -> Array:

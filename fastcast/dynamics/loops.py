@@ -26,27 +26,34 @@ class LoopTest:
     """
 
     def __init__(self, now: Array, past: Array, outputs: int, lags: int) -> None:
-        self._now, self._past, self._outputs, self._lags = now, past, outputs, lags
+        self._now, self._past = now, past
+        # Where the covariance holds each lag, from 0, of each channel.
+        columns = np.arange(now.shape[1] + past.shape[1])
+        y_now, u_now, y_past, u_past = np.split(
+            columns, [outputs, now.shape[1], now.shape[1] + outputs * lags]
+        )
+        self._y = np.vstack([y_now, y_past.reshape(lags, -1)])
+        self._u = np.vstack([u_now, u_past.reshape(-1, len(u_now))])
 
     def lead(self, output: int, input: int) -> float:
         """Twice the log likelihood ratio of a loop between these two over none."""
         covariance = self._of_pair(output, input)
 
-        def residual(wanted: Array, given: Array) -> Array:
-            """What regression leaves of `wanted`. Each signal is a row of weights on the lags."""
+        def regressed(wanted: Array, given: Array) -> Array:
+            """The coefficient of each of `given`. Each signal is a row of weights on the lags."""
             spread = given @ covariance
-            return wanted - np.linalg.solve(spread @ given.T, spread @ wanted) @ given
+            return np.linalg.solve(spread @ given.T, spread @ wanted)
+
+        def residual(wanted: Array, given: Array) -> Array:
+            return wanted - regressed(wanted, given) @ given
 
         def left_by_loop(u: Array, taps: list[Array]) -> Array:
             """The surprise of the signal that is u less the best gain on each of these taps."""
             signal = u + np.tensordot(any_loop[: len(taps)], taps, 1)
             for _ in range(_ROUNDS):
-                spread = signal[1:] @ covariance
-                whitener = np.append(1, -np.linalg.solve(spread @ signal[1:].T, spread @ signal[0]))
-                left = residual(whitener @ u, whitener @ taps)
-                gains = np.linalg.lstsq((whitener @ taps).T, left - whitener @ u)[0]
-                signal = u + np.tensordot(gains, taps, 1)
-            return left
+                whitener = np.append(1, -regressed(signal[0], signal[1:]))
+                signal = u - np.tensordot(regressed(whitener @ u, whitener @ taps), taps, 1)
+            return whitener @ signal
 
         y, u = np.split(np.eye(len(covariance)), 2)
         any_loop = residual(u[0], np.vstack([y, u[1:]]))
@@ -62,10 +69,8 @@ class LoopTest:
 
     def acts_later(self, output: int, input: int) -> bool:
         """Whether this input's past helps to forecast this output."""
-        channels, size = self._now.shape[1], len(self._covariance)
-        first = channels + self._outputs * self._lags
-        own = np.arange(first + input, size, channels - self._outputs)
-        last = self._factor(np.arange(channels, size), np.append(own, output))[-1]
+        own, past = self._u[1:, input], np.append(self._y[1:], self._u[1:])
+        last = self._factor(past, np.append(own, self._y[0, output]))[-1]
         return bool(len(self._now) * (last[:-1] @ last[:-1]) > (len(own) + _CHANCE) * last[-1] ** 2)
 
     def _factor(self, given: Array, own: Array) -> Array:
@@ -81,9 +86,6 @@ class LoopTest:
     def _of_pair(self, output: int, input: int) -> Array:
         """The covariance of the output's lags from 0 and then the input's, given all else of
         the inputs."""
-        p, channels, lags = self._outputs, self._now.shape[1], np.arange(self._lags)
-        first = channels + p * self._lags
-        own = np.r_[output, channels + output + p * lags]
-        own = np.r_[own, p + input, first + input + (channels - p) * lags]
-        factor = self._factor(np.r_[p:channels, first : len(self._covariance)], own)
+        own = np.append(self._y[:, output], self._u[: len(self._y), input])
+        factor = self._factor(self._u.ravel(), own)
         return factor @ factor.T

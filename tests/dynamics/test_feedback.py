@@ -85,7 +85,8 @@ def test_open_loop_logs_are_not_suspected(rng):
 
 def test_a_plant_with_no_lag_keeps_its_direct_effect_with_a_note(rng):
     u, noise = rng.normal(size=(2, 3000))
-    assert not find_feedback(Trajectories.read(u**3 + u + noise / 20, u)).is_instant
+    for y in noise / 10 - 2 * u, u**3 + u + noise / 20:
+        assert find_feedback(Trajectories.read(y, u)) == Feedback(is_doubted=True)
     with pytest.warns(fc.DataWarning, match="do not show whether u.t. acts on y.t. at once"):
         model = fc.NARX().fit(noise / 10 - 2 * u, u)
     run = model.simulate(np.zeros(50), np.ones(3), u_past=np.zeros(50))
