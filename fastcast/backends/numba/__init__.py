@@ -12,13 +12,25 @@ import numpy as np
 from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
+from fastcast.backends.numba.engine import NumbaEngine
+from fastcast.backends.numba.gauss_newton import NumbaProblem
 from fastcast.backends.numba.transformer import transformer_kernel
 from fastcast.backends.numba.transition import NumbaTransition
 from fastcast.backends.numba.windows import window_statistics
 from fastcast.backends.operands import hidden_layer, readout_rows, scaling_rows
-from fastcast.backends.protocol import GramSum, RowKernel, TransformerKernel, TransitionKernels
+from fastcast.backends.protocol import (
+    Engine,
+    GramSum,
+    RowKernel,
+    TransformerKernel,
+    TransitionKernels,
+)
 from fastcast.backends.reference import ReferenceBackend, ReferenceWindowKernels
+from fastcast.backends.reference.gauss_newton import Problem
 from fastcast.backends.threads import blas_threads, on_threads
+from fastcast.plans.control import ControlPlan
+from fastcast.plans.factor import RlsStart
+from fastcast.plans.learning import FilterStart
 from fastcast.plans.rows import MONOMIALS, RowPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.plans.transition import Transition
@@ -52,6 +64,13 @@ class NumbaBackend(ReferenceBackend):
 
     def transition(self, plan: Transition) -> TransitionKernels:
         return NumbaTransition(plan) if plan.row.expansion.has_kernel else super().transition(plan)
+
+    def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
+        has_kernel = plan.row.expansion.has_kernel
+        return NumbaEngine(plan, rls, filter) if has_kernel else super().engine(plan, rls, filter)
+
+    def _problem(self, plan: ControlPlan) -> Problem:
+        return NumbaProblem(plan)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         return transformer_kernel(plan)

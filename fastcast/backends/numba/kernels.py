@@ -31,7 +31,7 @@ def _in_panels(layer: Array, dtype: np.dtype) -> Array:
 
 
 @compiled
-def _all_finite(values: Array) -> bool:
+def all_finite(values: Array) -> bool:
     flat, finite = values.ravel(), True
     for i in range(len(flat)):
         finite &= abs(flat[i]) < np.inf
@@ -74,7 +74,7 @@ def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out:
                 value = block[i, factor]
                 for j in range(segments[r, 3]):
                     block[i, target + j] = value * block[i, source + j]
-        finite &= _all_finite(block)
+        finite &= all_finite(block)
     return finite
 
 
@@ -124,7 +124,7 @@ def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out
         for k in range(n_outputs):
             for i in range(rows):
                 out[at + np.uint64(i), k] = y[k, i]
-        finite &= _all_finite(out[start : start + rows])
+        finite &= all_finite(out[start : start + rows])
     return finite
 
 
@@ -136,7 +136,7 @@ def expand_and_score(scaling: Array, segments: Array, readout: Array, X: Array, 
         x = X[start : start + tile]
         expand_polynomial(scaling, segments, 1, x, terms[: len(x)])
         _multiply(terms[: len(x)], readout, out[start : start + tile])
-        if not _all_finite(out[start : start + tile]):
+        if not all_finite(out[start : start + tile]):
             return False
     return True
 
@@ -185,8 +185,8 @@ def run_elm(
                     nodes = result[i, n_inputs + first :]
                     for j in range(width):
                         nodes[j] = hidden[i, j]
-                finite &= _all_finite(hidden)
-        finite &= _all_finite(result if len(readout) else x)
+                finite &= all_finite(hidden)
+        finite &= all_finite(result if len(readout) else x)
     return finite
 
 

@@ -1,10 +1,14 @@
 """The loops over time of a transition: free runs in lockstep, and their derivatives."""
 
+from contextlib import nullcontext
+from functools import cached_property
+
 import numpy as np
 
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.activations import compiled, inlined
-from fastcast.backends.operands import readout_rows, scaling_rows
+from fastcast.backends.numba.step import SLOPES, Model, advance, copy, expand, linearise, workspace
+from fastcast.backends.numba.structs import own
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.plans.transition import Transition
@@ -13,6 +17,8 @@ from fastcast.support.indexing import slices
 
 # Sensitivities decay in a stable system, and arithmetic on subnormal numbers is slow.
 _NEGLIGIBLE = 1e-100
+# Fewer runs do not fill the vectors of the row kernels.
+_FEWEST_IN_LOCKSTEP = 8
 
 
 @compiled
@@ -44,49 +50,98 @@ def _pull_back(pulls: Array, slopes: Array, taps: Array, difference: bool) -> No
                 pulls[now + k - width] += pulls[now + k]
 
 
-class NumbaTransition(ReferenceTransition):
+class NumbaSimulator:
+    """Reads the model's weights at each call, since an engine changes them in place."""
+
+    def __init__(self, plan: Transition) -> None:
+        self.plan, self.model = plan, Model.of(plan)
+        self.handle = self.model.handle()
+
+    def simulate(
+        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
+    ) -> None:
+        if len(out) < _FEWEST_IN_LOCKSTEP:
+            _run_each(self.handle, y_past.copy(), u_past.copy(), u.copy(), out, valid_steps)
+            return
+        model, runs = self.model, (y_past, u_past, u, out, valid_steps)
+        tables = *self._tables, model.weights.T.copy()
+
+        def in_lockstep(part: slice) -> None:
+            # Copying gives every array the same layout, so that Numba compiles the loop once.
+            given = (each[part].copy() for each in runs[:3])
+            _run(self.handle, *tables, *given, out[part], valid_steps[part])
+
+        with blas_threads(1) if len(out) > kernels.TILE else nullcontext():
+            on_threads(in_lockstep, slices(len(out), kernels.TILE))
+
+    def slopes(self, y: Array, u: Array, steps: int) -> Array:
+        out = np.empty((len(y), steps, self.plan.width, self.plan.row.n_inputs))
+        plan = self.plan
+        starts = plan.y_depth * plan.width, plan.u_depth * plan.u_channels
+        _slopes_of_each(self.handle, own(y), own(u), *starts, out)
+        return out
+
+    @cached_property
+    def _tables(self) -> tuple[Array, Array]:
+        return kernels.expansion_operands(self.plan.row.expansion, DOUBLE)[1:3]
+
+
+class NumbaTransition(NumbaSimulator, ReferenceTransition):
     """NumPy does well whatever has no loop over time."""
 
     propagate = staticmethod(_propagate)
     pull_back = staticmethod(_pull_back)
 
     def __init__(self, plan: Transition) -> None:
-        super().__init__(plan)
-        row = plan.row
-        tables = kernels.expansion_operands(row.expansion, DOUBLE)[1:]
-        self._row = scaling_rows(row, DOUBLE), *tables, readout_rows(row, DOUBLE)
-        self._loop = *plan.taps, plan.u_channels, plan.difference, float(plan.limit)
+        NumbaSimulator.__init__(self, plan)
+        ReferenceTransition.__init__(self, plan)
 
-    def simulate(
-        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
-    ) -> None:
-        runs = y_past, u_past, u, out, valid_steps
-        if len(out) <= kernels.TILE:
-            self._serial(*runs)
-            return
-        parts = ([each[part] for each in runs] for part in slices(len(out), kernels.TILE))
-        with blas_threads(1):
-            on_threads(lambda part: self._serial(*part), parts)
 
-    def _serial(
-        self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array
-    ) -> None:
-        # Copying gives every array the same layout, so that Numba compiles the loop once.
-        _run(*self._row, *self._loop, y_past.copy(), u_past.copy(), u.copy(), out, valid_steps)
+@compiled
+def run_one(model: Model, y: Array, y_now: int, u: Array, u_now: int) -> int:
+    """Fills y from its current row on. Returns the steps that it ran before diverging."""
+    work, width = workspace(model), len(model.weights)
+    steps = (len(y) - y_now) // width
+    for step in range(steps):
+        if not advance(model, y, y_now + step * width, u, u_now + step * model.u_channels, work):
+            return step
+    return steps
+
+
+@compiled
+def _run_each(
+    model: Model, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array
+) -> None:
+    y_now, u_now = y_past.shape[1], u_past.shape[1]
+    ys, us = np.empty(y_now + out.shape[1]), np.empty(u_now + u.shape[1])
+    for run in range(len(out)):
+        copy(ys[:y_now], y_past[run])
+        copy(us[:u_now], u_past[run])
+        copy(us[u_now:], u[run])
+        valid_steps[run] = run_one(model, ys, y_now, us, u_now)
+        for i in range(out.shape[1]):
+            out[run, i] = ys[y_now + i] if i < valid_steps[run] * len(model.weights) else 0
+
+
+@compiled
+def _slopes_of_each(model: Model, y: Array, u: Array, y_now: int, u_now: int, out: Array) -> None:
+    work, (count, steps, width, _) = workspace(model), out.shape
+    for run in range(count):
+        for step in range(steps):
+            expand(
+                model, y[run], y_now + step * width, u[run], u_now + step * model.u_channels, work
+            )
+            linearise(model, work)
+            for k in range(width):
+                copy(out[run, step, k], work[SLOPES + k, 1:])
 
 
 @compiled
 def _run(
-    scaling: Array,
+    model: Model,
     stems: Array,
     layer: Array,
-    activation: int,
     readout: Array,
-    y_taps: Array,
-    u_taps: Array,
-    u_channels: int,
-    difference: bool,
-    limit: float,
     y_past: Array,
     u_past: Array,
     u: Array,
@@ -94,6 +149,12 @@ def _run(
     valid_steps: Array,
 ) -> None:
     count, width = len(out), readout.shape[1]
+    scaling, y_taps, u_taps, u_channels = (
+        model.scaling,
+        model.y_taps,
+        model.u_taps,
+        model.u_channels,
+    )
     X, y = np.empty((count, scaling.shape[1])), np.empty((count, width))
     valid_steps[:] = 0
     for step in range(out.shape[1] // width):
@@ -105,13 +166,13 @@ def _run(
         if len(stems):
             kernels.score_polynomial(scaling, stems, readout, X, y)
         else:
-            kernels.run_elm(scaling, layer, activation, readout, X, y)
+            kernels.run_elm(scaling, layer, model.activation, readout, X, y)
         for run in range(count):
             bounded = valid_steps[run] == step
             for k in range(width):
-                if difference:
+                if model.difference:
                     y[run, k] += _value_at(y_past, out, run, (step - 1) * width + k)
-                bounded &= abs(y[run, k]) <= limit
+                bounded &= abs(y[run, k]) <= model.limit
             valid_steps[run] += bounded
             for k in range(width):
                 out[run, step * width + k] = y[run, k] if bounded else 0

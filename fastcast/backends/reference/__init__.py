@@ -15,6 +15,7 @@ from fastcast.backends.protocol import (
 from fastcast.backends.reference.blend import blend
 from fastcast.backends.reference.controller import PythonController
 from fastcast.backends.reference.engine import PythonEngine
+from fastcast.backends.reference.gauss_newton import Problem
 from fastcast.backends.reference.network import mix_quantiles, network_quantiles, train_network
 from fastcast.backends.reference.profile import profiles
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
@@ -77,7 +78,10 @@ class ReferenceBackend:
 
     def controller(self, plan: ControlPlan) -> Controller:
         observer = self.engine(plan.observer, None, FilterStart.of(plan.observer))
-        return PythonController(plan, self.transition, observer)
+        return PythonController(self._problem(plan), observer)
+
+    def _problem(self, plan: ControlPlan) -> Problem:
+        return Problem(plan)
 
     def transformer_kernel(self, plan: TransformerPlan) -> TransformerKernel:
         def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:

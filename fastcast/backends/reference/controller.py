@@ -1,27 +1,21 @@
 """A predictive controller's state in Python, as in csrc/runtime/controller.hpp."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fastcast.backends.protocol import Engine, TransitionKernels
+from fastcast.backends.protocol import Engine
 from fastcast.backends.reference.engine import has_shape
-from fastcast.backends.reference.gauss_newton import Problem
-from fastcast.plans.control import STATUSES, ControlPlan
-from fastcast.plans.transition import Transition
+from fastcast.backends.reference.gauss_newton import Problem, Situation
+from fastcast.plans.control import STATUSES
 from fastcast.support.checks import Array
 
 
 class PythonController:
-    def __init__(
-        self,
-        plan: ControlPlan,
-        compile: Callable[[Transition], TransitionKernels],
-        observer: Engine,
-    ) -> None:
-        self._plan, self._compile, self.observer = plan, compile, observer
-        self._controls, self._measured = list(plan.controls), list(plan.measured)
+    def __init__(self, problem: Problem, observer: Engine) -> None:
+        self._plan, self._problem, self.observer = problem.control, problem, observer
+        self._controls = np.array(self._plan.controls, np.intp)
+        self._measured = np.array(self._plan.measured, np.intp)
 
     def restart(self, last: Array, residual: Array, plan: Array) -> None:
         self.last, self.residual = last.copy(), residual.copy()
@@ -56,20 +50,17 @@ class PythonController:
         y_past = np.zeros(model.y_depth * model.width)
         y_past[: model.n_starts] = state[: model.n_starts]
         disturbances = state[: plan.observer.latent][-plan.observer.y_channels :]
-        weights = model.weights().reshape(model.width, -1)
-        weights[:, 0] += _affine(plan.offset, disturbances)
-        kernels = self._compile(model.with_weights(weights.ravel()))
-        setpoint = np.clip(setpoint, plan.y.least_target, plan.y.most_target)
+        offset = _affine(plan.offset, disturbances)
+        setpoint = np.minimum(np.maximum(setpoint, plan.y.least_target), plan.y.most_target)
         held, bias = self.last[self._controls], plan.output[0] + self.residual
-        result = Problem(plan, kernels, y_past, u_past, self._inputs, held, bias, setpoint).solve(
-            warm
-        )
+        situation = Situation(offset, y_past, u_past, self._inputs, held, bias, setpoint)
+        result = self._problem.solve(situation, warm)
 
         self._inputs[: plan.horizon, self._controls], self._prediction = result.plan, result.outputs
         self.converged, self.iterations, self.elapsed = result.converged, result.iterations, 0
         misses = (np.abs(result.outputs[-1] - setpoint[-1]) > plan.y.band).any()
         applies = [True, misses, not result.converged, self._is_blind, result.diverged]
-        self.status = int(np.flatnonzero(applies)[-1])
+        self.status = max(status for status, holds in enumerate(applies) if holds)
         return self._inputs[0].copy()
 
     def observe(self, y: Any, u: Any) -> bool:

@@ -10,9 +10,9 @@ from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
 
 # csrc/kernels/dynamics/filter.hpp explains how learning clips wild errors.
-_LARGEST_SURPRISE, _SURPRISE_RATE, _LEAST_SURPRISE = 5, 0.05, 1e-6
+LARGEST_SURPRISE, SURPRISE_RATE, LEAST_SURPRISE = 5, 0.05, 1e-6
 # csrc/runtime/filter.hpp explains why a plant at rest makes the weights forget nothing.
-_LEVEL_RATE = 0.005
+LEVEL_RATE = 0.005
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,9 @@ class KalmanFilter:
             at = size + plan.latent + k
             error, variance = y[k] - values[at], max(P[at, at], 0) + start.measurement[k]
             if learns:
-                most = _LARGEST_SURPRISE * np.sqrt(surprise * variance)
+                most = LARGEST_SURPRISE * np.sqrt(surprise * variance)
                 error = min(max(error, -most), most)
-                surprise += _SURPRISE_RATE * (error**2 / variance + _LEAST_SURPRISE - surprise)
+                surprise += SURPRISE_RATE * (error**2 / variance + LEAST_SURPRISE - surprise)
             gain = P[at] / variance
             values, P = values + gain * error, P - np.outer(gain, P[at])
         if not learns:
@@ -71,7 +71,7 @@ class KalmanFilter:
         if (np.square(row[plan.latent :] - level) > start.measurement)[is_taken].any():
             P *= 1 - start.rate
             P[n:, n:] += start.rate * start.weights
-        level = np.where(is_taken, level + _LEVEL_RATE * (y - level), level)
+        level = np.where(is_taken, level + LEVEL_RATE * (y - level), level)
         return KalmanFilter(start, values[kept[:n]], P, level, surprise), values[n:size]
 
 

@@ -1,11 +1,11 @@
 """One solve of a predictive controller: Gauss-Newton steps with a line search."""
 
-from dataclasses import dataclass
+import math
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from fastcast.backends.protocol import TransitionKernels
 from fastcast.backends.reference.active_set import minimise
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.plans.control import ControlPlan
@@ -41,17 +41,15 @@ class Run(NamedTuple):
     outputs: Array
 
 
-@dataclass(frozen=True)
-class Problem:
+class Situation(NamedTuple):
     """
     Attributes:
-        kernels: Those of the model with the disturbances added to its intercept.
+        offset: What the disturbances add to the model's intercept.
         inputs: (steps, inputs), of which the measured ones are read.
         last: The controls last applied.
     """
 
-    control: ControlPlan
-    kernels: TransitionKernels
+    offset: Array
     y_past: Array
     u_past: Array
     inputs: Array
@@ -59,32 +57,36 @@ class Problem:
     bias: Array
     setpoint: Array
 
-    def solve(self, warm: Array) -> Result:
-        starts = (np.broadcast_to(x, warm.shape) for x in (warm, self.last, self.control.u.centre))
-        for plan in map(self._feasible, starts):
+
+class Problem:
+    def __init__(self, control: ControlPlan) -> None:
+        self.control = control
+
+    def solve(self, situation: Situation, warm: Array) -> Result:
+        self._enter(situation)
+        starts = (np.broadcast_to(x, warm.shape) for x in (situation.last, self.control.u.centre))
+        for plan in map(self._feasible, chain([warm], starts)):
             if run := self._predict(plan):
                 with np.errstate(all="ignore"):
                     return self._descend(plan, run)
-        held = self._feasible(np.broadcast_to(self.last, warm.shape))
-        return Result(held, np.full(self.setpoint.shape, np.nan), False, True, 0)
+        held = self._feasible(np.broadcast_to(situation.last, warm.shape))
+        return Result(held, np.full(situation.setpoint.shape, np.nan), False, True, 0)
 
     def _descend(self, plan: Array, run: Run) -> Result:
         control, cost, damping = self.control, self._cost(plan, run.outputs), 0.0
         for iteration in range(1, control.max_iterations + 1):
-            jacobian, damping = self._jacobian(run), damping + LEAST_DAMPING * control.unit
-            step, is_optimal = minimise(
-                control, self.last, plan, run.outputs, self.setpoint, jacobian, damping, cost
-            )
-            change = (jacobian @ step.ravel()).reshape(run.outputs.shape)
+            damping += LEAST_DAMPING * control.unit
+            step, change, is_optimal = self._step(plan, run, damping, cost)
             promised = cost - self._cost(plan + step, run.outputs + change)
-            moves = np.abs(step) / control.u.spread
-            if not np.isfinite(promised + moves.sum()):
+            moves = np.abs(step / control.u.spread).ravel()
+            largest = moves[moves.argmax()]
+            if not math.isfinite(promised + largest):
                 return Result(plan, run.outputs, False, True, iteration)
             is_damped = damping > (TRUSTED_DAMPING + LEAST_DAMPING) * control.unit
-            if moves.max() < STEP_TOLERANCE and is_damped:
+            if largest < STEP_TOLERANCE and is_damped:
                 damping = 0.0
                 continue
-            if moves.max() < STEP_TOLERANCE:
+            if largest < STEP_TOLERANCE:
                 plan = self._feasible(plan + step)
                 return Result(plan, run.outputs + change, is_optimal, False, iteration)
 
@@ -95,7 +97,7 @@ class Problem:
                 reached = self._cost(trial, ahead.outputs) if ahead else np.inf
                 if reached < cost - SUFFICIENT_DECREASE * fall:
                     break
-                if is_flat or length * moves.max() < STEP_TOLERANCE or count == MOST_TRIALS:
+                if is_flat or length * largest < STEP_TOLERANCE or count == MOST_TRIALS:
                     is_least = count < MOST_TRIALS and promised > -COST_TOLERANCE * cost
                     return Result(plan, run.outputs, is_optimal and is_least, False, iteration)
                 # The least point of the parabola through both costs and the slope at the start.
@@ -104,52 +106,70 @@ class Problem:
             # Gauss-Newton leaves out the model's own curvature, which matters where errors stay
             # large. What the step fell short by measures it, and damps the next step.
             missed = reached - self._cost(trial, run.outputs + length * change)
-            rate = length if length < 1 else np.clip(abs(missed / promised), FASTEST_RATE, 1)
-            is_done = is_flat or rate * moves.max() < STEP_TOLERANCE
+            rate = length if length < 1 else min(max(abs(missed / promised), FASTEST_RATE), 1)
+            is_done = is_flat or rate * largest < STEP_TOLERANCE
             if is_done and is_optimal and not is_damped:
                 return Result(trial, ahead.outputs, True, False, iteration)
-            damping = 0.0 if is_done else max(missed, 0) / np.square(length * moves).sum()
+            damping = 0.0 if is_done else max(missed, 0) / (length**2 * moves.dot(moves))
             plan, run, cost = trial, ahead, reached
         return Result(plan, run.outputs, False, False, control.max_iterations)
 
+    def _enter(self, situation: Situation) -> None:
+        model, self._now = self.control.model, situation
+        weights = model.weights().reshape(model.width, -1)
+        weights[:, 0] += situation.offset
+        self._kernels = ReferenceTransition(model.with_weights(weights.ravel()))
+
+    def _step(
+        self, plan: Array, run: Run, damping: float, cost: float
+    ) -> tuple[Array, Array, bool]:
+        """The changes of the plan and of the linearised outputs, and whether they are optimal."""
+        jacobian, now = self._jacobian(run), self._now
+        step, is_optimal = minimise(
+            self.control, now.last, plan, run.outputs, now.setpoint, jacobian, damping, cost
+        )
+        return step, (jacobian @ step.ravel()).reshape(run.outputs.shape), is_optimal
+
     def _feasible(self, plan: Array) -> Array:
         """Clips each control to its rate and then to its range, which wins if the two disagree."""
-        u, rows = self.control.u, [self.last]
+        u, rows = self.control.u, [self._now.last]
         for row in plan:
             moved = np.minimum(np.maximum(row, rows[-1] + u.du_low), rows[-1] + u.du_high)
             rows.append(np.minimum(np.maximum(moved, u.low), u.high))
         return np.array(rows[1:])
 
     def _predict(self, plan: Array) -> Run | None:
-        control, inputs = self.control, self.inputs.copy()
+        control, inputs = self.control, self._now.inputs.copy()
         inputs[:, control.controls] = plan[np.minimum(np.arange(control.steps), len(plan) - 1)]
         rows, valid = np.empty((1, control.steps * control.model.width)), np.empty(1, np.int64)
         future = inputs.reshape(1, -1)
-        self.kernels.simulate(self.y_past[None], self.u_past[None], future, rows, valid, 1)
+        self._kernels.simulate(
+            self._now.y_past[None], self._now.u_past[None], future, rows, valid, 1
+        )
         if valid[0] < control.steps:
             return None
-        outputs = self.bias + rows.reshape(control.steps, -1) @ control.output[1:]
-        return Run(np.append(self.y_past, rows), np.append(self.u_past, inputs), outputs)
+        outputs = self._now.bias + rows.reshape(control.steps, -1) @ control.output[1:]
+        return Run(np.append(self._now.y_past, rows), np.append(self._now.u_past, inputs), outputs)
 
     def _cost(self, plan: Array, outputs: Array) -> float:
         u, y = self.control.u, self.control.y
-        errors, excess = outputs - self.setpoint, outputs - np.clip(outputs, y.low, y.high)
-        moves = np.diff(plan, axis=0, prepend=self.last[None])
+        errors, excess = outputs - self._now.setpoint, outputs - np.clip(outputs, y.low, y.high)
+        moves = np.diff(plan, axis=0, prepend=self._now.last[None])
         return (errors**2 @ y.weight + excess**2 @ y.penalty).sum() + (moves**2 @ u.weight).sum()
 
     def _jacobian(self, run: Run) -> Array:
         """The slopes of the flat outputs by the flat plan."""
         control, model = self.control, self.control.model
         (y_taps, u_taps), steps, count = model.taps, control.steps, len(control.controls)
-        slopes = self.kernels.slopes(run.y[None], run.u[None], steps)[0]
+        slopes = self._kernels.slopes(run.y[None], run.u[None], steps)[0]
         n = control.horizon * count
         inputs = np.zeros((model.u_depth + steps, model.u_channels, n))
         held = np.minimum(np.arange(steps), control.horizon - 1)
         inputs[model.u_depth :, control.controls] = np.eye(n).reshape(-1, count, n)[held]
         read = (model.u_depth + np.arange(steps))[:, None] * model.u_channels + u_taps
         direct = slopes[..., len(y_taps) :] @ inputs.reshape(-1, n)[read]
-        rows = np.vstack([np.zeros((len(self.y_past), n)), direct.reshape(-1, n)])
+        rows = np.vstack([np.zeros((len(self._now.y_past), n)), direct.reshape(-1, n)])
         ReferenceTransition.propagate(rows, slopes, y_taps, model.difference)
-        return (control.output[1:].T @ rows[len(self.y_past) :].reshape(direct.shape)).reshape(
+        return (control.output[1:].T @ rows[len(self._now.y_past) :].reshape(direct.shape)).reshape(
             -1, n
         )

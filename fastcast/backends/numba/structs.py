@@ -1,0 +1,32 @@
+"""Records that compiled code takes by reference. Numba unpacks a tuple of arrays on every call,
+which takes longer than a step of a small model."""
+
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar, dataclass_transform
+
+import numpy as np
+from numba import types
+from numba.experimental import structref
+
+T = TypeVar("T")
+
+
+class _StructType(types.StructRef):
+    pass
+
+
+structref.register(_StructType)
+structref.define_boxing(_StructType, structref.StructRefProxy)
+
+
+@dataclass_transform()
+def struct(cls: type[T]) -> type[T]:
+    """Makes a dataclass. Calling it in compiled code gives a handle that shares its arrays."""
+    made: Any = dataclass(cls)
+    structref.define_constructor(made, _StructType, [each.name for each in fields(made)])
+    return made
+
+
+def own(values: Any, dtype: type = np.float64) -> Any:
+    """A writable copy in C order, so that Numba compiles each kernel once."""
+    return np.array(values, dtype, order="C")
