@@ -44,6 +44,11 @@ def native(request):
     yield from _using(request.param)
 
 
+@pytest.fixture(params=[*NATIVE, "numba"])
+def compiled(request):
+    yield from _using(request.param)
+
+
 @pytest.fixture(params=[np.float64, np.float32])
 def dtype(request):
     return request.param

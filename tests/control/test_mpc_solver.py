@@ -69,7 +69,7 @@ def test_the_observer_predicts_as_the_model_does(make):
 
 
 @EVERY_MODEL
-def test_the_back_ends_agree_tick_by_tick(native, make):
+def test_the_back_ends_agree_tick_by_tick(compiled, make):
     controllers = [fc.MPC(make(), Y[:100], U[:100], 9, **BOUNDS)]
     with fc.use_backend("reference"):
         controllers.append(fc.MPC(make(), Y[:100], U[:100], 9, **BOUNDS))

@@ -19,7 +19,7 @@ PI_PARTS = (3.141592653589793, 1.2246467991473532e-16, -2.9947698097183397e-33)
 SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 LARGEST_REDUCIBLE = 1e9
 
-compiled = njit(cache=True, nogil=True, error_model="numpy")
+compiled: Any = njit(cache=True, nogil=True, error_model="numpy")
 inlined = njit(inline="always", error_model="numpy")
 
 

@@ -50,15 +50,14 @@ def _handle(values: tuple) -> Bounds:
 def minimise(
     bounds: Bounds,
     last: Array,
+    plan: Array,
     outputs: Array,
     setpoint: Array,
     jacobian: Array,
-    plan: Array,
-    change: Array,
     damping: float,
     cost: float,
-) -> bool:
-    """Moves the plan, and writes the change of the outputs. Returns whether it is optimal."""
+) -> tuple[Array, Array, bool]:
+    """Returns the changes of the plan and of the outputs, and whether they are optimal."""
     (rows, n), m, channels = jacobian.shape, len(last), outputs.shape[1]
     table = np.zeros((5, 3, max(rows, n)))
     values, low, high, marks, falls = table[0], table[1], table[2], table[3], table[4]
@@ -117,11 +116,10 @@ def minimise(
                 is_optimal = True
                 break
             marks[released[0], released[1]] = 0
-    for i in range(n):
-        plan[i // m, i % m] = values[PINNED, i]
-    for r in range(rows):
-        change[r // channels, r % channels] = values[PRESSED, r] - outputs.ravel()[r]
-    return is_optimal
+    step, change = values[PINNED, :n], values[PRESSED, :rows]
+    add_scaled(step, -1.0, plan.ravel())
+    add_scaled(change, -1.0, outputs.ravel())
+    return step.reshape(plan.shape), change.reshape(outputs.shape), is_optimal
 
 
 @inlined

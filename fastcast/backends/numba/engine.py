@@ -41,6 +41,9 @@ class State:
         encoder, decoder: A reducer's intercept and then its weights, or else empty.
     """
 
+    model: Model
+    filter: Filter
+    rls: LeastSquares
     y: Array
     filtered: Array
     u: Array
@@ -58,6 +61,9 @@ class NumbaEngine(NumbaSimulator):
         self._rls, self._filter = LeastSquares.of(plan, rls), Filter.of(plan, filter)
         y, reduction = np.zeros((plan.y_depth + 1) * plan.width), plan.reduction
         self._state = State(
+            self.handle,
+            self._filter.handle(),
+            self._rls.handle(),
             y,
             y.copy(),
             np.zeros((plan.u_depth + 1) * plan.u_channels),
@@ -71,11 +77,10 @@ class NumbaEngine(NumbaSimulator):
         self._past, self._u_past = plan.y_depth * plan.width, plan.u_depth * plan.u_channels
         self._attach()
         # This compiles the kernel too, which must not happen inside a control loop.
-        _act(*self._handles, RESTART)
+        _act(self._handle, RESTART)
 
     def _attach(self) -> None:
-        state = _handle(tuple(vars(self._state).values()))
-        self._handles = state, self.handle, self._filter.handle(), self._rls.handle()
+        self._handle = _handle(tuple(vars(self._state).values()))
         self._given, self._input = self._state.given, self._state.u[self._u_past :]
 
     def predict(self, u: Any, out: Any) -> Array | None:
@@ -85,10 +90,10 @@ class NumbaEngine(NumbaSimulator):
         return self._predict(u, out, STEP)
 
     def observe(self, y: Any, u: Any) -> bool:
-        return _put(self._given, y) and _put(self._input, u) and _act(*self._handles, OBSERVE)
+        return _put(self._given, y) and _put(self._input, u) and _act(self._handle, OBSERVE)
 
     def learn(self, y: Any, u: Any) -> bool:
-        return _put(self._given, y) and _put(self._input, u) and _act(*self._handles, LEARN)
+        return _put(self._given, y) and _put(self._input, u) and _act(self._handle, LEARN)
 
     def follow(self, y: Array, u: Array, out: Array) -> int:
         for t in range(len(y)):
@@ -102,7 +107,7 @@ class NumbaEngine(NumbaSimulator):
 
     def reset(self, y_past: Array, u_past: Array, covariance: Array | None = None) -> None:
         self._state.y[: self._past], self._state.u[: self._u_past] = y_past.ravel(), u_past.ravel()
-        _act(*self._handles, RESTART)
+        _act(self._handle, RESTART)
         if covariance is not None and self._filter.covariance.size:
             self._filter.covariance[: self._past, : self._past] = covariance
 
@@ -122,13 +127,14 @@ class NumbaEngine(NumbaSimulator):
         twin.model = replace(self.model, weights=self.model.weights.copy())
         twin.handle = twin.model.handle()
         twin._rls, twin._filter = self._rls.copy(), self._filter.copy()
-        twin._state = State(*(each.copy() for each in vars(self._state).values()))
+        arrays = (each.copy() for each in vars(self._state).values() if type(each) is np.ndarray)
+        twin._state = State(twin.handle, twin._filter.handle(), twin._rls.handle(), *arrays)
         twin._attach()
         return twin
 
     def _predict(self, u: Any, out: Any, action: int) -> Array | None:
         can_write = out is None or (has_shape(out, len(self._given)) and out.flags.writeable)
-        if not (can_write and _put(self._input, u) and _act(*self._handles, action)):
+        if not (can_write and _put(self._input, u) and _act(self._handle, action)):
             return None
         if out is None:
             return self._given.copy()
@@ -154,8 +160,9 @@ def _handle(values: tuple) -> State:
 
 
 @compiled
-def _act(state: State, model: Model, filter: Filter, rls: LeastSquares, action: int) -> bool:
+def _act(state: State, action: int) -> bool:
     """Returns False if it refuses, and has then changed only the current rows."""
+    model, filter, rls = state.model, state.filter, state.rls
     y, u, measured, width = state.y, state.u, state.measured, len(model.weights)
     now, u_now, is_latent = len(y) - width, len(u) - model.u_channels, len(measured) < width
     if action == RESTART:

@@ -1,6 +1,7 @@
 """The Kalman filter and recursive least squares, in place. csrc/kernels/dynamics explains them."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -46,10 +47,11 @@ class Filter:
     def of(cls, plan: Transition, start: FilterStart | None) -> "Filter":
         states = (plan.y_depth + 1) * plan.width if start else 0
         start = start or FilterStart._make([*[np.empty(0)] * 4, *[np.empty((0, 0))] * 2, 0.0])
-        fixed, most = (*map(own, start[:-1]), float(start.rate)), states + len(start.weights)
+        fixed: list[Any] = [*map(own, start[:-1]), float(start.rate)]
+        most = states + len(start.weights)
         level = own(start.mean[plan.latent :])
         moving = np.zeros((most, most)), own([states], np.int64), level, np.ones(1), level.copy()
-        return cls(*fixed, *moving)
+        return cls(*fixed, *list(moving))
 
     def copy(self) -> "Filter":
         moving = "covariance", "size", "level", "surprise", "predicted"

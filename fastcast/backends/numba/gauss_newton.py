@@ -13,17 +13,20 @@ from fastcast.backends.numba.step import (
     linearise,
     workspace,
 )
-from fastcast.backends.numba.structs import own, struct
+from fastcast.backends.numba.structs import method, own, struct
 from fastcast.backends.numba.transition import run_one
-from fastcast.backends.reference.gauss_newton import Problem, Run, Situation
+from fastcast.backends.reference.gauss_newton import Problem, Result, Run, Situation, descend
 from fastcast.plans.control import ControlPlan
 from fastcast.support.checks import Array
 
 
 @struct
 class Scene:
-    """A `Situation`, with the flat histories and steps of the rows in y and of the inputs in u."""
+    """A `Situation`, with the flat histories and steps of the rows in y and of the inputs in u.
+    Compiled code finds the methods of `Problem` on it."""
 
+    model: Model
+    bounds: Bounds
     y: Array
     u: Array
     last: Array
@@ -35,54 +38,36 @@ class Scene:
 
 class NumbaProblem(Problem):
     def __init__(self, control: ControlPlan) -> None:
-        self.control, model, steps = control, control.model, control.steps
-        self._model = Model.of(model)
-        self._intercept = self._model.weights[:, 0].copy()
+        self.control, plan, steps = control, control.model, control.steps
+        model, centre = Model.of(plan), own(control.u.centre)
+        self._intercept, self._fitted = model.weights[:, 0], model.weights[:, 0].copy()
         self._scene = Scene(
-            np.zeros((model.y_depth + steps) * model.width),
-            np.zeros((model.u_depth + steps) * model.u_channels),
-            own(control.u.centre),
+            model.handle(),
+            Bounds.handle_of(control),
+            np.zeros((plan.y_depth + steps) * plan.width),
+            np.zeros((plan.u_depth + steps) * plan.u_channels),
+            centre.copy(),
             np.zeros(control.channels),
             np.zeros((steps, control.channels)),
             own(control.output[1:]),
             own(control.controls, np.int64),
         )
-        scene = _handle(tuple(vars(self._scene).values()))
-        self._handles = scene, self._model.handle(), Bounds.handle_of(control)
+        self._handle = _handle(tuple(vars(self._scene).values()))
+        self._settings = self._scene.last, centre, own(control.u.spread), float(control.unit)
         # This compiles the kernels, which must not happen inside a control loop.
-        plan = self._feasible(np.zeros((control.horizon, len(control.controls))))
-        self._predict(plan)
-        run = Run(self._scene.y, self._scene.u, self._scene.setpoint)
-        self._step(plan, run, control.unit, self._cost(plan, run.outputs))
+        _descend(self._handle, np.zeros((control.horizon, len(centre))), *self._settings, 0)
 
-    def _enter(self, situation: Situation) -> None:
+    def solve(self, situation: Situation, warm: Array) -> Result:
         scene, past = self._scene, len(situation.u_past)
-        self._model.weights[:, 0] = self._intercept + situation.offset
+        self._intercept[...] = self._fitted + situation.offset
         scene.y[: len(situation.y_past)] = situation.y_past
         scene.u[:past], scene.u[past:] = situation.u_past, situation.inputs.ravel()
         scene.last[...], scene.bias[...] = situation.last, situation.bias
         scene.setpoint[...] = situation.setpoint
+        return _descend(self._handle, own(warm), *self._settings, self.control.max_iterations)
 
-    def _feasible(self, plan: Array) -> Array:
-        return _feasible(self._handles[2], self._scene.last, own(plan))
 
-    def _predict(self, plan: Array) -> Run | None:
-        y, u, outputs = self._scene.y.copy(), self._scene.u.copy(), self._scene.setpoint.copy()
-        return Run(y, u, outputs) if _predict(*self._handles[:2], plan, y, u, outputs) else None
-
-    def _cost(self, plan: Array, outputs: Array) -> float:
-        return np.float64(_cost(self._handles[0], self._handles[2], plan, outputs))
-
-    def _step(
-        self, plan: Array, run: Run, damping: float, cost: float
-    ) -> tuple[Array, Array, bool]:
-        (scene, model, bounds), known = self._handles, self._scene
-        jacobian = np.zeros((run.outputs.size, plan.size))
-        _jacobian(scene, model, run.y, run.u, jacobian)
-        moved, change = plan.copy(), np.empty(run.outputs.shape)
-        arrays = known.last, run.outputs, known.setpoint, jacobian, moved, change
-        is_optimal = minimise(bounds, *arrays, float(damping), float(cost))
-        return moved - plan, change, is_optimal
+_descend = compiled(descend)
 
 
 @compiled
@@ -90,35 +75,47 @@ def _handle(values: tuple) -> Scene:
     return Scene(*values)
 
 
-@compiled
-def _feasible(bounds: Bounds, last: Array, plan: Array) -> Array:
+@method
+def feasible(scene: Scene, given: Array) -> Array:
+    bounds, plan = scene.bounds, np.empty(given.shape)
     for t in range(len(plan)):
-        for k in range(len(last)):
-            before = plan[t - 1, k] if t else last[k]
-            moved = min(max(plan[t, k], before + bounds.du_low[k]), before + bounds.du_high[k])
+        for k in range(plan.shape[1]):
+            before = plan[t - 1, k] if t else scene.last[k]
+            moved = min(max(given[t, k], before + bounds.du_low[k]), before + bounds.du_high[k])
             plan[t, k] = min(max(moved, bounds.low[k]), bounds.high[k])
     return plan
 
 
-@compiled
-def _predict(scene: Scene, model: Model, plan: Array, y: Array, u: Array, outputs: Array) -> bool:
+@method
+def predict(scene: Scene, plan: Array) -> Run:
+    model, y, u, outputs = scene.model, scene.y.copy(), scene.u.copy(), scene.setpoint.copy()
     steps, width, inputs = len(outputs), len(model.weights), model.u_channels
     y_now, u_now = len(y) - steps * width, len(u) - steps * inputs
     for t in range(steps):
         for k in range(len(scene.controls)):
             u[u_now + t * inputs + scene.controls[k]] = plan[min(t, len(plan) - 1), k]
-    if run_one(model, y, y_now, u, u_now) < steps:
-        return False
+    diverged = run_one(model, y, y_now, u, u_now) < steps
     for t in range(steps):
         copy(outputs[t], scene.bias)
         for k in range(width):
             add_scaled(outputs[t], y[y_now + t * width + k], scene.output[k])
-    return True
+    return Run(y, u, outputs, diverged)
 
 
-@compiled
-def _cost(scene: Scene, bounds: Bounds, plan: Array, outputs: Array) -> float:
-    total = 0.0
+@method
+def step(
+    scene: Scene, plan: Array, run: Run, damping: float, cost: float
+) -> tuple[Array, Array, bool]:
+    jacobian = np.zeros((run.outputs.size, plan.size))
+    _jacobian(scene, scene.model, run.y, run.u, jacobian)
+    return minimise(
+        scene.bounds, scene.last, plan, run.outputs, scene.setpoint, jacobian, damping, cost
+    )
+
+
+@method
+def cost(scene: Scene, plan: Array, outputs: Array) -> float:
+    bounds, total = scene.bounds, 0.0
     for t in range(len(outputs)):
         for j in range(outputs.shape[1]):
             value = outputs[t, j]

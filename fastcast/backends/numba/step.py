@@ -41,10 +41,10 @@ class Model:
     @classmethod
     def of(cls, plan: Transition) -> "Model":
         expansion, elm = plan.row.expansion, hidden_layer(plan.row.expansion)
-        is_polynomial = isinstance(expansion, MONOMIALS)
+        segments = monomials.segments(expansion) if isinstance(expansion, MONOMIALS) else ()
         return cls(
             scaling_rows(plan.row, DOUBLE),
-            own(monomials.segments(expansion) if is_polynomial else np.empty((0, 4)), np.int64),
+            own(segments, np.int64).reshape(-1, 4),
             own(np.concatenate([elm.bias[None], elm.weights])),
             NODE_ACTIVATIONS.index(str(elm.activation)),
             own(plan.row.readout_rows().T),

@@ -1,12 +1,15 @@
 """Records that compiled code takes by reference. Numba unpacks a tuple of arrays on every call,
 which takes longer than a step of a small model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import wraps
 from typing import Any, TypeVar, dataclass_transform
 
 import numpy as np
 from numba import types
 from numba.experimental import structref
+from numba.extending import overload_method
 
 T = TypeVar("T")
 
@@ -25,6 +28,13 @@ def struct(cls: type[T]) -> type[T]:
     made: Any = dataclass(cls)
     structref.define_constructor(made, _StructType, [each.name for each in fields(made)])
     return made
+
+
+def method(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets compiled code call the function as a method of its first argument."""
+    choose = wraps(function)(lambda *types: function)
+    overload_method(_StructType, function.__name__, jit_options={"error_model": "numpy"})(choose)
+    return function
 
 
 def own(values: Any, dtype: type = np.float64) -> Any:

@@ -1,7 +1,5 @@
 """One solve of a predictive controller: Gauss-Newton steps with a line search."""
 
-import math
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +37,7 @@ class Run(NamedTuple):
     y: Array
     u: Array
     outputs: Array
+    diverged: bool
 
 
 class Situation(NamedTuple):
@@ -63,66 +62,15 @@ class Problem:
         self.control = control
 
     def solve(self, situation: Situation, warm: Array) -> Result:
-        self._enter(situation)
-        starts = (np.broadcast_to(x, warm.shape) for x in (situation.last, self.control.u.centre))
-        for plan in map(self._feasible, chain([warm], starts)):
-            if run := self._predict(plan):
-                with np.errstate(all="ignore"):
-                    return self._descend(plan, run)
-        held = self._feasible(np.broadcast_to(situation.last, warm.shape))
-        return Result(held, np.full(situation.setpoint.shape, np.nan), False, True, 0)
-
-    def _descend(self, plan: Array, run: Run) -> Result:
-        control, cost, damping = self.control, self._cost(plan, run.outputs), 0.0
-        for iteration in range(1, control.max_iterations + 1):
-            damping += LEAST_DAMPING * control.unit
-            step, change, is_optimal = self._step(plan, run, damping, cost)
-            promised = cost - self._cost(plan + step, run.outputs + change)
-            moves = np.abs(step / control.u.spread).ravel()
-            largest = moves[moves.argmax()]
-            if not math.isfinite(promised + largest):
-                return Result(plan, run.outputs, False, True, iteration)
-            is_damped = damping > (TRUSTED_DAMPING + LEAST_DAMPING) * control.unit
-            if largest < STEP_TOLERANCE and is_damped:
-                damping = 0.0
-                continue
-            if largest < STEP_TOLERANCE:
-                plan = self._feasible(plan + step)
-                return Result(plan, run.outputs + change, is_optimal, False, iteration)
-
-            length, is_flat = 1.0, abs(promised) < COST_TOLERANCE * cost
-            for count in range(MOST_TRIALS + 1):
-                trial, fall = self._feasible(plan + length * step), length * abs(promised)
-                ahead = self._predict(trial)
-                reached = self._cost(trial, ahead.outputs) if ahead else np.inf
-                if reached < cost - SUFFICIENT_DECREASE * fall:
-                    break
-                if is_flat or length * largest < STEP_TOLERANCE or count == MOST_TRIALS:
-                    is_least = count < MOST_TRIALS and promised > -COST_TOLERANCE * cost
-                    return Result(plan, run.outputs, is_optimal and is_least, False, iteration)
-                # The least point of the parabola through both costs and the slope at the start.
-                length *= min(max(fall / (reached - cost + 2 * fall), 0.1), 0.5)
-            assert ahead
-            # Gauss-Newton leaves out the model's own curvature, which matters where errors stay
-            # large. What the step fell short by measures it, and damps the next step.
-            missed = reached - self._cost(trial, run.outputs + length * change)
-            rate = length if length < 1 else min(max(abs(missed / promised), FASTEST_RATE), 1)
-            is_done = is_flat or rate * largest < STEP_TOLERANCE
-            if is_done and is_optimal and not is_damped:
-                return Result(trial, ahead.outputs, True, False, iteration)
-            damping = 0.0 if is_done else max(missed, 0) / (length**2 * moves.dot(moves))
-            plan, run, cost = trial, ahead, reached
-        return Result(plan, run.outputs, False, False, control.max_iterations)
-
-    def _enter(self, situation: Situation) -> None:
-        model, self._now = self.control.model, situation
-        weights = model.weights().reshape(model.width, -1)
+        control, self._now = self.control, situation
+        weights = control.model.weights().reshape(control.model.width, -1)
         weights[:, 0] += situation.offset
-        self._kernels = ReferenceTransition(model.with_weights(weights.ravel()))
+        self._kernels = ReferenceTransition(control.model.with_weights(weights.ravel()))
+        settings = control.u.centre, control.u.spread, control.unit, control.max_iterations
+        with np.errstate(all="ignore"):
+            return descend(self, warm, situation.last, *settings)
 
-    def _step(
-        self, plan: Array, run: Run, damping: float, cost: float
-    ) -> tuple[Array, Array, bool]:
+    def step(self, plan: Array, run: Run, damping: float, cost: float) -> tuple[Array, Array, bool]:
         """The changes of the plan and of the linearised outputs, and whether they are optimal."""
         jacobian, now = self._jacobian(run), self._now
         step, is_optimal = minimise(
@@ -130,7 +78,7 @@ class Problem:
         )
         return step, (jacobian @ step.ravel()).reshape(run.outputs.shape), is_optimal
 
-    def _feasible(self, plan: Array) -> Array:
+    def feasible(self, plan: Array) -> Array:
         """Clips each control to its rate and then to its range, which wins if the two disagree."""
         u, rows = self.control.u, [self._now.last]
         for row in plan:
@@ -138,7 +86,7 @@ class Problem:
             rows.append(np.minimum(np.maximum(moved, u.low), u.high))
         return np.array(rows[1:])
 
-    def _predict(self, plan: Array) -> Run | None:
+    def predict(self, plan: Array) -> Run:
         control, inputs = self.control, self._now.inputs.copy()
         inputs[:, control.controls] = plan[np.minimum(np.arange(control.steps), len(plan) - 1)]
         rows, valid = np.empty((1, control.steps * control.model.width)), np.empty(1, np.int64)
@@ -146,12 +94,11 @@ class Problem:
         self._kernels.simulate(
             self._now.y_past[None], self._now.u_past[None], future, rows, valid, 1
         )
-        if valid[0] < control.steps:
-            return None
         outputs = self._now.bias + rows.reshape(control.steps, -1) @ control.output[1:]
-        return Run(np.append(self._now.y_past, rows), np.append(self._now.u_past, inputs), outputs)
+        runs = np.append(self._now.y_past, rows), np.append(self._now.u_past, inputs)
+        return Run(*runs, outputs, valid[0] < control.steps)
 
-    def _cost(self, plan: Array, outputs: Array) -> float:
+    def cost(self, plan: Array, outputs: Array) -> float:
         u, y = self.control.u, self.control.y
         errors, excess = outputs - self._now.setpoint, outputs - np.clip(outputs, y.low, y.high)
         moves = np.diff(plan, axis=0, prepend=self._now.last[None])
@@ -173,3 +120,64 @@ class Problem:
         return (control.output[1:].T @ rows[len(self._now.y_past) :].reshape(direct.shape)).reshape(
             -1, n
         )
+
+
+def descend(
+    problem: Problem,
+    warm: Array,
+    last: Array,
+    centre: Array,
+    spread: Array,
+    unit: float,
+    max_iterations: int,
+) -> Result:
+    """The Numba back end compiles this function too, so it keeps to what Numba supports."""
+    plan = problem.feasible(warm)
+    run = problem.predict(plan)
+    for held in (last, centre):
+        if run.diverged:
+            plan = problem.feasible(np.zeros_like(warm) + held)
+            run = problem.predict(plan)
+    if run.diverged:
+        plan = problem.feasible(np.zeros_like(warm) + last)
+        return Result(plan, np.full_like(run.outputs, np.nan), False, True, 0)
+
+    cost, damping = problem.cost(plan, run.outputs), 0.0
+    for iteration in range(1, max_iterations + 1):
+        damping += LEAST_DAMPING * unit
+        step, change, is_optimal = problem.step(plan, run, damping, cost)
+        promised = cost - problem.cost(plan + step, run.outputs + change)
+        moves = np.abs(step / spread)
+        largest = moves.max()
+        if not np.isfinite(promised + largest):
+            return Result(plan, run.outputs, False, True, iteration)
+        is_damped = damping > (TRUSTED_DAMPING + LEAST_DAMPING) * unit
+        if largest < STEP_TOLERANCE and is_damped:
+            damping = 0.0
+            continue
+        if largest < STEP_TOLERANCE:
+            plan = problem.feasible(plan + step)
+            return Result(plan, run.outputs + change, is_optimal, False, iteration)
+
+        length, is_flat = 1.0, abs(promised) < COST_TOLERANCE * cost
+        for count in range(MOST_TRIALS + 1):
+            trial, fall = problem.feasible(plan + length * step), length * abs(promised)
+            ahead = problem.predict(trial)
+            reached = np.inf if ahead.diverged else problem.cost(trial, ahead.outputs)
+            if reached < cost - SUFFICIENT_DECREASE * fall:
+                break
+            if is_flat or length * largest < STEP_TOLERANCE or count == MOST_TRIALS:
+                is_least = count < MOST_TRIALS and promised > -COST_TOLERANCE * cost
+                return Result(plan, run.outputs, is_optimal and is_least, False, iteration)
+            # The least point of the parabola through both costs and the slope at the start.
+            length *= min(max(fall / (reached - cost + 2 * fall), 0.1), 0.5)
+        # Gauss-Newton leaves out the model's own curvature, which matters where errors stay
+        # large. What the step fell short by measures it, and damps the next step.
+        missed = reached - problem.cost(trial, run.outputs + length * change)
+        rate = length if length < 1 else min(max(abs(missed / promised), FASTEST_RATE), 1)
+        is_done = is_flat or rate * largest < STEP_TOLERANCE
+        if is_done and is_optimal and not is_damped:
+            return Result(trial, ahead.outputs, True, False, iteration)
+        damping = 0.0 if is_done else max(missed, 0) / np.square(length * moves).sum()
+        plan, run, cost = trial, ahead, reached
+    return Result(plan, run.outputs, False, False, max_iterations)
