@@ -1,6 +1,7 @@
 """The commands that fit and update a Forecaster, and that check its data."""
 
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -50,6 +51,9 @@ def check(
     force: o.Force = False,
 ) -> None:
     """List the faults and the missing values that a fit, or a saved model, would repair."""
+    from fastcast.series.cleaning.listing import findings_before_fit
+    from fastcast.series.frames import open_table
+    from fastcast.series.inference import SchemaOptions
     from fastcast.tables.writing import write_table
 
     *models, data = files
@@ -59,11 +63,12 @@ def check(
     if models:
         options.require_none()
         forecaster = forecaster_file(models[0]).decode()
-        table = read_for(data, reading, forecaster.fitted_)
+        findings = forecaster.check(read_for(data, reading, forecaster.fitted_))
     else:
-        forecaster = options.one(default_horizon=1)
-        table = read_to_fit(data, reading, forecaster)
-    findings = forecaster.check(table)
+        # A real Forecaster would import scikit-learn, which takes longer than all else.
+        forecaster = SimpleNamespace(**options.parameters())
+        table = open_table(read_to_fit(data, reading, forecaster))
+        findings = findings_before_fit(table, SchemaOptions.of(forecaster), forecaster.holidays)
     if forecaster.id is None:
         findings = findings.drop(columns="series")
     if output:

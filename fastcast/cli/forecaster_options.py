@@ -40,14 +40,20 @@ class ForecasterOptions:
     ) -> None:
         self.given = {name: value for name, value in locals().items() if name != "self"}
 
-    def several(self, default_horizon: int | None = None) -> dict[str, Any]:
+    def several(self) -> dict[str, Any]:
         """A Forecaster for each --model, by that name."""
-        given = dict(self.given)
-        names, settings = given.pop("model") or ["auto"], o.settings(given.pop("settings"))
+        given = self.parameters()
+        names, settings = self.given["model"] or ["auto"], o.settings(self.given["settings"])
         if len(set(names)) < len(names):
             raise BadParameter("A model is named twice. Name each once.", param_hint="--model")
-        if (horizon := given.pop("horizon") or default_horizon) is None:
+        if (horizon := self.given["horizon"]) is None:
             raise BadParameter("Say how far to forecast, such as 24 or 1D.", param_hint="--horizon")
+        models = _with_own_settings(names, settings, given["random_state"])
+        return {name: fc.Forecaster(horizon, model=models[name], **given) for name in names}
+
+    def parameters(self) -> dict[str, Any]:
+        """Those of a Forecaster, but for its horizon and its model."""
+        given = {k: v for k, v in self.given.items() if k not in ("horizon", "model", "settings")}
         calendar = given["calendar"]
         given |= {
             "time": o.time_columns(given["time"]),
@@ -55,18 +61,16 @@ class ForecasterOptions:
             "calendar": calendar if calendar in ("auto", "none") else calendar.split(","),
             "delay": given["delay"] and o.typed(given["delay"]),
         }
-        given |= {name: given[name] or () for name in ("observed", "known", "static")}
-        models = _with_own_settings(names, settings, given["random_state"])
-        return {name: fc.Forecaster(horizon, model=models[name], **given) for name in names}
+        return given | {name: given[name] or () for name in ("observed", "known", "static")}
 
-    def one(self, default_horizon: int | None = None) -> Any:
+    def one(self) -> Any:
         if len(names := self.given["model"] or ()) > 1:
             raise BadParameter(
                 f"This command takes one model, not {len(names)}. Combine them with --model "
                 f"{'+'.join(names)}, or compare them with backtest.",
                 param_hint="--model",
             )
-        (forecaster,) = self.several(default_horizon).values()
+        (forecaster,) = self.several().values()
         return forecaster
 
     def require_none(self) -> None:

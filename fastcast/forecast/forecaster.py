@@ -27,7 +27,7 @@ from fastcast.modelfile.estimator import Estimator
 from fastcast.series.assembly import extended
 from fastcast.series.cleaning.cleaner import Cleaner
 from fastcast.series.cleaning.findings import Findings
-from fastcast.series.cleaning.listing import list_findings
+from fastcast.series.cleaning.listing import findings_before_fit, list_findings
 from fastcast.series.frames import Table, open_covariates, open_table
 from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.panel import Panel
@@ -165,8 +165,7 @@ class Forecaster(JointPaths, Estimator):
         """
         table = open_table(df)
         if not hasattr(self, "fitted_"):
-            schema, _ = infer_schema(table, self._schema_options().without_published(table))
-            return list_findings(schema, table, None, self._cleans, self.holidays)
+            return findings_before_fit(table, SchemaOptions.of(self), self.holidays)
         schema, cleaner = self.fitted_.schema, self.fitted_.cleaner
         return list_findings(schema, table, cleaner, cleaner is not None, self.holidays)
 
@@ -232,9 +231,6 @@ class Forecaster(JointPaths, Estimator):
         the parts that `explain` returned."""
         return self._fitted().plot(forecast, history)
 
-    def _schema_options(self) -> SchemaOptions:
-        return SchemaOptions(*(getattr(self, name) for name in SchemaOptions._fields))
-
     def _schedule(self) -> Schedule:
         return Schedule.of(self.horizon, self.delay, self.issue_time)
 
@@ -242,7 +238,7 @@ class Forecaster(JointPaths, Estimator):
         """`like` is as in `infer_schema`."""
         schedule = self._schedule()
         options = ModelOptions(self.model, self.lookback, self.transform, self.random_state)
-        schema, keys = infer_schema(table, self._schema_options(), like, covariates)
+        schema, keys = infer_schema(table, SchemaOptions.of(self), like, covariates)
         schedule.require_suits(schema.axis)
         schema = replace(schema, drops_codes=self._cleans)
         schema, rows, given, archive = read_history_to_fit(

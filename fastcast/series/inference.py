@@ -36,6 +36,10 @@ class SchemaOptions(NamedTuple):
     available_at: Any = None
     static: Any = ()
 
+    @classmethod
+    def of(cls, parameters: Any) -> "SchemaOptions":
+        return cls(*(getattr(parameters, name) for name in cls._fields))
+
     def without_published(self, table: Table) -> "SchemaOptions":
         """For a history on its own, without the covariates that it leaves to their table."""
         if self.available_at is None:

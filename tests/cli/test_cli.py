@@ -181,6 +181,7 @@ def test_scoring_a_saved_model_needs_no_slow_import(run):
         "predict model --future future.csv -o a.parquet",
         "score model load.csv --future future.csv -o b.parquet",
         "score ridge load.csv -o c.parquet",
+        "check load.csv --target Load",
     ):
         run_python(
             "from fastcast.cli import main; main()", *line.split(), without=["sklearn", "scipy"]

@@ -14,6 +14,8 @@ from scipy.linalg import blas
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.engine import NumbaEngine
 from fastcast.backends.numba.gauss_newton import NumbaProblem
+from fastcast.backends.numba.network import train_network
+from fastcast.backends.numba.theta import forecast_rows
 from fastcast.backends.numba.transformer import transformer_kernel
 from fastcast.backends.numba.transition import NumbaTransition
 from fastcast.backends.numba.windows import window_statistics
@@ -27,6 +29,7 @@ from fastcast.backends.protocol import (
 )
 from fastcast.backends.reference import ReferenceBackend, ReferenceWindowKernels
 from fastcast.backends.reference.gauss_newton import Problem
+from fastcast.backends.reference.theta import theta
 from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.plans.control import ControlPlan
 from fastcast.plans.factor import RlsStart
@@ -47,9 +50,11 @@ _MOST_HORNER_OUTPUTS, _FEWEST_HORNER_ROWS = 6, 16
 
 
 class _NumbaWindowKernels(ReferenceWindowKernels):
-    """The network is matrix products, and Theta works across windows: NumPy runs both well."""
+    """NumPy does the others well enough, since they work across windows."""
 
     statistics = staticmethod(window_statistics)
+    theta = staticmethod(partial(theta, forecast=forecast_rows))
+    train_network = staticmethod(train_network)
 
 
 class NumbaBackend(ReferenceBackend):

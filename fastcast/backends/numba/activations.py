@@ -20,6 +20,10 @@ SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, 
 LARGEST_REDUCIBLE = 1e9
 
 compiled: Any = njit(cache=True, nogil=True, error_model="numpy")
+# Sums are vectorised only if they may be reordered. NaN keeps its meaning.
+reordering: Any = njit(
+    cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"}
+)
 inlined = njit(inline="always", error_model="numpy")
 
 

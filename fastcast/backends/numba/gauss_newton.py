@@ -79,7 +79,7 @@ def _handle(values: tuple) -> Scene:
 def feasible(scene: Scene, given: Array) -> Array:
     bounds, plan = scene.bounds, np.empty(given.shape)
     for t in range(len(plan)):
-        for k in range(plan.shape[1]):
+        for k in range(len(scene.last)):
             before = plan[t - 1, k] if t else scene.last[k]
             moved = min(max(given[t, k], before + bounds.du_low[k]), before + bounds.du_high[k])
             plan[t, k] = min(max(moved, bounds.low[k]), bounds.high[k])

@@ -5,10 +5,9 @@ in an array from `workspace`: a row of terms, one of the nodes' inputs, and slop
 """
 
 import numpy as np
-from numba import njit
 
 from fastcast.backends.numba import activations
-from fastcast.backends.numba.activations import activate, compiled, fma, inlined
+from fastcast.backends.numba.activations import activate, compiled, fma, inlined, reordering
 from fastcast.backends.numba.structs import own, struct
 from fastcast.backends.operands import hidden_layer, scaling_rows
 from fastcast.plans import monomials
@@ -68,7 +67,7 @@ def workspace(model: Model) -> Array:
     return np.empty((SLOPES + len(model.weights), model.weights.shape[1]))
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@reordering
 def dot(a: Array, b: Array) -> float:
     total = 0.0
     for i in range(len(a)):

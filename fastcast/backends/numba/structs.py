@@ -33,7 +33,8 @@ def struct(cls: type[T]) -> type[T]:
 def method(function: Callable[..., Any]) -> Callable[..., Any]:
     """Lets compiled code call the function as a method of its first argument."""
     choose = wraps(function)(lambda *types: function)
-    overload_method(_StructType, function.__name__, jit_options={"error_model": "numpy"})(choose)
+    options: Any = {"jit_options": {"error_model": "numpy"}}
+    overload_method(_StructType, function.__name__, **options)(choose)
     return function
 
 

@@ -1,6 +1,8 @@
 """The formulas in plain NumPy, which the other back ends are tested against. They also fall back on
 it for whatever they have no kernel for."""
 
+from functools import partial
+
 import numpy as np
 
 from fastcast.backends.protocol import (
@@ -19,7 +21,7 @@ from fastcast.backends.reference.gauss_newton import Problem
 from fastcast.backends.reference.network import mix_quantiles, network_quantiles, train_network
 from fastcast.backends.reference.profile import profiles
 from fastcast.backends.reference.rows import ReferenceGramSum, evaluate
-from fastcast.backends.reference.theta import theta
+from fastcast.backends.reference.theta import forecast_rows, theta
 from fastcast.backends.reference.transformer import forward
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.reference.windows import logarithms, scaled, standardise, window_statistics
@@ -37,7 +39,7 @@ __all__ = ["ReferenceBackend", "evaluate", "forward"]
 
 class ReferenceWindowKernels:
     statistics = staticmethod(window_statistics)
-    theta = staticmethod(theta)
+    theta = staticmethod(partial(theta, forecast=forecast_rows))
     profiles = staticmethod(profiles)
     network_quantiles = staticmethod(network_quantiles)
     mix_quantiles = staticmethod(mix_quantiles)

@@ -1,5 +1,7 @@
 """The Theta method, in plain NumPy. Arrays are (rows, windows), oldest row first."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastcast.backends.reference.windows import read
@@ -8,22 +10,25 @@ from fastcast.plans.windows import OWN_TARGET, PanelWindows
 from fastcast.support.checks import Array
 
 
-def theta(plan: ThetaPlan, windows: PanelWindows) -> tuple[Array, Array]:
-    """(windows, horizon) means and standard deviations."""
+def theta(
+    plan: ThetaPlan, windows: PanelWindows, forecast: Callable[..., Array]
+) -> tuple[Array, Array]:
+    """(windows, horizon) means and standard deviations, by a back end's `forecast_rows`."""
     longest = min(plan.span, int((windows.origins - windows.starts).max(initial=1)))
     rows = -(-max(longest, 1) // plan.season) * plan.season
     y = read(windows, OWN_TARGET, windows.origins[:, None] + np.arange(-rows, 0)).T
     y[: max(0, rows - plan.span)] = np.nan
     with np.errstate(divide="ignore", invalid="ignore"):
-        result = _forecast(plan, y, windows.horizon, multiplicative=False)
+        result = forecast(plan, y, windows.horizon, multiplicative=False)
         positive = ~(y <= 0).any(axis=0) & (plan.season > 1)
         if positive.any():
-            other = _forecast(plan, y[:, positive], windows.horizon, multiplicative=True)
+            other = forecast(plan, y[:, positive], windows.horizon, multiplicative=True)
             result[..., positive] += plan.multiplicative_share * (other - result[..., positive])
     return result[0].T, result[1].T
 
 
-def _forecast(plan: ThetaPlan, y: Array, horizon: int, multiplicative: bool) -> Array:
+def forecast_rows(plan: ThetaPlan, y: Array, horizon: int, multiplicative: bool) -> Array:
+    """(2, horizon, windows): the means, and the deviations."""
     index, steps = _seasonal_indices(plan, y, multiplicative), np.arange(horizon)[:, None]
     past, ahead = (index[np.arange(rows) % plan.season] for rows in (len(y), horizon))
     x = y / (1 + past) if multiplicative else y - past

@@ -87,5 +87,7 @@ def scaled(statistics: Array, scaling: WindowScaling) -> tuple[Array, Array]:
     values[..., :1] = center[..., :1]
     values[..., :relative] -= references
     values[..., relative:] -= center[..., relative:]
-    values = np.clip(np.nan_to_num(values * scaling.gain[:, None]), -scaling.limit, scaling.limit)
-    return values.reshape(statistics.shape).astype(np.float32), references.ravel()
+    values *= scaling.gain[:, None]
+    inputs = values.clip(-scaling.limit, scaling.limit, out=values).astype(np.float32)
+    inputs[np.isnan(inputs)] = 0
+    return inputs.reshape(statistics.shape), references.ravel()

@@ -24,7 +24,7 @@ from fastcast.forecast.status import Status, note_statuses
 from fastcast.series.assembly import rows_at
 from fastcast.series.cleaning.findings import Findings
 from fastcast.series.frames import Table
-from fastcast.series.inference import infer_schema
+from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.output import FrameWriter, require_distinct_names
 from fastcast.series.panel import Panel
 from fastcast.series.rows import read_ticks
@@ -48,7 +48,7 @@ def backtest_one(
 ) -> Backtest:
     """`given` is the table of covariates."""
     schedule = forecaster._schedule()
-    schema, keys = infer_schema(table, forecaster._schema_options(), covariates=given)
+    schema, keys = infer_schema(table, SchemaOptions.of(forecaster), covariates=given)
     schedule.require_suits(schema.axis)
     require_distinct_names(
         [*schema.key_names, *outputs.names(schema.targets), *_added(schema, schedule), "status"]

@@ -10,11 +10,13 @@ from fastcast.series.cleaning.findings import Findings
 from fastcast.series.cleaning.rules import Kind
 from fastcast.series.frames import Table
 from fastcast.series.ids import match_ids
+from fastcast.series.inference import SchemaOptions, infer_schema
 from fastcast.series.output import FrameWriter
 from fastcast.series.rows import find_strays, read_rows
 from fastcast.series.schema import Schema
 from fastcast.series.time.calendar import Calendar, find_season
 from fastcast.series.time.holidays import HolidayCalendar
+from fastcast.support.checks import one_of
 
 _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
     Kind.out_of_range: "held near the range of the fit",
@@ -24,6 +26,13 @@ _ACTIONS = dict.fromkeys(Kind, "treated as missing") | {
     Kind.unprecedented: "kept",
     Kind.unseen_text: "taken as none of the known values",
 }
+
+
+def findings_before_fit(table: Table, options: SchemaOptions, holidays: str | None) -> Any:
+    schema, _ = infer_schema(table, options.without_published(table))
+    return list_findings(
+        schema, table, None, one_of(options.clean, "clean", (True, False)), holidays
+    )
 
 
 def list_findings(

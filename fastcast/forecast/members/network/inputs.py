@@ -108,7 +108,38 @@ class NetworkInputs:
         )
         seen = np.full(len(origins), self.span) if ages is None else np.minimum(ages, self.span)
         windows = windows._replace(starts=np.maximum(windows.starts, origins - seen))
-        statistics = kernels.statistics(
+        # A short history is drawn from many times over, so each window is summarised once.
+        distinct: Array | slice = slice(None)
+        which = np.arange(len(origins))
+        if ages is not None:
+            keys = (origins * panel.n_targets + windows.targets) * (self.span + 1) + seen
+            _, distinct, which = np.unique(keys, return_index=True, return_inverse=True)
+        some = PanelWindows(*windows[:3], *(each[distinct] for each in windows[3:]))
+        by_origin, *sizes = self._by_origin(panel, some, seen[distinct] < self.span)
+        level, scale, gain = (each[which] for each in sizes)
+        table, scaling = np.vstack([self.slots, self.known]), self._step_scaling(level, gain)
+        by_sample, reference = kernels.scaled_statistics(windows, table, scaling)
+        if panel.vintages:
+            self._write_as_published(panel, origins, windows.steps, by_sample)
+        factors = self.step_inputs[:, self.products[:, 1]]
+        products = by_origin[:, None, self.products[:, 0]][which] * (
+            factors if steps is None else factors[steps]
+        )
+        count, each = windows.steps.shape[1], np.arange(len(reference))
+        tables = [
+            (by_origin, which.repeat(count)),
+            (by_sample, each),
+            (products.reshape(len(each), -1), each),
+            (self.step_inputs, windows.steps.ravel()),
+        ]
+        if task.calendar.cycles:
+            tables.append(self._calendar(panel, origins, steps, task))
+        return Samples(tables, reference.reshape(-1, count), scale)
+
+    def _by_origin(self, panel: Panel, windows: PanelWindows, is_new: Array) -> tuple[Array, ...]:
+        """The inputs that all steps of a window share; and its level, scale and gain."""
+        origins = windows.origins
+        statistics = current_backend().windows.statistics(
             windows._replace(steps=0 * origins[:, None]), np.vstack(self._at_origin)
         )
         sizes = np.cumsum([len(table) for table in self._at_origin])[:-1]
@@ -121,29 +152,12 @@ class NetworkInputs:
             np.log(self.spread_offset + spreads * gain),
             np.arcsinh(level * gain),
             (plain - center) / unit,
-            self._identities(panel, windows.targets, origins, seen < self.span),
+            self._identities(panel, windows.targets, origins, is_new),
             panel.static_at(origins),
         ]
         by_origin = np.clip(np.hstack(columns), -self.limit, self.limit).astype(np.float32)
         by_origin[np.isnan(by_origin)] = 0
-        table, scaling = np.vstack([self.slots, self.known]), self._step_scaling(level, gain)
-        by_sample, reference = kernels.scaled_statistics(windows, table, scaling)
-        if panel.vintages:
-            self._write_as_published(panel, origins, windows.steps, by_sample)
-        factors = self.step_inputs[:, self.products[:, 1]]
-        products = by_origin[:, None, self.products[:, 0]] * (
-            factors if steps is None else factors[steps]
-        )
-        count, each = windows.steps.shape[1], np.arange(len(reference))
-        tables = [
-            (by_origin, np.arange(len(origins)).repeat(count)),
-            (by_sample, each),
-            (products.reshape(len(each), -1), each),
-            (self.step_inputs, windows.steps.ravel()),
-        ]
-        if task.calendar.cycles:
-            tables.append(self._calendar(panel, origins, steps, task))
-        return Samples(tables, reference.reshape(-1, count), scale)
+        return by_origin, level, scale, gain
 
     def _write_as_published(self, panel: Panel, origins: Array, steps: Array, out: Array) -> None:
         """Takes the known covariates' columns again, each origin from a window of its own."""
