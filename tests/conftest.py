@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -23,6 +25,12 @@ NATIVE = [f"native-{isa}" for isa in _core.instruction_sets()]
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a CUDA GPU, and skips only if there is none")
+
+
+def pytest_collection_finish():
+    # Searching the imported libraries for garbage, again and again, is a large share of the run.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def _using(spec):

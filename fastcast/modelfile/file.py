@@ -202,7 +202,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array], trainable: bool = T
     def each(items: dict[Any, Any]) -> dict[Any, Any]:
         return {key: _encode(it, f"{name}.{key}", arrays, trainable) for key, it in items.items()}
 
-    if type(value) in RECORD_TAGS and hasattr(value, "as_saved"):
+    if hasattr(value, "as_saved") and RECORD_TAGS.keys() & type(value).__mro__:
         value = value.as_saved(trainable)
     match value:
         case np.generic():

@@ -53,6 +53,29 @@ def gram_matrix(blocks: Iterable[RowBlock], columns: int) -> Array:
     return summed(current_backend().gram_sum(columns), blocks, np.zeros(columns - 1)).gram
 
 
+class GramFactor(Factor):
+    """Factors a Gram matrix when the triangle is first read. Many a fit is only ever used to
+    predict, and with few rows the factoring would be most of its time."""
+
+    _matrix: tuple[bool, Array]
+
+    def __init__(
+        self, gram: Array, mean: Array, weight: float, count: float, n_features: int
+    ) -> None:
+        sizes = {"weight": weight, "count": count, "n_features": n_features}
+        vars(self).update(sizes, mean=mean, _matrix=(False, gram))
+
+    @property
+    def triangle(self) -> Array:
+        is_factored, matrix = self._matrix
+        if not is_factored:
+            vars(self)["_matrix"] = True, (matrix := _cholesky_factor(matrix))
+        return matrix
+
+    def rotated(self) -> Factor:
+        return Factor(self.triangle, self.mean, self.weight, self.count, self.n_features)
+
+
 def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     """Returns the factor, and the centred Gram matrix that it was computed from."""
     sums, shift, count = feature_sums(plan, rows)
@@ -63,7 +86,7 @@ def gram_factor(plan: RowPlan, rows: Rows) -> tuple[Factor, Array]:
     total, offset = float(sums[-1, -1]), sums[-1, :-1] / sums[-1, -1]
     centred = np.outer(offset, -total * offset)
     centred += sums[:-1, :-1]
-    return Factor(_cholesky_factor(centred), shift + offset, total, count, plan.n_outputs), centred
+    return GramFactor(centred, shift + offset, total, count, plan.n_outputs), centred
 
 
 def qr_factor(plan: RowPlan, rows: Rows, start: Factor | None = None) -> Factor:
@@ -152,7 +175,7 @@ def _cholesky_factor(gram: Array) -> Array:
         root = root.T
         if failed or root.diagonal().min() < _LEAST_ROOT:
             pivoted, order, rank, _ = lapack.dpstrf(unit, tol=_LEAST_DIAGONAL)
-            pivoted[rank:] = 0
-            root = qr(np.triu(pivoted)[:, np.argsort(order)], mode="r", check_finite=False)[0]
+            rows, root = np.triu(pivoted[:rank])[:, np.argsort(order)], np.zeros_like(unit)
+            root[:rank] = qr(rows, mode="r", check_finite=False)[0]
     root *= norms
     return root

@@ -31,6 +31,10 @@ class TallProblem(RidgeProblem):
         super().__init__(factor, fit_intercept)
         self._gram = gram if fit_intercept else gram + np.outer(*[factor.mean_row()] * 2)
 
+    @cached_property
+    def norms(self) -> Array:
+        return np.sqrt(np.maximum(self._gram.diagonal()[: self._n], 0))
+
     def solve_if_stable(self, alpha: float) -> Readout | None:
         n = self.factor.n_features
         weights = _stable_solution(self._gram[:n, :n], alpha, self._gram[:n, n:], self.norms == 0)

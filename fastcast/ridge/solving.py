@@ -53,15 +53,32 @@ class RidgeProblem:
 
     def __init__(self, factor: Factor, fit_intercept: bool = True) -> None:
         self.factor, self.fit_intercept = factor, fit_intercept
-        rows, n = factor.triangle, factor.n_features
-        if not fit_intercept:
-            rows = stack_rows(rows, factor.mean_row()[None])
-        if n <= len(rows) < rows.shape[1]:
+        self._n = factor.n_features
+
+    @cached_property
+    def _rows(self) -> Array:
+        rows = self.factor.triangle
+        if not self.fit_intercept:
+            rows = stack_rows(rows, self.factor.mean_row()[None])
+        if self._n <= len(rows) < rows.shape[1]:
             rows = qr(rows, mode="r", check_finite=False)[0]
-        self.features, self.targets = rows[:n, :n], rows[:n, n:]
-        self.leftover = float(np.square(rows[n:, n:]).sum())
-        self.norms = np.sqrt(np.einsum("ij,ij->j", self.features, self.features))
-        self._is_triangle = len(rows) >= n
+        return rows
+
+    @property
+    def features(self) -> Array:
+        return self._rows[: self._n, : self._n]
+
+    @property
+    def targets(self) -> Array:
+        return self._rows[: self._n, self._n :]
+
+    @property
+    def leftover(self) -> float:
+        return float(np.square(self._rows[self._n :, self._n :]).sum())
+
+    @cached_property
+    def norms(self) -> Array:
+        return np.sqrt(np.einsum("ij,ij->j", self.features, self.features))
 
     @cached_property
     def grading(self) -> float:
@@ -69,7 +86,7 @@ class RidgeProblem:
         return self.norms.max() / self.norms.min(where=self.norms > 0, initial=np.inf)
 
     def solve(self, alpha: float) -> Readout:
-        if not self._is_triangle:
+        if len(self._rows) < self._n:
             return self.readout(alpha)
         weights = self._by_qr(alpha, self.norms > 0)
         if weights is None and self.grading > _GRADED:

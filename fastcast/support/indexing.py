@@ -45,3 +45,8 @@ def at_most(values: Array, limit: int, seed: int = 0) -> Array:
     if len(values) <= limit:
         return values
     return values[np.sort(np.random.default_rng(seed).choice(len(values), limit, replace=False))]
+
+
+def even_slices(length: int, most: int) -> list[slice]:
+    """As few slices of at most `most` as cover the length, all of about one size."""
+    return list(slices(length, -(-length // -(-length // most)))) if length else []

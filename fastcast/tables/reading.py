@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from fastcast.support.atomic import PathLike
 from fastcast.tables.columns import Columns, stored_dates, stored_words
-from fastcast.tables.datasets import open_dataset
 from fastcast.tables.missing import MissingCodes
 from fastcast.tables.names import find_column, marks_name
 from fastcast.tables.options import ReadOptions
@@ -91,6 +90,8 @@ def _with_stated_numbers(table: pa.Table, options: ReadOptions) -> pa.Table:
 
 
 def _read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
+    from fastcast.tables.datasets import open_dataset  # Arrow's data sets are slow to import.
+
     with naming_file(path):
         data, keys = open_dataset(path)
         stored = _with_stated_numbers(plain_table(data.to_table()), options)

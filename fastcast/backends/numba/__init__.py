@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.linalg import blas
 
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.engine import NumbaEngine
 from fastcast.backends.numba.gauss_newton import NumbaProblem
+from fastcast.backends.numba.gram import NumbaGramSum
 from fastcast.backends.numba.network import train_network
 from fastcast.backends.numba.theta import forecast_rows
 from fastcast.backends.numba.transformer import transformer_kernel
@@ -38,11 +38,11 @@ from fastcast.plans.rows import MONOMIALS, RowPlan
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.plans.transition import Transition
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
+from fastcast.support.indexing import even_slices
 
 _COST_PER_TASK = 2**25
 # BLAS repacks the weights for each task, which fewer rows would not repay.
-_FEWEST_TASK_TILES = 2
+_FEWEST_TASK_ROWS = 256
 # OpenBLAS starts no threads for a product with fewer multiplications than this.
 _SERIAL_PRODUCT = 2**18
 # With more outputs or fewer rows, forming a polynomial's features for BLAS beats Horner's rule.
@@ -65,7 +65,7 @@ class NumbaBackend(ReferenceBackend):
         return _ThreadedKernel(plan, dtype)
 
     def gram_sum(self, columns: int) -> GramSum:
-        return _BlasGramSum(columns)
+        return NumbaGramSum(columns)
 
     def transition(self, plan: Transition) -> TransitionKernels:
         return NumbaTransition(plan) if plan.row.expansion.has_kernel else super().transition(plan)
@@ -91,14 +91,14 @@ class _ThreadedKernel:
         products = nodes * plan.n_inputs + width * (plan.n_outputs if plan.readout else 1)
         self._few_rows = _SERIAL_PRODUCT // products
         # The split into tasks ignores the thread count, so the results do not depend on it.
-        tiles = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs)) // kernels.TILE
-        self._task_rows = kernels.TILE * max(_FEWEST_TASK_TILES, tiles)
+        rows = _COST_PER_TASK // (products + 20 * (width + plan.n_outputs))
+        self._task_rows = max(_FEWEST_TASK_ROWS, rows)
 
     def __call__(self, X: Array, out: Array, threads: int) -> bool:
         if len(X) <= self._few_rows:
             return self._task(X, out)
         with blas_threads(1):
-            parts = slices(len(X), self._task_rows)
+            parts = even_slices(len(X), self._task_rows)
             return all(on_threads(lambda part: self._task(X[part], out[part]), parts))
 
     def try_run(self, X: Any, threads: int) -> Array | None:
@@ -141,18 +141,3 @@ def _serial_kernel(plan: RowPlan, dtype: np.dtype) -> Callable[[Array, Array], b
         return by_product
     by_horner = partial(kernels.score_polynomial, scaling, stems, readout)
     return lambda X, out: (by_product if len(X) < _FEWEST_HORNER_ROWS else by_horner)(X, out)
-
-
-class _BlasGramSum:
-    def __init__(self, columns: int) -> None:
-        self._upper = np.zeros((columns, columns), order="F")
-
-    def add(
-        self, left: Array, right: Array, shift: Array, root_weight: Array | None, threads: int
-    ) -> None:
-        weight = np.ones(len(left)) if root_weight is None else np.array(root_weight)
-        Z = kernels.gram_block(left, np.array(right, order="C"), shift, weight)
-        self._upper = blas.dsyrk(1.0, Z.T, 1.0, self._upper, overwrite_c=True)
-
-    def total(self) -> Array:
-        return self._upper + np.triu(self._upper, 1).T

@@ -12,6 +12,12 @@ TILE = 128
 _TILE_VALUES = 2**19
 # A tile of so many nodes stays in cache, and with few rows BLAS multiplies it without repacking.
 _PANEL_NODES = 256
+# What a first-level cache holds with room to spare.
+_CACHED_BYTES = 24_000
+# BLAS repacks the weights for each product, which takes longer than so few rows do.
+_MOST_UNPACKED_ROWS = 8
+# With no more features than these, a row is too short for the loops to run along it.
+_MOST_NARROW_FEATURES = 64
 
 
 def expansion_operands(expansion: Expansion, dtype: np.dtype) -> tuple[Array, Array, Array, int]:
@@ -50,13 +56,34 @@ def _multiply(a: Array, b: Array, out: Array) -> None:
         np.dot(a[0], b, out[0])
     elif b.shape[1] == 1:
         np.dot(a, b.ravel(), out.ravel())
+    elif len(a) <= _MOST_UNPACKED_ROWS and b.shape[1] >= _PANEL_NODES // 2:
+        _multiply_few(a, b, out)
     else:
         np.dot(a, b, out)
 
 
 @compiled
+def _multiply_few(a: Array, b: Array, out: Array) -> None:
+    """Four rows of b at a time share each load and store of the sum."""
+    out[:] = 0
+    for k in range(len(b) % 4):
+        for i in range(len(a)):
+            factor = a[i, k]
+            for j in range(b.shape[1]):
+                out[i, j] = fma(factor, b[k, j], out[i, j])
+    for k in range(len(b) % 4, len(b), 4):
+        for i in range(len(a)):
+            p, q, r, s = a[i, k], a[i, k + 1], a[i, k + 2], a[i, k + 3]
+            for j in range(b.shape[1]):
+                two = fma(q, b[k + 1, j], fma(p, b[k, j], out[i, j]))
+                out[i, j] = fma(s, b[k + 3, j], fma(r, b[k + 2, j], two))
+
+
+@compiled
 def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out: Array) -> bool:
     """`segments` is unsigned, which spares the inner loop its test for negative indices."""
+    if out.shape[1] <= _MOST_NARROW_FEATURES and len(X) >= TILE:
+        return _expand_narrow(scaling, segments, bias, X, out)
     finite, step, first = True, max(8, 1024 // out.shape[1]), np.uint64(bias)
     for start in range(0, len(X), step):
         x, block = X[start : start + step], out[start : start + step]
@@ -79,16 +106,41 @@ def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out:
 
 
 @compiled
+def _expand_narrow(scaling: Array, segments: Array, bias: int, X: Array, out: Array) -> bool:
+    """Tiles are transposed so that SIMD spans rows."""
+    # The odd length keeps a tile's columns out of each other's places in the cache.
+    tile, finite, first = np.ones((out.shape[1], TILE + 8), X.dtype), True, np.uint64(bias)
+    for start in range(0, len(X), TILE):
+        x, block = X[start : start + TILE], out[start : start + TILE]
+        for j in range(x.shape[1]):
+            center, gain, offset = scaling[0, j], scaling[1, j], scaling[2, j]
+            for i in range(len(x)):
+                tile[bias + j, i] = fma(x[i, j] - center, gain, offset)
+        for r in range(len(segments)):
+            factor, source, target = first + segments[r, 0], segments[r, 1], segments[r, 2]
+            for j in range(first, first + segments[r, 3]):
+                for i in range(len(x)):
+                    tile[target + j, i] = tile[factor, i] * tile[source + j, i]
+        for j in range(len(tile)):
+            for i in range(len(x)):
+                block[i, j] = tile[j, i]
+        finite &= all_finite(block)
+    return finite
+
+
+@compiled
 def score_polynomial(scaling: Array, stems: Array, readout: Array, X: Array, out: Array) -> bool:
     """Applies Horner's rule to the last factor. Tiles are transposed so that SIMD spans rows."""
     n_inputs, n_outputs, finite = X.shape[1], out.shape[1], True
-    lanes = min(TILE, len(X))
+    # Each loop has a fixed cost, so a small model gets longer ones.
+    tile = TILE * max(1, min(8, _CACHED_BYTES // (X.itemsize * TILE * (n_inputs + len(stems)))))
+    lanes = min(tile, len(X))
     x, values = np.empty((n_inputs, lanes), X.dtype), np.empty((len(stems), lanes), X.dtype)
     y, inner = np.empty((n_outputs, lanes), X.dtype), np.empty(lanes, X.dtype)
     values[0] = 1
-    for start in range(0, len(X), TILE):
+    for start in range(0, len(X), tile):
         # Unsigned indices spare the inner loops their test for negative ones.
-        rows, at = min(TILE, len(X) - start), np.uint64(start)
+        rows, at = min(tile, len(X) - start), np.uint64(start)
         for j in range(n_inputs):
             center, gain, offset = scaling[0, j], scaling[1, j], scaling[2, j]
             for i in range(rows):
@@ -200,16 +252,3 @@ def in_c_order(X: Array) -> Array:
             for i in rows:
                 copy[i, j] = X[i, j]
     return copy
-
-
-@compiled
-def gram_block(left: Array, right: Array, shift: Array, root_weight: Array) -> Array:
-    split = left.shape[1]
-    block = np.empty((len(left), len(shift) + 1))
-    for i in range(len(left)):
-        for j in range(split):
-            block[i, j] = (left[i, j] - shift[j]) * root_weight[i]
-        for j in range(right.shape[1]):
-            block[i, split + j] = (right[i, j] - shift[split + j]) * root_weight[i]
-        block[i, -1] = root_weight[i]
-    return block

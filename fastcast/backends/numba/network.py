@@ -21,7 +21,7 @@ def train_network(
         np.array(shapes[:-1:2]),
         own(plan.levels, F),
         own(plan.input_rows, F),
-        tuple(np.require(table, F, "CW") for table, _ in tables),
+        tuple(np.require(table, F, ["C", "W"]) for table, _ in tables),
         np.array([index[schedule.order] for _, index in tables], np.int64),
         own(answers[schedule.order], F),
         *(own(each, F) for each in schedule[1:5]),

@@ -1,32 +1,34 @@
 """The Transformer in float32. BLAS does the products, and compiled loops what lies between them."""
 
 import numpy as np
-from numba import njit
 
+from fastcast.backends.numba.activations import reordering
 from fastcast.backends.protocol import TransformerKernel
 from fastcast.backends.reference.transformer import Layers, forward
 from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.plans.transformer import TransformerPlan
 from fastcast.support.checks import Array
-from fastcast.support.indexing import slices
+from fastcast.support.indexing import even_slices
 
 # A block of windows has about this many values in a layer, and so stays in cache.
 _BLOCK_VALUES = 2**16
-# Sums along a row are vectorised only if they may be reordered.
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
+# So many multiplications repay a thread.
+_FEWEST_TASK_PRODUCTS = 2**25
 
 
 def transformer_kernel(plan: TransformerPlan) -> TransformerKernel:
     shape, layers = plan.architecture, _CompiledLayers(plan)
     size = max(1, _BLOCK_VALUES // (shape.past_tokens * shape.d_model))
+    products = shape.past_tokens * sum(weight.size for weight in layers.weights.values())
 
     def kernel(past: Array, future: Array, out: Array, threads: int) -> bool:
         def run(part: slice) -> None:
             with np.errstate(over="ignore", invalid="ignore"):
                 out[part] = forward(plan, past[part], future[part], layers)
 
+        is_large = len(out) * products > 2 * _FEWEST_TASK_PRODUCTS
         with blas_threads(1):
-            on_threads(run, slices(len(out), size))
+            on_threads(run, even_slices(len(out), min(size, -(-len(out) // (1 + is_large)))))
         return bool(np.isfinite(out).all())
 
     return kernel
@@ -68,14 +70,14 @@ class _CompiledLayers(Layers):
         return out
 
 
-@_summing
+@reordering
 def _add_to_rows(rows: Array, bias: Array) -> None:
     for i in range(len(rows)):
         for j in range(len(bias)):
             rows[i, j] += bias[j]
 
 
-@_summing
+@reordering
 def _normalised(rows: Array, gain: Array, bias: Array, epsilon: float) -> Array:
     out, width = np.empty_like(rows), rows.shape[1]
     for i in range(len(rows)):
@@ -93,7 +95,7 @@ def _normalised(rows: Array, gain: Array, bias: Array, epsilon: float) -> Array:
     return out
 
 
-@_summing
+@reordering
 def _below_greatest(rows: Array, scale: np.floating) -> None:
     for i in range(len(rows)):
         greatest = rows[i, 0]
@@ -103,7 +105,7 @@ def _below_greatest(rows: Array, scale: np.floating) -> None:
             rows[i, j] = (rows[i, j] - greatest) * scale
 
 
-@_summing
+@reordering
 def _to_shares(rows: Array) -> None:
     for i in range(len(rows)):
         total = np.float32(0)
