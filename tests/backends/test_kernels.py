@@ -229,7 +229,7 @@ def test_a_later_call_is_checked_as_the_first_is(native, rng):
             evaluator.run(wrong)
 
 
-@pytest.mark.parametrize("columns", [1, 7, 22, 23, 24, 48, 101])
+@pytest.mark.parametrize("columns", [1, 7, 21, 22, 23, 24, 48, 101, 200, 1000])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_gram_sums(backend, rng, columns, weighted):
     shift, expected = rng.normal(size=columns + 2), 0
@@ -293,7 +293,7 @@ def test_many_outputs(backend, dtype, rng, inputs, degree):
 @pytest.mark.parametrize("outputs", [0, 1, 5])
 def test_many_nodes(backend, dtype, rng, nodes, outputs):
     plan = random_plan(rng, random_elm(rng, 4, nodes), outputs)
-    for rows in (1, 131):
+    for rows in (1, 7, 131):
         X = rng.normal(size=(rows, 4)).astype(dtype)
         assert_close(RowEvaluator(plan).run(X), reference.evaluate(plan, X), TOLERANCE[dtype])
 

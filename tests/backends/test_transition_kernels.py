@@ -50,6 +50,12 @@ def test_runs_slopes_and_normal_equations_match_the_reference(backend, plan, rng
 
 
 @EVERY_PLAN
+def test_runs_in_lockstep_match_the_reference(compiled, plan, rng):
+    start = start_of(plan, rng, runs=11)
+    assert_close(run(plan, *start), run(plan, *start, ReferenceBackend()), 1e-12)
+
+
+@EVERY_PLAN
 def test_normal_equations_are_those_of_finite_differences(plan, rng):
     y_past, u_past, u = start_of(plan, rng, runs=1)
     weights, n = plan.weights(with_nodes=True), plan.n_starts

@@ -288,3 +288,17 @@ def test_the_loop_allocates_nothing_locks_nothing_and_starts_no_thread(tmp_path,
             controller.solve(y)
     """
     assert_allocates_nothing(model_of("square", kind), code, tmp_path)
+
+
+def test_numba_compiles_nothing_once_the_loop_has_begun():
+    from fastcast.backends.numba import engine, gauss_newton
+
+    (y, u), model = logs("square"), model_of("square", "latent")
+    with fc.use_backend("numba"):
+        controller, stepper = fc.MPC(model, y, u, 5), model.stepper(y, u)
+    kernels = engine._act, gauss_newton._descend
+    assert [len(each.signatures) for each in kernels] == [1, 1]
+    for row in ([0, 1], np.zeros(4)[::2], np.broadcast_to(0.5, 2), np.ones(2, np.float32)):
+        controller.observe(row, controller.solve(row))
+        stepper.learn(stepper.step(row), row)
+    assert [len(each.signatures) for each in kernels] == [1, 1]

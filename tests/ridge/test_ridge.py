@@ -1,4 +1,5 @@
 import copy
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -235,3 +236,14 @@ def test_targets_in_another_order_are_refused_and_an_empty_shard_is_not(rng):
     assert model.merge(model.spawn()).factor_.count == 500
     with pytest.raises(ValueError, match="another order"):
         model.partial_fit(X, y[["q", "p"]])
+
+
+def test_a_pickled_fit_goes_on_learning_from_collinear_columns(rng):
+    X = rng.normal(size=(300, 3)) @ rng.normal(size=(3, 5))
+    y = X @ rng.normal(size=(5, 2)) + rng.normal(size=(300, 2))
+    model = pickle.loads(
+        pickle.dumps(fc.FeatureRidge(alpha=1.0, standardize=False).fit(X[:200], y[:200]))
+    )
+    assert_close(
+        model.partial_fit(X[200:], y[200:]).predict(X), Ridge(1.0).fit(X, y).predict(X), 1e-9
+    )
