@@ -17,7 +17,7 @@ def test_a_window_counts_by_its_scale_within_its_series_whatever_the_unit():
 def test_a_window_that_is_drawn_twice_has_the_inputs_that_it_has_alone(rng):
     targets = ["load", "temperature"]
     fitted = fc.Forecaster(4, target=targets, model="network").fit(demo_table(days=10)).fitted_
-    inputs, panel, task = fitted.ensemble.members[0].member.inputs, fitted.history, fitted.task
+    inputs, panel, task = fitted.ensemble.members[0].model.inputs, fitted.history, fitted.task
     origins, targets = rng.integers(40, 43, 30), rng.integers(0, 2, 30)
     steps, ages = rng.integers(0, 4, (30, 2)), rng.choice([5, inputs.span], 30)
 
