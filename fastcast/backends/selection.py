@@ -40,7 +40,8 @@ def cpu_backend() -> Backend:
     try:
         return named_backend("native")
     except ImportError as error:
-        warnings.warn(f"{error} Running on the slower Numba back end.", stacklevel=2)
+        instead = "Running on the slower Numba back end, whose first calls take seconds to compile."
+        warnings.warn(f"{error} {instead}", stacklevel=2)
         return named_backend("numba")
 
 

@@ -13,6 +13,7 @@ from fastcast.control.starting import start_engine
 from fastcast.support import checks
 from fastcast.support.atomic import PathLike
 from fastcast.support.checks import Array
+from fastcast.support.notices import note
 
 
 class Stepper:
@@ -82,15 +83,15 @@ class Stepper:
     def observe(self, y: Any, u: Any = None) -> None:
         """Records a measurement and the input that led to it. A `StateSpace` corrects its state by
         it, and takes NaN for an output that was not measured."""
-        if not (self._observe(y, u) or self._observe(self._output(y), self._input(u))):
-            _refuse_measurement()
+        if not self._observe(y, u):
+            self._record("observe", self._output(y), self._input(u))
 
     def learn(self, y: Any, u: Any = None) -> None:
         """Updates the readout's weights, and observes."""
         if not self._can_learn:
             raise self._model.why_cannot_learn()
-        if not (self._learn(y, u) or self._learn(self._output(y), self._input(u))):
-            _refuse_measurement()
+        if not self._learn(y, u):
+            self._record("learn", self._output(y), self._input(u))
 
     def rollout(
         self,
@@ -165,6 +166,30 @@ class Stepper:
             out[:] = result
         return result if out is None else out
 
+    def _record(self, call: str, y: Array, u: Array) -> None:
+        """A refusal moves no history on, so one wild value in it would refuse every later row. The
+        row is therefore tried alone, as if it had always held."""
+        if getattr(self._engine, call)(y, u):
+            return
+        plan, alone = self._plan, self._engine.copy()
+        if plan.latent:
+            assert plan.noise
+            alone.reset(plan.noise.mean, np.tile(u, plan.u_depth))
+        else:
+            start_engine(alone, plan, *(np.tile(row, (plan.depth, 1)) for row in (y, u)))
+        if not getattr(alone, call)(y, u):
+            raise ValueError(
+                "The measurement or the input is so large that the model overflows; the state is "
+                "unchanged. Check its unit, or leave the row out. If the stepper learns, and its "
+                "model has diverged, make a new one with a higher forgetting."
+            )
+        outcome = "its state starts again" if plan.latent else "it learns nothing from this row"
+        note(f"A wild value in the stepper's history makes the model overflow, so {outcome}.")
+        if plan.latent:
+            self._attach(alone)
+        else:
+            self._observe(y, u)
+
     def _input(self, u: Any) -> Array:
         simulation.require_inputs(self._plan, u)
         if u is None:
@@ -174,10 +199,3 @@ class Stepper:
     def _output(self, y: Any) -> Array:
         row = simulation.one_row(y, "y", self._names[0])
         return checks.as_finite(row, "y", allows_nan=bool(self._plan.latent))
-
-
-def _refuse_measurement() -> NoReturn:
-    raise ValueError(
-        "The measurement, or the features of those before it, overflow; the state is unchanged. "
-        "If an earlier one was wild, observe good ones or reset the stepper."
-    )

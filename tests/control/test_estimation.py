@@ -6,6 +6,7 @@ import pytest
 import fastcast as fc
 from tests import plants
 from tests.dynamics.fits import SPRING, SPRING_TEST, lagged_spring, latent_spring
+from tests.dynamics.small_models import latent
 from tests.dynamics.variants import EVERY_VARIANT, U, Y, fitted
 from tests.support import assert_close, lorenz
 
@@ -216,3 +217,25 @@ def test_reloading_does_not_make_a_filter_forget_faster(make, tmp_path):
             resumed.save(tmp_path / "model")
             resumed = fc.Stepper.load(tmp_path / "model")
     assert percent_error(resumed) == pytest.approx(percent_error(live), rel=0.2)
+
+
+@pytest.mark.parametrize("call", ["observe", "learn"])
+def test_a_wild_input_in_the_dead_time_does_not_refuse_every_later_row(backend, call):
+    with fc.use_backend("native"):
+        model = latent("cube")
+    sound, stepper = (model.stepper(Y[:50], U[3:53]) for _ in range(2))
+    with pytest.warns(fc.DataWarning, match="its state starts again"):
+        for t in range(50, 120):
+            getattr(sound, call)(Y[t], U[t + 3])
+            getattr(stepper, call)(Y[t], 3e38 if t == 55 else U[t + 3])
+    assert_close(stepper.predict(U[123]), sound.predict(U[123]), 0.05)
+
+
+def test_learning_passes_over_the_rows_that_read_a_wild_input(backend):
+    model = fitted({"features": fc.PolynomialFeatures(3), "input_lags": [1, 2]})
+    sound, stepper = (model.stepper(Y[:50], U[:50]) for _ in range(2))
+    with pytest.warns(fc.DataWarning, match="learns nothing from this row"):
+        for t in range(50, 60):
+            (sound.observe if t in (56, 57) else sound.learn)(Y[t], U[t])
+            stepper.learn(Y[t], 3e38 if t == 55 else U[t])
+    assert_close(stepper.predict(U[60]), sound.predict(U[60]), 1e-12)

@@ -95,6 +95,17 @@ def test_the_filter_matches_python(tmp_path, name, real, tolerance):
     np.testing.assert_array_equal(c.step(U[0]), expected)
 
 
+def test_a_filter_recovers_from_a_wild_input_as_a_stepper_does(tmp_path):
+    model, u = latent("cube"), np.where(np.arange(70)[:, None] == 55, 3e38, U[3:73].reshape(70, 1))
+    c, stepper = Exported(model, tmp_path, np.float64), model.stepper(Y[:50], u[:50])
+    assert c.start(Y[:50], u[:50]) == 0
+    with pytest.warns(fc.DataWarning, match="wild value"):
+        for t in range(50, 69):
+            stepper.observe(Y[t], u[t])
+            assert c("observe", Y[t], u[t]) == 0
+    np.testing.assert_allclose(c.step(u[69]).ravel(), stepper.step(u[69]), 1e-9)
+
+
 def test_a_float_filter_is_sound_with_a_wide_prior_and_an_exact_sensor(tmp_path):
     model = copy(latent("integrator"))
     noise = model.plan_.noise

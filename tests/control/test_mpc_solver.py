@@ -158,3 +158,22 @@ def test_a_file_of_an_earlier_version_can_be_controlled(version):
             applied = controller.solve(setpoint)
             controller.observe(measured := plant.step(applied + 0.1), applied)
         assert np.abs(measured - setpoint).max() < 1e-4
+
+
+@pytest.mark.parametrize("seed", [4, 10, 13])
+def test_bounds_that_imply_one_another_do_not_end_the_search(compiled, seed):
+    """Equal bounds and rates of zero make far more constraints hold than there are controls."""
+    rng, model, (y, u) = np.random.default_rng(seed), model_of("square", "narx"), logs("square")
+    low, level, setpoint = rng.uniform(-1, 0.2, 2), rng.normal(size=2) / 3, rng.normal(size=2)
+    bounds = {
+        "u_bounds": (low, low + rng.choice([0, 1.5], 2)),
+        "du_bounds": (0, rng.choice([0, 0.1, 0.5], 2)),
+        "y_bounds": (level, level),
+        "du_weight": 0,
+    }
+    controllers = [fc.MPC(model, y, u, 20, **bounds)]
+    with fc.use_backend("reference"):
+        controllers.append(fc.MPC(model, y, u, 20, **bounds))
+    for each in controllers:
+        each.solve(setpoint)
+    assert_close(controllers[0].plan_, controllers[1].plan_, 1e-5)

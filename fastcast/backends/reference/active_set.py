@@ -72,6 +72,9 @@ def minimise(
         except np.linalg.LinAlgError:
             break
         direction, multipliers = solution[:n], solution[n:] * sides[held]
+        # Rounding must not move what is held, or the step would meet bounds that those imply.
+        fixed = rows[held]
+        direction -= fixed.T @ np.linalg.solve(fixed @ fixed.T, fixed @ direction)
 
         change = rows @ direction
         is_open = (sides == 0) & (np.abs(change) > 1e-9 * np.abs(direction).max() + TINY)

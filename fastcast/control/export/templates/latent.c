@@ -57,10 +57,12 @@ int ${name}_observe(${name}_state *state, const real *y, const real *u) {
     if (y[k] < -LIMIT || y[k] > LIMIT) return 1;
   }
   if (${name}_predict(state, u, predicted)) {
-    /* An estimate that has diverged starts again. */
+    /* An estimate that has diverged starts again; and if need be the past inputs too, since a wild
+     * one among them would refuse every later row. */
     const estimate before = state->now;
     start_from_mean(&state->now);
-    if (${name}_predict(state, u, predicted)) {
+    if (${name}_predict(state, u, predicted) &&
+        (${name}_reset(state, u) || ${name}_predict(state, u, predicted))) {
       state->now = before;
       return 1;
     }
