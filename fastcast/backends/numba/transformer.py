@@ -12,8 +12,8 @@ from fastcast.support.indexing import even_slices
 
 # A block of windows has about this many values in a layer, and so stays in cache.
 _BLOCK_VALUES = 2**16
-# So many multiplications repay a thread.
-_FEWEST_TASK_PRODUCTS = 2**25
+# With so many multiplications, two half blocks on two threads are faster than one whole.
+_FEWEST_SHARED_PRODUCTS = 2**27
 
 
 def transformer_kernel(plan: TransformerPlan) -> TransformerKernel:
@@ -26,7 +26,7 @@ def transformer_kernel(plan: TransformerPlan) -> TransformerKernel:
             with np.errstate(over="ignore", invalid="ignore"):
                 out[part] = forward(plan, past[part], future[part], layers)
 
-        is_large = len(out) * products > 2 * _FEWEST_TASK_PRODUCTS
+        is_large = len(out) * products > _FEWEST_SHARED_PRODUCTS
         with blas_threads(1):
             on_threads(run, even_slices(len(out), min(size, -(-len(out) // (1 + is_large)))))
         return bool(np.isfinite(out).all())

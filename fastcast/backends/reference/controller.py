@@ -37,14 +37,18 @@ class PythonController:
             measured is None
             or (plan.measured and has_shape(measured, plan.steps, len(plan.measured)))
         )
-        given = np.append(setpoint, () if measured is None else measured) if is_checked else np.nan
-        if out is not None or not np.isfinite(given).all():
+        given = [setpoint] if measured is None else [setpoint, measured]
+        if (
+            out is not None
+            or not is_checked
+            or any(np.count_nonzero(~np.isfinite(x)) for x in given)
+        ):
             return None
-        later = np.minimum(np.arange(plan.horizon) + self.elapsed, plan.horizon - 1)
-        warm = self._inputs[later][:, self._controls]
-        self._inputs[:, self._measured] = (
-            self.last[self._measured] if measured is None else measured
-        )
+        later = np.arange(self.elapsed, self.elapsed + plan.horizon)
+        warm = self._inputs[: plan.horizon].take(later, 0, mode="clip").take(self._controls, 1)
+        if plan.measured:
+            known = self.last[self._measured] if measured is None else measured
+            self._inputs[:, self._measured] = known
 
         state, u_past = self.observer.history()
         y_past = np.zeros(model.y_depth * model.width)
@@ -58,7 +62,7 @@ class PythonController:
 
         self._inputs[: plan.horizon, self._controls], self._prediction = result.plan, result.outputs
         self.converged, self.iterations, self.elapsed = result.converged, result.iterations, 0
-        misses = (np.abs(result.outputs[-1] - setpoint[-1]) > plan.y.band).any()
+        misses = np.count_nonzero(np.abs(result.outputs[-1] - setpoint[-1]) > plan.y.band)
         applies = [True, misses, not result.converged, self._is_blind, result.diverged]
         self.status = max(status for status, holds in enumerate(applies) if holds)
         return self._inputs[0].copy()
