@@ -11,7 +11,7 @@ import numpy as np
 
 from fastcast.dynamics.loops import LoopTest
 from fastcast.dynamics.training.segments import Spans
-from fastcast.dynamics.training.subspace import least_squares
+from fastcast.dynamics.training.subspace import from_products, least_squares
 from fastcast.dynamics.trajectories import Trajectories
 from fastcast.support.checks import Array
 from fastcast.support.notices import note
@@ -94,17 +94,20 @@ def find_feedback(data: Trajectories) -> Feedback:
         return Feedback()
     rows, data = spans.cut(_MOST_ROWS // 16).spread(_MOST_ROWS).rows(), data.standardised()
     lags, input_lags = (tuple(range(1, count + 1)) for count in (_OUTPUT_LAGS, depth))
-    past = np.hstack([data.delayed(rows, lags, input_lags), np.ones((len(rows), 1))])
-    u, now = data.u[rows], np.hstack([data.y[rows], data.u[rows]])
-    weights = least_squares(past, now)
-    surprises = now - past @ weights
+    u, delayed = data.u[rows], data.delayed(rows, lags, input_lags)
+    columns = np.hstack([data.y[rows], u, delayed, np.ones((len(rows), 1))])
+    (now, past), gram = np.hsplit(columns, [p + m]), columns.T @ columns
+    weights = from_products(gram[p + m :, p + m :], gram[p + m :, : p + m], len(rows))
+    by_channel = now.T - weights.T @ past.T
+    surprises, clipped = by_channel.T, _usual(by_channel)
     by_inputs = weights[p * _OUTPUT_LAGS : -1].reshape(depth, m, -1).sum(axis=0)
     by_outputs = weights[: p * _OUTPUT_LAGS].reshape(_OUTPUT_LAGS, p, -1).sum(axis=0)
-    pairs = [
-        _Pair(surprises[:, [k, p + i]].T, by_outputs[k, [k, p + i]], by_inputs[i, [k, p + i]], i, k)
-        for k in range(p)
-        for i in range(m)
-    ]
+
+    def pair_of(k: int, i: int) -> _Pair:
+        both = slice(k, p + i + 1, p + i - k)  # rows k and p + i, without a copy
+        return _Pair(by_channel[both], clipped[both], by_outputs[k, both], by_inputs[i, both], i, k)
+
+    pairs = [pair_of(k, i) for k in range(p) for i in range(m)]
     if any(pair.is_exact() for pair in pairs):
         return Feedback(is_unexcited=any(pair.is_controller_inverse() for pair in pairs))
     noise = _unexplained(surprises[:, :p], surprises[:, p:])
@@ -112,7 +115,7 @@ def find_feedback(data: Trajectories) -> Feedback:
     moves = (u != data.u[rows - 1]).mean(axis=0) > 0.5
     pairs = [pair for pair in pairs if moves[pair.input]]
     reacts = moves & _reacts(_unexplained(u, past[:, p * _OUTPUT_LAGS :]), noise)
-    loops = LoopTest(now, past[:, :-1], p, _OUTPUT_LAGS)
+    loops = LoopTest(gram, p, m, _OUTPUT_LAGS)
     verdicts = (pair.verdict(bool(reacts[pair.input]), loops) for pair in pairs)
     verdict = max(verdicts, default=_Verdict.no)
     is_instant, is_doubted = verdict > _Verdict.doubt, verdict == _Verdict.doubt
@@ -173,10 +176,12 @@ class _Pair(NamedTuple):
     """The surprises of one output and one input.
 
     Attributes:
+        clipped: The same, as `_usual` leaves them.
         by_output, by_input: The summed weights of that channel's past, in the forecasts of both.
     """
 
     surprises: Array
+    clipped: Array
     by_output: Array
     by_input: Array
     input: int
@@ -198,7 +203,7 @@ class _Pair(NamedTuple):
 
     def verdict(self, reacts: bool, loops: LoopTest) -> _Verdict:
         """Whether the output's surprises cause the input's in the same row."""
-        clipped = _usual(self.surprises)
+        clipped = self.clipped
         usual, overall = map(_squared_correlation, (clipped, self.surprises))
         if usual < _CHANCE / clipped.shape[1]:
             return _Verdict.no

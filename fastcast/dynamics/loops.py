@@ -21,71 +21,81 @@ _CHANCE = 20
 class LoopTest:
     """
     Args:
-        now: The outputs and then the inputs.
-        past: So many `lags` of the outputs, and then at least as many of the inputs.
+        gram: Of the outputs and the inputs, so many `lags` of the outputs, at least as many of the
+            inputs, and a column of ones.
     """
 
-    def __init__(self, now: Array, past: Array, outputs: int, lags: int) -> None:
-        self._now, self._past = now, past
+    def __init__(self, gram: Array, outputs: int, inputs: int, lags: int) -> None:
+        self._count = count = gram[-1, -1]
+        covariance = (gram[:-1, :-1] - np.outer(gram[-1, :-1], gram[-1, :-1] / count)) / (count - 1)
+        self._covariance = covariance + _JITTER * np.diag(covariance.diagonal() + 1)
         # Where the covariance holds each lag, from 0, of each channel.
-        columns = np.arange(now.shape[1] + past.shape[1])
-        y_now, u_now, y_past, u_past = np.split(
-            columns, [outputs, now.shape[1], now.shape[1] + outputs * lags]
-        )
-        self._y = np.vstack([y_now, y_past.reshape(lags, -1)])
-        self._u = np.vstack([u_now, u_past.reshape(-1, len(u_now))])
+        columns, now = np.arange(len(covariance)), outputs + inputs
+        y_past, u_past = columns[now : now + outputs * lags], columns[now + outputs * lags :]
+        self._y = np.concatenate([columns[:outputs], y_past]).reshape(-1, outputs)
+        self._u = np.concatenate([columns[outputs:now], u_past]).reshape(-1, inputs)
 
     def lead(self, output: int, input: int) -> float:
         """Twice the log likelihood ratio of a loop between these two over none."""
-        covariance = self._of_pair(output, input)
-
-        def regressed(wanted: Array, given: Array) -> Array:
-            """The coefficient of each of `given`. Each signal is a row of weights on the lags."""
-            spread = given @ covariance
-            return np.linalg.solve(spread @ given.T, spread @ wanted)
-
-        def residual(wanted: Array, given: Array) -> Array:
-            return wanted - regressed(wanted, given) @ given
-
-        def left_by_loop(u: Array, taps: list[Array]) -> Array:
-            """The surprise of the signal that is u less the best gain on each of these taps."""
-            signal = u + np.tensordot(any_loop[: len(taps)], taps, 1)
-            for _ in range(_ROUNDS):
-                whitener = np.append(1, -regressed(signal[0], signal[1:]))
-                signal = u - np.tensordot(regressed(whitener @ u, whitener @ taps), taps, 1)
-            return whitener @ signal
-
-        y, u = np.split(np.eye(len(covariance)), 2)
-        any_loop = residual(u[0], np.vstack([y, u[1:]]))
-        lefts = (
-            residual(u[0], u[1:]),
-            residual(u[0], np.vstack([y[1:], u[1:]])),
-            any_loop,
-            left_by_loop(u, [y]),
-            left_by_loop(u[:-1] - u[1:], [y[:-1], y[1:]]),
-        )
-        alone, with_outputs, best, *controllers = np.log([x @ covariance @ x for x in lefts])
-        return float(len(self._now) * (alone - with_outputs - min(controllers) + best))
+        return float(self._leads[input, output])
 
     def acts_later(self, output: int, input: int) -> bool:
         """Whether this input's past helps to forecast this output."""
         own, past = self._u[1:, input], np.append(self._y[1:], self._u[1:])
         last = self._factor(past, np.append(own, self._y[0, output]))[-1]
-        return bool(len(self._now) * (last[:-1] @ last[:-1]) > (len(own) + _CHANCE) * last[-1] ** 2)
+        return bool(self._count * (last[:-1] @ last[:-1]) > (len(own) + _CHANCE) * last[-1] ** 2)
+
+    @cached_property
+    def _leads(self) -> Array:
+        """Of all pairs at once. Each signal is a row of weights on the lags, and leading axes are
+        the input and the output."""
+        covariance = np.array([self._of_pairs(each) for each in range(self._u.shape[1])])
+
+        def regressed(wanted: Array, given: Array) -> Array:
+            """A row with the coefficient of each of `given`."""
+            spread = given @ covariance
+            return np.linalg.solve(spread @ given.mT, spread @ wanted.mT).mT
+
+        def residual(wanted: Array, given: Array) -> Array:
+            return wanted - regressed(wanted, given) @ given
+
+        def left_by_loop(u: Array, taps: Array) -> Array:
+            """The surprise of the signal that is u less the best gain on each of these taps."""
+            gains = -any_loop[..., : len(taps)]
+            for done in range(_ROUNDS + 1):
+                signal = u - (gains @ taps.reshape(len(taps), -1)).reshape(
+                    *gains.shape[:2], *u.shape
+                )
+                if done < _ROUNDS:
+                    weights = regressed(signal[..., :1, :], signal[..., 1:, :])
+                    whitener = np.concatenate([np.ones_like(weights[..., :1]), -weights], axis=-1)
+                    gains = regressed(whitener @ u, (whitener[..., None, :] @ taps)[..., 0, :])
+            return whitener @ signal
+
+        y, u = np.eye(covariance.shape[-1]).reshape(2, len(self._y), -1)
+        any_loop = residual(u[:1], np.vstack([y, u[1:]]))
+        lefts = (
+            residual(u[:1], u[1:]),
+            residual(u[:1], np.vstack([y[1:], u[1:]])),
+            any_loop,
+            left_by_loop(u, y[None]),
+            left_by_loop(u[:-1] - u[1:], np.array([y[:-1], y[1:]])),
+        )
+        alone, with_outputs, best, *controllers = np.log([x @ covariance @ x.mT for x in lefts])
+        return self._count * (alone - with_outputs - np.minimum(*controllers) + best)[..., 0, 0]
 
     def _factor(self, given: Array, own: Array) -> Array:
         """The Cholesky factor of the covariance of `own`, given the other columns of `given`."""
-        order = np.append(np.setdiff1d(given, own), own)
-        return np.linalg.cholesky(self._covariance[np.ix_(order, order)])[-len(own) :, -len(own) :]
+        is_other = np.zeros(len(self._covariance), bool)
+        is_other[given], is_other[own] = True, False
+        order = np.append(np.flatnonzero(is_other), own)
+        return np.linalg.cholesky(self._covariance[order][:, order])[-len(own) :, -len(own) :]
 
-    @cached_property
-    def _covariance(self) -> Array:
-        covariance = np.cov(np.hstack([self._now, self._past]), rowvar=False)
-        return covariance + _JITTER * np.diag(covariance.diagonal() + 1)
-
-    def _of_pair(self, output: int, input: int) -> Array:
-        """The covariance of the output's lags from 0 and then the input's, given all else of
-        the inputs."""
-        own = np.append(self._y[:, output], self._u[: len(self._y), input])
-        factor = self._factor(self._u.ravel(), own)
-        return factor @ factor.T
+    def _of_pairs(self, input: int) -> Array:
+        """For each output, the covariance of its lags from 0 and then the input's, given all else
+        of the inputs."""
+        lags, outputs = self._y.shape
+        factor = self._factor(self._u.ravel(), np.append(self._y.T, self._u[:lags, input]))
+        of_outputs, of_input = factor[:-lags].reshape(outputs, lags, -1), factor[None, -lags:]
+        rows = np.concatenate([of_outputs, of_input.repeat(outputs, axis=0)], axis=1)
+        return rows @ rows.mT

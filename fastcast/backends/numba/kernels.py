@@ -88,9 +88,9 @@ def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out:
     for start in range(0, len(X), step):
         x, block = X[start : start + step], out[start : start + step]
         block[:, 0] = 1
-        for j in range(x.shape[1]):
-            for i in range(len(x)):
-                block[i, bias + j] = _scaled(scaling, j, x[i, j])
+        for i in range(len(x)):
+            for j in range(x.shape[1]):
+                block[i, first + np.uint64(j)] = _scaled(scaling, j, x[i, j])
         for r in range(len(segments)):
             factor, source, target = (
                 first + segments[r, 0],

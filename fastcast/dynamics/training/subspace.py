@@ -79,9 +79,12 @@ def stabilised(model: Array, states: int) -> Array:
 
 
 def least_squares(given: Array, wanted: Array) -> Array:
-    gram = given.T @ given
-    gram.flat[:: len(gram) + 1] += _JITTER * len(given)
-    return np.linalg.solve(gram, given.T @ wanted)
+    return from_products(given.T @ given, given.T @ wanted, len(given))
+
+
+def from_products(gram: Array, pull: Array, rows: int) -> Array:
+    """As `least_squares`, from given.T @ given and given.T @ wanted."""
+    return np.linalg.solve(gram + _JITTER * rows * np.eye(len(gram)), pull)
 
 
 def _windows(values: Array, first: Array, length: int) -> Array:
