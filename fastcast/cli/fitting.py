@@ -65,6 +65,8 @@ def check(
         forecaster = forecaster_file(models[0]).decode()
         findings = forecaster.check(read_for(data, reading, forecaster.fitted_))
     else:
+        if options.given["model"] or options.given["settings"]:
+            options.one(default_horizon=1)  # refuses them if they are mistaken
         # A real Forecaster would import scikit-learn, which takes longer than all else.
         forecaster = SimpleNamespace(**options.parameters())
         table = open_table(read_to_fit(data, reading, forecaster))

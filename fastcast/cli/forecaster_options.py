@@ -40,13 +40,13 @@ class ForecasterOptions:
     ) -> None:
         self.given = {name: value for name, value in locals().items() if name != "self"}
 
-    def several(self) -> dict[str, Any]:
+    def several(self, default_horizon: int | None = None) -> dict[str, Any]:
         """A Forecaster for each --model, by that name."""
         given = self.parameters()
         names, settings = self.given["model"] or ["auto"], o.settings(self.given["settings"])
         if len(set(names)) < len(names):
             raise BadParameter("A model is named twice. Name each once.", param_hint="--model")
-        if (horizon := self.given["horizon"]) is None:
+        if (horizon := self.given["horizon"] or default_horizon) is None:
             raise BadParameter("Say how far to forecast, such as 24 or 1D.", param_hint="--horizon")
         models = _with_own_settings(names, settings, given["random_state"])
         return {name: fc.Forecaster(horizon, model=models[name], **given) for name in names}
@@ -63,14 +63,14 @@ class ForecasterOptions:
         }
         return given | {name: given[name] or () for name in ("observed", "known", "static")}
 
-    def one(self) -> Any:
+    def one(self, default_horizon: int | None = None) -> Any:
         if len(names := self.given["model"] or ()) > 1:
             raise BadParameter(
                 f"This command takes one model, not {len(names)}. Combine them with --model "
                 f"{'+'.join(names)}, or compare them with backtest.",
                 param_hint="--model",
             )
-        (forecaster,) = self.several().values()
+        (forecaster,) = self.several(default_horizon).values()
         return forecaster
 
     def require_none(self) -> None:

@@ -204,3 +204,10 @@ def test_check_takes_a_target_or_a_saved_model(run):
     assert {each["kind"] for each in found} == {"code", "out_of_range"}
     for line in ("check new.csv", "check model new.csv --target load"):
         assert "either a saved model" in run(line, code=2)
+
+
+def test_check_refuses_mistaken_options_of_the_model(run):
+    line = "check load.csv --target Load"
+    assert "no setting 'depth'" in run(f"{line} --set depth=1", code=1)
+    assert "takes one model" in run(f"{line} --model elm --model theta", code=2)
+    assert run(f"{line} --model elm") == run(line)
