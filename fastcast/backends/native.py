@@ -72,7 +72,7 @@ class NativeBackend:
 
     def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
         if not plan.row.expansion.has_kernel:
-            return PythonEngine(ReferenceTransition, plan, rls, filter)
+            return PythonEngine(plan, rls, filter)
         reduction = plan.reduction
         encoder = self._program(reduction.encoder, DOUBLE) if reduction else None
         decoder = self._program(reduction.decoder, DOUBLE) if reduction else None

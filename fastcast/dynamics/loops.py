@@ -61,15 +61,16 @@ class LoopTest:
 
         def left_by_loop(u: Array, taps: Array) -> Array:
             """The surprise of the signal that is u less the best gain on each of these taps."""
-            gains = -any_loop[..., : len(taps)]
-            for done in range(_ROUNDS + 1):
-                signal = u - (gains @ taps.reshape(len(taps), -1)).reshape(
-                    *gains.shape[:2], *u.shape
-                )
-                if done < _ROUNDS:
-                    weights = regressed(signal[..., :1, :], signal[..., 1:, :])
-                    whitener = np.concatenate([np.ones_like(weights[..., :1]), -weights], axis=-1)
-                    gains = regressed(whitener @ u, (whitener[..., None, :] @ taps)[..., 0, :])
+
+            def answer(gains: Array) -> Array:
+                return (gains @ taps.reshape(len(taps), -1)).reshape(*gains.shape[:2], *u.shape)
+
+            signal = u + answer(any_loop[..., : len(taps)])
+            for _ in range(_ROUNDS):
+                weights = regressed(signal[..., :1, :], signal[..., 1:, :])
+                whitener = np.concatenate([np.ones_like(weights[..., :1]), -weights], axis=-1)
+                whitened_taps = (whitener[..., None, :] @ taps)[..., 0, :]
+                signal = u - answer(regressed(whitener @ u, whitened_taps))
             return whitener @ signal
 
         y, u = np.eye(covariance.shape[-1]).reshape(2, len(self._y), -1)

@@ -4,6 +4,8 @@ csrc/kernels/control/active_set.hpp explains pinned controls, linked steps and p
 version factors the Hessian of the free blocks anew for each step.
 """
 
+from typing import Any
+
 import numpy as np
 
 from fastcast.backends.numba.activations import compiled, inlined
@@ -36,14 +38,10 @@ class Bounds:
     y_spread: Array
     unit: float
 
-    @staticmethod
-    def handle_of(plan: ControlPlan) -> "Bounds":
-        return _handle((*map(own, (*plan.u[:6], *plan.y[:5])), float(plan.unit)))
-
-
-@compiled
-def _handle(values: tuple) -> Bounds:
-    return Bounds(*values)
+    @classmethod
+    def of(cls, plan: ControlPlan) -> "Bounds":
+        values: list[Any] = [*map(own, (*plan.u[:6], *plan.y[:5])), float(plan.unit)]
+        return cls(*values)
 
 
 @compiled

@@ -19,7 +19,7 @@ from fastcast.backends.numba.step import (
     linearise,
     workspace,
 )
-from fastcast.backends.numba.structs import own, struct
+from fastcast.backends.numba.structs import handle, own, struct
 from fastcast.backends.numba.transition import NumbaSimulator
 from fastcast.backends.reference.engine import has_shape
 from fastcast.plans.factor import RlsStart
@@ -62,8 +62,8 @@ class NumbaEngine(NumbaSimulator):
         y, reduction = np.zeros((plan.y_depth + 1) * plan.width), plan.reduction
         self._state = State(
             self.handle,
-            self._filter.handle(),
-            self._rls.handle(),
+            handle(self._filter),
+            handle(self._rls),
             y,
             y.copy(),
             np.zeros((plan.u_depth + 1) * plan.u_channels),
@@ -80,7 +80,7 @@ class NumbaEngine(NumbaSimulator):
         _act(self._handle, RESTART)
 
     def _attach(self) -> None:
-        self._handle = _handle(tuple(vars(self._state).values()))
+        self._handle = handle(self._state)
         self._given, self._input = self._state.given, self._state.u[self._u_past :]
 
     def predict(self, u: Any, out: Any) -> Array | None:
@@ -125,10 +125,10 @@ class NumbaEngine(NumbaSimulator):
     def copy(self) -> "NumbaEngine":
         twin = shallow_copy(self)
         twin.model = replace(self.model, weights=self.model.weights.copy())
-        twin.handle = twin.model.handle()
+        twin.handle = handle(twin.model)
         twin._rls, twin._filter = self._rls.copy(), self._filter.copy()
         arrays = (each.copy() for each in vars(self._state).values() if type(each) is np.ndarray)
-        twin._state = State(twin.handle, twin._filter.handle(), twin._rls.handle(), *arrays)
+        twin._state = State(twin.handle, handle(twin._filter), handle(twin._rls), *arrays)
         twin._attach()
         return twin
 
@@ -152,11 +152,6 @@ def _put(row: Array, values: Any) -> bool:
         return values is None and not len(row)
     row[...] = values
     return True
-
-
-@compiled
-def _handle(values: tuple) -> State:
-    return State(*values)
 
 
 @compiled
@@ -190,8 +185,8 @@ def _act(state: State, action: int) -> bool:
         if not regress(rls, model, y, state.work[TERMS]):
             return False
     elif learns or is_latent:
-        can_learn = len(filter.weights) > 0
-        if is_wild or learns > can_learn or not _estimate(state, model, filter, learns):
+        cannot_learn = learns and not len(filter.weights)
+        if is_wild or cannot_learn or not _estimate(state, model, filter, learns):
             return False
     elif state.has_learned[0] and len(filter.covariance):
         _estimate(state, model, filter, learns)

@@ -50,20 +50,12 @@ class Filter:
         fixed: list[Any] = [*map(own, start[:-1]), float(start.rate)]
         most = states + len(start.weights)
         level = own(start.mean[plan.latent :])
-        moving = np.zeros((most, most)), own([states], np.int64), level, np.ones(1), level.copy()
-        return cls(*fixed, *list(moving))
+        moving = [np.zeros((most, most)), own([states], np.int64), level, np.ones(1), level.copy()]
+        return cls(*fixed, *moving)
 
     def copy(self) -> "Filter":
         moving = "covariance", "size", "level", "surprise", "predicted"
         return replace(self, **{name: getattr(self, name).copy() for name in moving})
-
-    def handle(self) -> "Filter":
-        return _filter_handle(tuple(vars(self).values()))
-
-
-@compiled
-def _filter_handle(values: tuple) -> Filter:
-    return Filter(*values)
 
 
 @compiled
@@ -196,14 +188,6 @@ class LeastSquares:
     def copy(self) -> "LeastSquares":
         moving = "triangle", "next_floor", "weights"
         return replace(self, **{name: getattr(self, name).copy() for name in moving})
-
-    def handle(self) -> "LeastSquares":
-        return _least_squares_handle(tuple(vars(self).values()))
-
-
-@compiled
-def _least_squares_handle(values: tuple) -> LeastSquares:
-    return LeastSquares(*values)
 
 
 @compiled

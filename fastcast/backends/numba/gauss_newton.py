@@ -13,7 +13,7 @@ from fastcast.backends.numba.step import (
     linearise,
     workspace,
 )
-from fastcast.backends.numba.structs import method, own, struct
+from fastcast.backends.numba.structs import handle, method, own, struct
 from fastcast.backends.numba.transition import run_one
 from fastcast.backends.reference.gauss_newton import Problem, Result, Run, Situation, descend
 from fastcast.plans.control import ControlPlan
@@ -42,8 +42,8 @@ class NumbaProblem(Problem):
         model, centre = Model.of(plan), own(control.u.centre)
         self._intercept, self._fitted = model.weights[:, 0], model.weights[:, 0].copy()
         self._scene = Scene(
-            model.handle(),
-            Bounds.handle_of(control),
+            handle(model),
+            handle(Bounds.of(control)),
             np.zeros((plan.y_depth + steps) * plan.width),
             np.zeros((plan.u_depth + steps) * plan.u_channels),
             centre.copy(),
@@ -52,7 +52,7 @@ class NumbaProblem(Problem):
             own(control.output[1:]),
             own(control.controls, np.int64),
         )
-        self._handle = _handle(tuple(vars(self._scene).values()))
+        self._handle = handle(self._scene)
         self._settings = self._scene.last, centre, own(control.u.spread), float(control.unit)
         # This compiles the kernels, which must not happen inside a control loop.
         _descend(self._handle, np.zeros((control.horizon, len(centre))), *self._settings, 0)
@@ -68,11 +68,6 @@ class NumbaProblem(Problem):
 
 
 _descend = compiled(descend)
-
-
-@compiled
-def _handle(values: tuple) -> Scene:
-    return Scene(*values)
 
 
 @method

@@ -108,7 +108,7 @@ def expand_polynomial(scaling: Array, segments: Array, bias: int, X: Array, out:
 @compiled
 def _expand_narrow(scaling: Array, segments: Array, bias: int, X: Array, out: Array) -> bool:
     """Tiles are transposed so that SIMD spans rows."""
-    # The odd length keeps a tile's columns out of each other's places in the cache.
+    # The padding keeps a tile's columns out of each other's places in the cache.
     tile, finite, first = np.ones((out.shape[1], TILE + 8), X.dtype), True, np.uint64(bias)
     for start in range(0, len(X), TILE):
         x, block = X[start : start + TILE], out[start : start + TILE]

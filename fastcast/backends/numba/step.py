@@ -53,14 +53,6 @@ class Model:
             float(plan.limit),
         )
 
-    def handle(self) -> "Model":
-        return _handle(tuple(vars(self).values()))
-
-
-@compiled
-def _handle(values: tuple) -> Model:
-    return Model(*values)
-
 
 @compiled
 def workspace(model: Model) -> Array:

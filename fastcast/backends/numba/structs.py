@@ -11,7 +11,10 @@ from numba import types
 from numba.experimental import structref
 from numba.extending import overload_method
 
+from fastcast.backends.numba.activations import compiled
+
 T = TypeVar("T")
+_CONSTRUCTORS: dict[type, Callable[[tuple], Any]] = {}
 
 
 class _StructType(types.StructRef):
@@ -24,10 +27,21 @@ structref.define_boxing(_StructType, structref.StructRefProxy)
 
 @dataclass_transform()
 def struct(cls: type[T]) -> type[T]:
-    """Makes a dataclass. Calling it in compiled code gives a handle that shares its arrays."""
+    """Makes a dataclass that `handle` can pass to compiled code."""
     made: Any = dataclass(cls)
     structref.define_constructor(made, _StructType, [each.name for each in fields(made)])
+
+    def construct(values: tuple) -> Any:
+        return made(*values)
+
+    construct.__qualname__ = f"construct_{cls.__name__}"  # Numba names its cache files by this.
+    _CONSTRUCTORS[made] = compiled(construct)
     return made
+
+
+def handle(record: T) -> T:
+    """What compiled code takes for a `struct`. It shares the record's arrays."""
+    return _CONSTRUCTORS[type(record)](tuple(vars(record).values()))
 
 
 def method(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from fastcast.backends.numba import kernels
 from fastcast.backends.numba.activations import compiled, inlined
 from fastcast.backends.numba.step import SLOPES, Model, advance, copy, expand, linearise, workspace
-from fastcast.backends.numba.structs import own
+from fastcast.backends.numba.structs import handle, own
 from fastcast.backends.reference.transition import ReferenceTransition
 from fastcast.backends.threads import blas_threads, on_threads
 from fastcast.plans.transition import Transition
@@ -55,7 +55,7 @@ class NumbaSimulator:
 
     def __init__(self, plan: Transition) -> None:
         self.plan, self.model = plan, Model.of(plan)
-        self.handle = self.model.handle()
+        self.handle = handle(self.model)
 
     def simulate(
         self, y_past: Array, u_past: Array, u: Array, out: Array, valid_steps: Array, threads: int
@@ -75,8 +75,8 @@ class NumbaSimulator:
             on_threads(in_lockstep, slices(len(out), kernels.TILE))
 
     def slopes(self, y: Array, u: Array, steps: int) -> Array:
-        out = np.empty((len(y), steps, self.plan.width, self.plan.row.n_inputs))
         plan = self.plan
+        out = np.empty((len(y), steps, plan.width, plan.row.n_inputs))
         starts = plan.y_depth * plan.width, plan.u_depth * plan.u_channels
         _slopes_of_each(self.handle, own(y), own(u), *starts, out)
         return out

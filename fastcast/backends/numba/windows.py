@@ -79,8 +79,8 @@ def _order_statistic(
 def _sum(
     values: Array, channel: int, first: int, rows: int, stride: int, statistic: int, lag: int
 ) -> tuple[float, float]:
-    """Of the terms that are present, and their count. LLVM makes a vectorised copy of the loop for
-    each statistic at a stride of 1. Unsigned indices spare it the test for negative ones."""
+    """Of the terms that are present, and their count. Unsigned indices spare the loop its test for
+    negative ones."""
     total, n, own = 0.0, 0.0, np.uint64(channel)
     for i in range(rows):
         term = values[own, np.uint64(first + i * stride)]

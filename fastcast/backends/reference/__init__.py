@@ -76,7 +76,7 @@ class ReferenceBackend:
         return ReferenceTransition(plan)
 
     def engine(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> Engine:
-        return PythonEngine(self.transition, plan, rls, filter)
+        return PythonEngine(plan, rls, filter)
 
     def controller(self, plan: ControlPlan) -> Controller:
         observer = self.engine(plan.observer, None, FilterStart.of(plan.observer))

@@ -1,13 +1,11 @@
 """A Stepper's engine in Python. csrc/runtime/stepper.hpp explains its two histories."""
 
-from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from fastcast.backends.protocol import TransitionKernels
 from fastcast.backends.reference.estimators import KalmanFilter, LeastSquares
 from fastcast.backends.reference.rows import evaluate
 from fastcast.backends.reference.transition import ReferenceTransition
@@ -21,15 +19,8 @@ from fastcast.support.checks import DOUBLE, Array
 class PythonEngine:
     """Never modifies its arrays in place, so a shallow copy is independent."""
 
-    def __init__(
-        self,
-        compile: Callable[[Transition], TransitionKernels],
-        plan: Transition,
-        rls: RlsStart | None,
-        filter: FilterStart | None,
-    ) -> None:
-        self._compile, self._plan, self._kernels = compile, plan, compile(plan)
-        self._formulas, self._has_learned = ReferenceTransition(plan), False
+    def __init__(self, plan: Transition, rls: RlsStart | None, filter: FilterStart | None) -> None:
+        self._plan, self._kernels, self._has_learned = plan, ReferenceTransition(plan), False
         self._y, self._u = np.zeros(plan.y_depth * plan.width), np.empty(0)
         self._rls = rls and LeastSquares(rls, rls.triangle)
         self._filter = filter and KalmanFilter.at(filter, self._y)
@@ -153,12 +144,12 @@ class PythonEngine:
 
     def _adopt(self, weights: Array) -> None:
         self._plan, self._has_learned = self._plan.with_weights(weights), True
-        self._kernels = self._compile(self._plan)
+        self._kernels = ReferenceTransition(self._plan)
 
     def _terms(self, history: Array, u: Array) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            x = self._formulas.regressors(history, np.append(self._u, u), np.array(0))
-            return self._formulas.terms(x)
+            x = self._kernels.regressors(history, np.append(self._u, u), np.array(0))
+            return self._kernels.terms(x)
 
     def _next_row(self, history: Array, u: Array) -> Array | None:
         row, valid_steps = np.empty((1, self._plan.width)), np.empty(1, np.int64)
